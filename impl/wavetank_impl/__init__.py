@@ -1,0 +1,1 @@
+"""Reference implementations: ordinary asyncio code, the same simulated and in production."""

@@ -1,0 +1,112 @@
+"""The file port, and its implementation on the real file system.
+
+The port is at the level of system calls, so that a simulator can fail or tear each one.
+"""
+
+import asyncio
+import os
+import threading
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
+
+
+class File(Protocol):
+    path: str
+
+    async def write(self, offset: int, data: bytes) -> None: ...
+    async def truncate(self, size: int) -> None: ...
+    async def sync(self) -> None: ...
+    async def aclose(self) -> None: ...
+
+
+class Files(Protocol):
+    """Paths use `/` and are relative to a root. Failures are `OSError`s."""
+
+    async def make_directories(self, path: str) -> None: ...
+
+    async def open(self, path: str, *, truncate: bool = False) -> File:
+        """Opens a file for writing, and creates it if it is missing."""
+
+    async def open_unique(self, directory: str, prefix: str) -> File:
+        """Creates a file under a name that no other writer uses."""
+
+    async def read(self, path: str) -> bytes: ...
+    async def names(self, directory: str) -> list[str]: ...
+    async def rename(self, source: str, target: str) -> None: ...
+
+    async def remove(self, path: str) -> None:
+        """Removes a file if it is there."""
+
+    async def sync_directory(self, path: str) -> None: ...
+
+
+class LocalFiles:
+    def __init__(self, root: str | os.PathLike[str] = ".") -> None:
+        self._root = Path(root)
+
+    async def make_directories(self, path: str) -> None:
+        await asyncio.to_thread((self._root / path).mkdir, parents=True, exist_ok=True)
+
+    async def open(self, path: str, *, truncate: bool = False) -> File:
+        return await asyncio.to_thread(_LocalFile, self._root, path, os.O_TRUNC if truncate else 0)
+
+    async def open_unique(self, directory: str, prefix: str) -> File:
+        return await self.open(f"{directory}/{prefix}{uuid.uuid4().hex}")
+
+    async def read(self, path: str) -> bytes:
+        return await asyncio.to_thread((self._root / path).read_bytes)
+
+    async def names(self, directory: str) -> list[str]:
+        return sorted(await asyncio.to_thread(os.listdir, self._root / directory))
+
+    async def rename(self, source: str, target: str) -> None:
+        await asyncio.to_thread(os.replace, self._root / source, self._root / target)
+
+    async def remove(self, path: str) -> None:
+        await asyncio.to_thread((self._root / path).unlink, missing_ok=True)
+
+    async def sync_directory(self, path: str) -> None:
+        await asyncio.to_thread(_sync_directory, self._root / path)
+
+
+class _LocalFile:
+    def __init__(self, root: Path, path: str, flags: int) -> None:
+        self.path = path
+        descriptor = os.open(root / path, os.O_WRONLY | os.O_CREAT | flags, 0o666)
+        self._file = os.fdopen(descriptor, "wb", buffering=0)
+        # A cancelled call runs on in its thread, and must not see its descriptor closed and reused.
+        self._lock = threading.Lock()
+
+    async def write(self, offset: int, data: bytes) -> None:
+        def write_all() -> None:
+            written = 0
+            while written < len(data):
+                written += os.pwrite(self._file.fileno(), data[written:], offset + written)
+
+        await self._in_thread(write_all)
+
+    async def truncate(self, size: int) -> None:
+        await self._in_thread(lambda: self._file.truncate(size))
+
+    async def sync(self) -> None:
+        await self._in_thread(lambda: os.fsync(self._file))
+
+    async def aclose(self) -> None:
+        await self._in_thread(self._file.close)
+
+    async def _in_thread(self, call: Callable[[], object]) -> None:
+        def locked() -> None:
+            with self._lock:
+                call()
+
+        await asyncio.to_thread(locked)
+
+
+def _sync_directory(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

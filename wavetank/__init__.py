@@ -1,0 +1,1 @@
+"""A deterministic simulation and verification harness."""

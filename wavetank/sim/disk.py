@@ -1,0 +1,224 @@
+"""A POSIX file system at the level of system calls, as the file port describes it."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Callable
+from posixpath import basename, split
+from typing import Any
+
+from wavetank.sim.choices import Menu
+from wavetank.sim.faults import EIO, ENOSPC, FAILED_FSYNC, SLOW_STORAGE, TORN_WRITE, Fault
+from wavetank.sim.loop import current_loop
+from wavetank.sim.page_cache import WRITEBACK_US, Directory, Inode
+from wavetank.sim.process import Process
+from wavetank.sim.storage import Storage
+from wavetank.sim.trace import EventKind
+from wavetank.sim.world import World
+
+NAME_MAX = 255
+
+_ANY = (SLOW_STORAGE, EIO)
+_WRITE = (SLOW_STORAGE, EIO, ENOSPC)
+_FSYNC = (SLOW_STORAGE, FAILED_FSYNC)
+
+
+class Disk(Storage):
+    node = "disk"
+    outlives_caller = False
+
+    def __init__(self, world: World) -> None:
+        super().__init__(world)
+        self._root = Directory()
+        self._temporaries = 0
+
+    async def make_directories(self, path: str) -> None:
+        def make() -> None:
+            directory = self._root
+            for name in _names(path):
+                if name not in directory.entries:
+                    directory.relink(self.world.clock.now_us, {name: Directory()})
+                directory = _as_directory(directory.entries[name], path)
+
+        await self.syscall("mkdir", path, make, kind="detail")
+
+    async def open(self, path: str, *, truncate: bool = False) -> File:
+        def open_file() -> File:
+            parent, name = self._parent(path)
+            if name not in parent.entries:
+                parent.relink(self.world.clock.now_us, {name: Inode()})
+            inode = _as_file(parent.entries[name], path)
+            if truncate and inode.content:
+                inode.change(self.world.clock.now_us, 0, None)
+            return File(self, path, inode)
+
+        file: File = await self.syscall("open", path, open_file)
+        return file
+
+    async def open_unique(self, directory: str, prefix: str) -> File:
+        self._temporaries += 1
+        return await self.open(f"{directory}/{prefix}{self._temporaries}")
+
+    async def read(self, path: str) -> bytes:
+        content: bytes = await self.syscall(
+            "read", path, lambda: bytes(_as_file(self._find(path), path).content), kind="detail"
+        )
+        return content
+
+    async def names(self, directory: str) -> list[str]:
+        names: list[str] = await self.syscall(
+            "list", directory, lambda: sorted(self._directory(directory).entries), kind="detail"
+        )
+        return names
+
+    async def rename(self, source: str, target: str) -> None:
+        def rename() -> None:
+            node, now_us = self._find(source), self.world.clock.now_us
+            (old_parent, old), (new_parent, new) = self._parent(source), self._parent(target)
+            if old_parent is new_parent:
+                old_parent.relink(now_us, {old: None, new: node})
+            else:
+                new_parent.relink(now_us, {new: node})
+                old_parent.relink(now_us, {old: None})
+
+        await self.syscall("rename", f"to {basename(target)}", rename)
+
+    async def remove(self, path: str) -> None:
+        def remove() -> None:
+            parent, name = self._parent(path)
+            if name in parent.entries:
+                parent.relink(self.world.clock.now_us, {name: None})
+
+        await self.syscall("remove", path, remove)
+
+    async def sync_directory(self, path: str) -> None:
+        def sync() -> None:
+            self._directory(path).sync(self.world.clock.now_us)
+
+        await self.syscall("fsync", path, sync, _FSYNC, kind="detail")
+
+    def peek(self, path: str) -> bytes | None:
+        try:
+            return bytes(_as_file(self._find(path), path).content)
+        except OSError:
+            return None
+
+    def peek_names(self, directory: str) -> list[str]:
+        try:
+            return sorted(self._directory(directory).entries)
+        except OSError:
+            return []
+
+    def lose_power(self, process: Process, fault: Fault, topic: str) -> None:
+        """Crashes the process that owns the disk, and drops or tears what was not synced."""
+        if process.up:
+            process.crash(fault, topic, "loses power")
+            self._drop_unsynced(self._root, ".", topic)
+            self.on_change()
+
+    async def syscall(
+        self,
+        verb: str,
+        path: str,
+        action: Callable[[], Any],
+        menu: Menu = _ANY,
+        kind: EventKind = "effect",
+        on_fault: Callable[[Fault], None] = lambda fault: None,
+    ) -> Any:
+        def perform(fault: Fault | None, topic: str) -> Any:
+            if fault:
+                on_fault(fault)
+                raise _error(errno.ENOSPC if fault.kind == ENOSPC.name else errno.EIO, path)
+            return action()
+
+        return await self._call(verb, basename(path)[:40], menu, perform, kind)
+
+    def _drop_unsynced(self, node: Inode | Directory, path: str, topic: str) -> None:
+        node.sync(self.world.clock.now_us - WRITEBACK_US)
+        if node.dirty:
+            self.world.marks.add("unsynced-data-dropped")
+            if fault := self.world.chooser.choose((TORN_WRITE,), f"unsynced {path}"):
+                text = f"keeps part of the unsynced changes to {basename(path)[:40]}"
+                self.world.inject(fault, self.node, topic, text)
+                node.tear(fault.amount)
+        node.forget()
+        if isinstance(node, Directory):
+            for name, child in node.entries.items():
+                self._drop_unsynced(child, f"{path}/{name}", topic)
+
+    def _find(self, path: str) -> Inode | Directory:
+        node: Inode | Directory = self._root
+        for name in _names(path):
+            child = _as_directory(node, path).entries.get(name)
+            if child is None:
+                raise _error(errno.ENOENT, path)
+            node = child
+        return node
+
+    def _directory(self, path: str) -> Directory:
+        return _as_directory(self._find(path), path)
+
+    def _parent(self, path: str) -> tuple[Directory, str]:
+        directory, name = split(path)
+        return self._directory(directory), _names(name)[0]
+
+
+class File:
+    """An open file. It stays on its inode through a rename or a remove."""
+
+    def __init__(self, disk: Disk, path: str, inode: Inode) -> None:
+        self.path = path
+        self._disk = disk
+        self._inode = inode
+
+    async def write(self, offset: int, data: bytes) -> None:
+        def write_part(fault: Fault) -> None:
+            if fault.kind == ENOSPC.name:
+                self._change(offset, data[: len(data) * fault.amount // 100])
+
+        await self._disk.syscall(
+            "write", self.path, lambda: self._change(offset, data), _WRITE, on_fault=write_part
+        )
+
+    async def truncate(self, size: int) -> None:
+        await self._disk.syscall("truncate", self.path, lambda: self._change(size, None))
+
+    async def sync(self) -> None:
+        await self._disk.syscall(
+            "fsync",
+            self.path,
+            lambda: self._inode.sync(self._disk.world.clock.now_us),
+            _FSYNC,
+            # As on Linux: the pages stay readable but count as clean, so a second fsync succeeds.
+            on_fault=lambda fault: self._inode.dirty.clear(),
+        )
+
+    async def aclose(self) -> None:
+        current_loop()
+
+    def _change(self, offset: int, data: bytes | None) -> None:
+        self._inode.change(self._disk.world.clock.now_us, offset, data)
+
+
+def _names(path: str) -> list[str]:
+    names = [name for name in path.split("/") if name not in ("", ".")]
+    if len(path) > NAME_MAX // 4 and any(len(name.encode()) > NAME_MAX for name in names):
+        raise _error(errno.ENAMETOOLONG, path)
+    return names
+
+
+def _as_directory(node: Inode | Directory, path: str) -> Directory:
+    if not isinstance(node, Directory):
+        raise _error(errno.ENOTDIR, path)
+    return node
+
+
+def _as_file(node: Inode | Directory, path: str) -> Inode:
+    if not isinstance(node, Inode):
+        raise _error(errno.EISDIR, path)
+    return node
+
+
+def _error(code: int, path: str) -> OSError:
+    return OSError(code, os.strerror(code), path)

@@ -1,0 +1,57 @@
+"""What can go wrong, as plain data."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+
+@dataclass(frozen=True, eq=False)
+class FaultKind:
+    """A family of faults. Each fault has an amount between `least` and `most`."""
+
+    name: str
+    summary: str
+    least: int = 0
+    most: int = 0
+
+
+class Fault(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One decision that differs from "no fault, no delay".
+
+    It is addressed by what was happening (`append m5: set`) and not by its place in a sequence of
+    draws, so removing one fault from a plan leaves the others where they were.
+    """
+
+    kind: str
+    at: str
+    nth: int = 1
+    amount: int = 0
+
+
+DELAY = FaultKind("delay", "A message or a retry is N ms late, and others overtake it", 1, 2_000)
+DROP = FaultKind("drop", "A request or a reply is lost")
+DUPLICATE = FaultKind("duplicate", "A request arrives again, N ms later", 1, 10_000)
+PARTITION = FaultKind("partition", "Two nodes cannot reach each other for N ms", 10, 30_000)
+DISCONNECT = FaultKind("disconnect", "A connection breaks; one end notices N ms late", 1, 10_000)
+
+SERVER_CRASH = FaultKind("server-crash", "The server dies and is back in N ms", 1, 5_000)
+SERVER_PAUSE = FaultKind("server-pause", "The server freezes for N ms", 1, 10_000)
+ENDPOINT_CRASH = FaultKind("endpoint-crash", "The endpoint dies and is back in N ms", 1, 5_000)
+ENDPOINT_PAUSE = FaultKind("endpoint-pause", "The endpoint freezes for N ms", 1, 900_000)
+CLOCK_SKEW = FaultKind(
+    "clock-skew", "A wall clock jumps N ms: ahead if even, back if odd", 1, 60_000
+)
+
+POWER_LOSS = FaultKind("power-loss", "A machine is off for N ms and drops unsynced data", 1, 5_000)
+TORN_WRITE = FaultKind("torn-write", "Part of the unsynced data survives a power loss", 1, 3_000)
+SLOW_STORAGE = FaultKind("slow-storage", "A disk or store call takes N ms longer", 1, 900_000)
+EIO = FaultKind("eio", "A disk call fails with EIO")
+ENOSPC = FaultKind("enospc", "A write stops after N% of its bytes, with ENOSPC", 0, 99)
+FAILED_FSYNC = FaultKind("failed-fsync", "fsync fails, and the kernel forgets the dirty pages")
+
+STORE_503 = FaultKind("store-503", "The object store refuses a call")
+LOST_ACK = FaultKind("lost-ack", "The object store keeps a write but the caller sees a timeout")
+LATE_WRITE = FaultKind("late-write", "A write times out, then lands N ms later", 1, 60_000)
+
+CANCEL = FaultKind("cancel", "An operator cancels an invocation")
+KILL = FaultKind("kill", "An operator kills an invocation")

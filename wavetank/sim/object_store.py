@@ -1,0 +1,68 @@
+"""An S3-like store: whole objects, strongly consistent, behind a network that can mislead."""
+
+import errno
+from posixpath import basename
+
+from wavetank.sim.clock import MS
+from wavetank.sim.faults import LATE_WRITE, LOST_ACK, SLOW_STORAGE, STORE_503, Fault
+from wavetank.sim.storage import Storage
+from wavetank.sim.trace import Event
+from wavetank.sim.world import World
+
+_READ = (SLOW_STORAGE, STORE_503)
+_WRITE = (SLOW_STORAGE, STORE_503, LOST_ACK, LATE_WRITE)
+
+
+class ObjectStore(Storage):
+    node = "store"
+    outlives_caller = True
+
+    def __init__(self, world: World) -> None:
+        super().__init__(world)
+        self._objects: dict[str, bytes] = {}
+
+    async def put(self, path: str, data: bytes) -> None:
+        def put(fault: Fault | None, topic: str) -> None:
+            _refuse_if_unavailable(fault)
+            if fault and fault.kind == LATE_WRITE.name:
+                self.world.lasting(fault.amount * MS, self._land_late, topic, path, data)
+                raise TimeoutError(errno.ETIMEDOUT, "timeout, still on its way")
+            self._objects[path] = data
+            if fault:
+                self.world.marks.add("write-acknowledgement-lost")
+                raise TimeoutError(errno.ETIMEDOUT, "timeout, though it was stored")
+
+        await self._call("put", basename(path), _WRITE, put)
+
+    async def read(self, path: str) -> bytes:
+        def get(fault: Fault | None, topic: str) -> bytes:
+            _refuse_if_unavailable(fault)
+            if path not in self._objects:
+                raise FileNotFoundError(errno.ENOENT, "no such object", path)
+            return self._objects[path]
+
+        data: bytes = await self._call("get", basename(path), _READ, get, "detail")
+        return data
+
+    def peek(self, path: str) -> bytes | None:
+        return self._objects.get(path)
+
+    def peek_names(self, directory: str) -> list[str]:
+        prefix = f"{directory}/"
+        below = (path.removeprefix(prefix) for path in self._objects if path.startswith(prefix))
+        return sorted({path.partition("/")[0] for path in below})
+
+    def _land_late(self, topic: str, path: str, data: bytes) -> None:
+        if path in self._objects:
+            self.world.marks.add("late-write-over-object")
+        self._objects[path] = data
+        text = f"late put {basename(path)} lands"
+        self.world.events.append(
+            Event(self.world.clock.now_us, self.node, topic, "effect", text, -1)
+        )
+        self.on_change()
+
+
+def _refuse_if_unavailable(fault: Fault | None) -> None:
+    if fault and fault.kind == STORE_503.name:
+        raise ConnectionError(errno.EAGAIN, "503 Slow Down")

@@ -1,0 +1,100 @@
+"""Files and directories twice over: as programs see them, and as the medium holds them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from wavetank.sim.clock import SECOND
+
+# Linux writes dirty pages back unasked: they expire after 30 s, and it looks every 5 s.
+WRITEBACK_US = 35 * SECOND
+
+
+class _Change(NamedTuple):
+    time_us: int
+    offset: int
+    data: bytes | None  # None cuts or extends the file to `offset`
+
+    def apply(self, content: bytearray) -> None:
+        content.extend(bytes(max(0, self.offset - len(content))))
+        if self.data is None:
+            del content[self.offset :]
+        else:
+            content[self.offset : self.offset + len(self.data)] = self.data
+
+
+class Inode:
+    def __init__(self) -> None:
+        self.content = bytearray()
+        self.dirty: list[_Change] = []
+        self._durable = bytearray()
+
+    def change(self, time_us: int, offset: int, data: bytes | None) -> None:
+        self.dirty.append(_Change(time_us, offset, data))
+        self.dirty[-1].apply(self.content)
+
+    def sync(self, until_us: int) -> None:
+        for change in self.dirty:
+            if change.time_us <= until_us:
+                change.apply(self._durable)
+        self.dirty = [change for change in self.dirty if change.time_us > until_us]
+
+    def tear(self, pattern: int) -> None:
+        """Part of the dirty bytes reach the medium.
+
+        By `pattern`: a prefix of them; a prefix, with the file's new length; or a suffix.
+        """
+        position, shape = divmod(pattern, 3)
+        before_cut = position % (sum(len(change.data or b"") for change in self.dirty) + 1)
+        for change in self.dirty:
+            data = change.data or b""
+            cut = min(before_cut, len(data))
+            if shape == 2:
+                change._replace(offset=change.offset + cut, data=change.data and data[cut:]).apply(
+                    self._durable
+                )
+            elif before_cut:
+                change._replace(data=change.data and data[:cut]).apply(self._durable)
+            before_cut -= cut
+        if shape == 1:
+            self._durable.extend(bytes(max(0, len(self.content) - len(self._durable))))
+
+    def forget(self) -> None:
+        self.dirty = []
+        self.content = bytearray(self._durable)
+
+
+class _Relink(NamedTuple):
+    time_us: int
+    entries: dict[str, Inode | Directory | None]  # all of it survives, or none
+
+    def apply(self, entries: dict[str, Inode | Directory]) -> None:
+        for name, node in self.entries.items():
+            if node is None:
+                entries.pop(name, None)
+            else:
+                entries[name] = node
+
+
+class Directory:
+    def __init__(self) -> None:
+        self.entries: dict[str, Inode | Directory] = {}
+        self.dirty: list[_Relink] = []
+        self._durable: dict[str, Inode | Directory] = {}
+
+    def relink(self, time_us: int, entries: dict[str, Inode | Directory | None]) -> None:
+        self.dirty.append(_Relink(time_us, entries))
+        self.dirty[-1].apply(self.entries)
+
+    def sync(self, until_us: int) -> None:
+        while self.dirty and self.dirty[0].time_us <= until_us:
+            self.dirty.pop(0).apply(self._durable)
+
+    def tear(self, pattern: int) -> None:
+        """The first few dirty entries reach the medium."""
+        for relink in self.dirty[: 1 + pattern % len(self.dirty)]:
+            relink.apply(self._durable)
+
+    def forget(self) -> None:
+        self.dirty = []
+        self.entries = dict(self._durable)

@@ -1,0 +1,120 @@
+"""The SDK's own context, on the simulated journal.
+
+Inheriting keeps the SDK's serialization, run options and error handling, so that handlers meet the
+same code as in production. Only the transport underneath is replaced.
+"""
+
+import asyncio
+from collections.abc import Generator
+from functools import cached_property
+from random import Random
+from typing import Any
+
+from restate import vm
+from restate.handler import Handler
+from restate.serde import Serde
+from restate.server_context import ServerDurableFuture, ServerInvocationContext
+
+from wavetank.sim.process import Process
+from wavetank.sim.restate.frames import Start
+from wavetank.sim.restate.journal import Journal
+from wavetank.sim.world import Unsupported
+
+
+class _Tasks:
+    """The SDK keeps these in a set, whose order depends on memory addresses."""
+
+    def __init__(self) -> None:
+        self.futures: list[asyncio.Future[Any]] = []
+
+    def add(self, future: asyncio.Future[Any]) -> None:
+        self.futures.append(future)
+
+
+class Context(ServerInvocationContext):
+    journal_codec = None
+
+    def __init__(
+        self, process: Process, journal: Journal, handler: Handler[Any, Any], start: Start
+    ) -> None:
+        call = start.call
+        self.vm = self.journal = journal  # type: ignore[assignment]
+        self.handler = handler
+        self.invocation = vm.Invocation(
+            start.invocation_id, 0, [], call.body, call.key, None, None, call.idempotency_key
+        )
+        self.attempt_headers = {}
+        self.run_coros_to_execute = {}
+        self.extension_data = {}
+        self.tasks = self._tasks = _Tasks()  # type: ignore[assignment]
+        self._process = process
+
+    @cached_property
+    def random_instance(self) -> Random:  # type: ignore[override]
+        return Random(self.invocation.invocation_id)
+
+    @cached_property
+    def request_finished_event(self) -> asyncio.Event:  # type: ignore[override]
+        return asyncio.Event()
+
+    def time(self) -> Any:
+        return self.run_typed("timestamp", self._process.wall_time)
+
+    def create_future(self, handle: int, serde: Serde[Any] | None = None) -> Any:
+        return _Future(self, handle, serde)
+
+    async def create_poll_or_cancel_coroutine(self, unresolved_future: vm.UnresolvedFuture) -> None:
+        parts: Any = getattr(unresolved_future, "children", [unresolved_future])
+        handles = [part.handle for part in parts]
+        needed = (
+            len(handles) if isinstance(unresolved_future, vm.AllCompletedUnresolvedFuture) else 1
+        )
+        while waiter := self.journal.progress(handles, needed, self.launch):
+            await waiter
+
+    async def must_take_notification(self, handle: int) -> Any:
+        return self.journal.take(handle)
+
+    def launch(self, handle: int) -> None:
+        if closure := self.run_coros_to_execute.pop(handle, None):
+            self.journal.running.append(handle)
+            self._tasks.add(self._process.loop.create_task(self._run(handle, closure)))
+
+    def on_attempt_finished(self) -> None:
+        """Rule 7: an async closure runs until now, and a call that it began still lands."""
+        if "request_finished_event" in vars(self):
+            self.request_finished_event.set()
+        for future in self._tasks.futures:
+            future.cancel()
+
+    async def _run(self, handle: int, closure: Any) -> None:
+        try:
+            await closure()
+        except Unsupported as error:
+            self._process.world.abort(error)
+        finally:
+            self.journal.running.remove(handle)
+            self.journal.wake()
+
+
+class _Future(ServerDurableFuture[Any]):
+    """Awaited in place. The SDK's own future starts a task for every read."""
+
+    context: Context
+
+    def __init__(self, context: Context, handle: int, serde: Serde[Any] | None) -> None:
+        self.context = context
+        self.handle = handle
+        self._serde = serde
+
+    def is_completed(self) -> bool:
+        return self.handle in self.context.journal.results
+
+    def __await__(self) -> Generator[Any, Any, Any]:
+        context, handle = self.context, self.handle
+        journal = context.journal
+        if handle not in journal.results:
+            while waiter := journal.progress([handle], 1, context.launch):
+                yield from waiter
+        result = journal.take(handle)
+        return self._serde.deserialize(result) if self._serde and type(result) is bytes else result

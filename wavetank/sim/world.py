@@ -1,0 +1,115 @@
+"""One simulated run: its clock, its processes, its decisions and its trace."""
+
+import asyncio
+import gc
+from collections import deque
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from simpy.core import EmptySchedule
+
+from wavetank.sim.choices import Chooser, Menu
+from wavetank.sim.clock import Clock
+from wavetank.sim.faults import Fault, FaultKind
+from wavetank.sim.loop import Loop
+from wavetank.sim.process import Process
+from wavetank.sim.trace import Event
+
+T = TypeVar("T")
+
+Disruption = Callable[[Fault, str], None]
+
+# Bugs hide between two writes, so that is where most disruptions should land.
+_WEIGHT_DURING_A_WRITE = 4.0
+
+
+class Unfinished(Exception):
+    """The run ended before its main task did."""
+
+
+class Unsupported(BaseException):
+    """The code under test used something that the simulator lacks.
+
+    It is no `Exception`, so that the code's own error handling does not hide it.
+    """
+
+
+class World:
+    def __init__(self, chooser: Chooser | None = None, step_bound: int = 1_000_000) -> None:
+        self.clock = Clock()
+        self.chooser = chooser or Chooser()
+        self.events: list[Event] = []
+        self.fired: list[Fault] = []
+        self.marks: set[str] = set()
+        self.processes: dict[str, Process] = {}
+        self.loops: list[Loop] = []
+        self.runnable: deque[Loop] = deque()
+        self.steps_left = step_bound
+        self.quiet_at_us = 0  # when the last fault injected so far wears off
+        self._step_bound = step_bound
+        self._disruptions: dict[str, Disruption] = {}
+        self._menu: Menu = ()
+        self._error: BaseException | None = None
+
+    def allow(self, kind: FaultKind, disruption: Disruption) -> None:
+        """Lets a fault of this kind strike at any `moment`."""
+        self._disruptions[kind.name] = disruption
+        self._menu += (kind,)
+
+    def moment(self, topic: str, step: str, writing: bool = False) -> None:
+        """Offers the instant after a step to the disruptions. No process may be running."""
+        if self.chooser.active:
+            weight = _WEIGHT_DURING_A_WRITE if writing else 1.0
+            if fault := self.chooser.choose(self._menu, f"{topic}: {step}", weight):
+                self._disruptions[fault.kind](fault, topic)
+
+    def inject(self, fault: Fault, node: str, topic: str, text: str) -> None:
+        """Records that a chosen fault took effect, which makes it part of the plan."""
+        self.fired.append(fault)
+        self.events.append(Event(self.clock.now_us, node, topic, "fault", text, -1))
+
+    def lasting(self, delay_us: int, function: Callable[..., object], *arguments: Any) -> None:
+        """Schedules the end of a fault; the calm phase waits for it."""
+        self.quiet_at_us = max(self.quiet_at_us, self.clock.now_us + delay_us)
+        self.clock.after(delay_us, function, *arguments)
+
+    def calm(self) -> None:
+        self.chooser.active = False
+
+    def abort(self, error: BaseException) -> None:
+        self._error = self._error or error
+        self.steps_left = 0
+
+    def run(self, main: Coroutine[Any, Any, T]) -> T:
+        """Runs until `main` returns, and then unwinds every process."""
+        task = Process(self, "harness").spawn(main)
+        outer_loop, collecting = asyncio._get_running_loop(), gc.isenabled()
+        # A collection would run finalizers at a moment that depends on earlier runs.
+        gc.disable()
+        try:
+            self._step_until(task)
+        finally:
+            for loop in self.loops:
+                loop.die()
+            asyncio._set_running_loop(outer_loop)
+            if collecting:
+                gc.enable()
+        if self._error:
+            raise self._error
+        if not task.done():
+            raise Unfinished(f"the run did not end within {self._step_bound:,} steps")
+        return task.result()
+
+    def _step_until(self, task: asyncio.Task[Any]) -> None:
+        step, runnable, done = self.clock.step, self.runnable, task.done
+        try:
+            while self.steps_left > 0:
+                if runnable:
+                    runnable.popleft().drain()
+                    if done():
+                        return
+                else:
+                    self.steps_left -= 1
+                    step()
+        except EmptySchedule:
+            raise Unfinished("every task waits, and nothing is left to wake one") from None
