@@ -1,10 +1,27 @@
 """Serving a reference implementation for real."""
 
 import asyncio
+import os
+import socket
 from typing import Any
 
 import hypercorn.asyncio
 from hypercorn.config import Config
+
+from wavetank.errors import BadInput
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise BadInput(f"cannot listen on {host}:{port}: {error.strerror}") from None
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def endpoint_config(host: str, port: int) -> Config:
@@ -18,5 +35,7 @@ def endpoint_config(host: str, port: int) -> Config:
     return config
 
 
-def serve_endpoint(app: Any, host: str, port: int) -> None:
-    asyncio.run(hypercorn.asyncio.serve(app, endpoint_config(host, port)))
+def serve_endpoint(app: Any, listener: socket.socket) -> None:
+    config = endpoint_config(*listener.getsockname()[:2])
+    config.bind = [f"fd://{os.dup(listener.fileno())}"]
+    asyncio.run(hypercorn.asyncio.serve(app, config))

@@ -1,0 +1,33 @@
+"""The `wavetank` command."""
+
+import sys
+
+import typer
+
+from wavetank.cli import listing, running, serving
+from wavetank.cli.output import print_error
+from wavetank.errors import BadInput
+
+app = typer.Typer(
+    help="Runs protocol code under simulated faults, and explains what breaks. "
+    "Exit status: 0 all held, 1 a violation, 2 bad input, 3 inconclusive.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command("list")(listing.list_all)
+app.command()(running.run)
+app.command()(running.replay)
+app.add_typer(serving.app, name="serve")
+
+
+def main() -> None:
+    try:
+        app()
+    except BadInput as error:
+        print_error(str(error))
+        sys.exit(2)
+    except Exception:
+        # Python's own status for this is 1, which would read as a violation.
+        sys.excepthook(*sys.exc_info())
+        sys.exit(3)

@@ -22,11 +22,14 @@ class Chooser:
         script: Iterable[Fault] = (),
         rates: Mapping[str, float] | None = None,
         random: Random | None = None,
+        most_draws: int = 100,
     ) -> None:
         self._faults = {(fault.at, fault.nth): fault for fault in faults}
         self._script = [_Cue(fault) for fault in script]
         self._rates = rates or {}
         self._random = random or Random(0)
+        # A fault makes work, and work offers sites, so without a bound faults can breed forever.
+        self._draws_left = most_draws
         self._menu_rates: dict[Menu, float] = {}
         self._visits: dict[str, int] = {}
         self.active = bool(self._faults or self._script or self._rates)
@@ -44,7 +47,8 @@ class Chooser:
         rate = self._menu_rates.get(menu)
         if rate is None:
             rate = self._menu_rates[menu] = sum(self._rates.get(kind.name, 0) for kind in menu)
-        if rate and self._random.random() < rate * weight:
+        if rate and self._random.random() < rate * weight and self._draws_left:
+            self._draws_left -= 1
             return self._draw(menu, site, nth)
         return None
 

@@ -7,8 +7,8 @@ from typing import Literal
 
 import msgspec
 
-# `start` and `end` bracket a topic, an `effect` changes something, and a `detail` is the rest.
-EventKind = Literal["start", "end", "effect", "fault", "detail"]
+# `start` and `end` bracket a topic, an `effect` changes something, and a `read` observes it.
+EventKind = Literal["start", "end", "effect", "read", "fault", "detail"]
 
 # Lets a port tell on whose behalf it is called, without the code under test passing that along.
 current_topic: ContextVar[str] = ContextVar("current_topic", default="")

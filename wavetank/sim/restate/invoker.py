@@ -19,7 +19,7 @@ from wavetank.sim.restate.frames import (
 )
 from wavetank.sim.restate.invocation import Invocation
 from wavetank.sim.restate.options import MOST_JITTER
-from wavetank.sim.trace import duration
+from wavetank.sim.trace import EventKind, duration
 
 if TYPE_CHECKING:
     from wavetank.sim.restate.server import Server
@@ -95,8 +95,9 @@ class Attempt:
             self._world.marks.add("journal-replayed")
         else:
             invocation.progress_at_us = self._active_at_us
-        what = "state snapshot" if invocation.options.preload is True else "attempt"
-        self._server.process.record(invocation.topic, "detail", f"{what} {invocation.attempts}")
+        kind: EventKind = "read" if invocation.options.preload else "detail"
+        what = "state snapshot" if invocation.options.preload else "attempt begins"
+        self._server.process.record(invocation.topic, kind, what)
         return Start(
             invocation.id,
             invocation.call,
@@ -157,7 +158,7 @@ class Attempt:
             self._mark_if_torn()
             value = state.get(command.name)
             text = f"get {command.name}" if value is not None else f"get {command.name}: absent"
-            server.process.record(invocation.topic, "detail", text)
+            server.process.record(invocation.topic, "read", text)
             server.notify(invocation, Result(handle, value))
         elif kind == "output":
             self._detach()

@@ -1,0 +1,40 @@
+"""Rules, and how one is broken."""
+
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Invariant(NamedTuple):
+    name: str
+    holds: str
+    source: str
+
+    def broken(self, time: float, headline: str, evidence: str, *witnesses: str) -> "Violation":
+        return Violation(self.name, time, headline, evidence, witnesses)
+
+
+class Violation(NamedTuple):
+    invariant: str
+    time: float  # when it became certain
+    headline: str
+    evidence: str
+    witnesses: tuple[str, ...]  # the operations that show it, by name
+
+
+def quote(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False, default=repr)
+    return text if len(text) <= 60 else f"{text[:50]}…{text[-8:]}"
+
+
+def excerpt(values: Sequence[object], around: int = 0, reach: int = 4) -> str:
+    """`[m1, m2, m3]`, cut down to the neighbours of one position."""
+    first = max(0, min(around, len(values)) - reach)
+    last = first + 2 * reach
+    shown = [v if isinstance(v, str) and v.isalnum() else quote(v) for v in values[first:last]]
+    return f"[{', '.join(['…'] * (first > 0) + shown + ['…'] * (last < len(values)))}]"
+
+
+def first_difference(one: Sequence[object], other: Sequence[object]) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))

@@ -1,0 +1,1 @@
+"""From a scenario and seeds to verdicts, and from a failure to a short story."""

@@ -1,0 +1,92 @@
+"""A failure file: everything needed to see a violation again."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from wavetank import scenario as scenarios
+from wavetank.errors import BadInput
+from wavetank.plan import Plan
+from wavetank.scenario import Scenario
+from wavetank.search.story import Line, tell
+from wavetank.search.trial import Trial
+
+FORMAT = 1
+MOST_BYTES = 64 * 1024 * 1024
+
+
+class _Header(msgspec.Struct):
+    kind: str
+    format: int
+
+
+class Failure(msgspec.Struct, frozen=True, kw_only=True):
+    kind: str = "wavetank-failure"
+    format: int = FORMAT
+    scenario: str
+    invariant: str
+    headline: str
+    evidence: str
+    story: list[Line]
+    digest: str  # of the trace
+    definition: dict[str, Any]  # the scenario, with the command line applied
+    plan: Plan
+
+    @classmethod
+    def of(cls, scenario: Scenario, trial: Trial, invariant: str) -> "Failure":
+        violation = trial.violation(invariant)
+        assert violation
+        # Every setting and subject is spelled out, so that a later change of defaults is harmless.
+        definition = msgspec.to_builtins(scenario.document)
+        definition["settings"] = msgspec.to_builtins(scenario.settings)
+        definition["subject"] = scenario.subject_names
+        return cls(
+            scenario=scenario.name,
+            invariant=invariant,
+            headline=violation.headline,
+            evidence=violation.evidence,
+            story=tell(trial.events, violation),
+            digest=trial.digest().hex(),
+            definition=definition,
+            plan=trial.plan,
+        )
+
+    @classmethod
+    def load(cls, path: Path) -> "Failure":
+        try:
+            if path.stat().st_size > MOST_BYTES:
+                raise BadInput(f"{path}: a failure file is at most {MOST_BYTES:,} bytes")
+            text = path.read_text(encoding="utf-8-sig")
+            header = msgspec.json.decode(text, type=_Header)
+            if header.kind != "wavetank-failure":
+                raise BadInput(f"{path}: not a failure file, but a {header.kind}")
+            if header.format != FORMAT:
+                raise BadInput(f"{path}: this release reads format {FORMAT}, not {header.format}")
+            return msgspec.json.decode(text, type=cls)
+        except OSError as error:
+            raise BadInput(f"{path}: {error.strerror}") from None
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise BadInput(f"{path}: not a failure file: {error}") from None
+
+    def save(self, folder: Path) -> Path:
+        path = folder / re.sub(r"[^\w-]+", "-", self.scenario).strip("-")[-120:]
+        path.mkdir(parents=True, exist_ok=True)
+        path /= f"{self.invariant}-{self.plan.seed}.json"
+        path.write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
+        return path
+
+    def to_scenario(self, source: Path) -> Scenario:
+        return scenarios.check(self.scenario, str(source), self.definition)
+
+    def render(self, label: str = "FAIL") -> str:
+        node_width = max((len(line.node) for line in self.story), default=0)
+        what_width = min(34, max((len(line.what) for line in self.story if line.result), default=0))
+        steps = [
+            f"{number:>3}  {line.node:<{node_width}}  {line.what:<{what_width}}  {line.result}".rstrip()
+            + ("  <- fault" if line.fault else "")
+            for number, line in enumerate(self.story, 1)
+        ]
+        title = f"{label} {self.scenario}  seed {self.plan.seed}  {self.invariant}"
+        return "\n".join([title, self.headline, "", *steps, f"     {self.evidence}"])

@@ -1,0 +1,134 @@
+"""Cutting a failing plan down to the operations, faults and delays that the failure needs."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from wavetank.plan import Plan
+from wavetank.search.trial import Runner, Trial
+from wavetank.sim.clock import MS
+from wavetank.sim.faults import Fault
+
+T = TypeVar("T")
+
+# In trace events and not in seconds, so that the result is the same on any machine.
+_BUDGET = 600_000
+_COST_OF_A_RUN = 100
+
+_NAME = re.compile(r"\b[a-z]\d+\b")
+_COUNTER = re.compile(r"\b\d+\b")
+
+
+class _Spent(Exception):
+    pass
+
+
+class Shrinker:
+    """`best` is always a failing trial, so it can be taken at any time."""
+
+    def __init__(self, runner: Runner, failing: Trial, invariant: str) -> None:
+        self.best = failing
+        self._runner = runner
+        self._invariant = invariant
+        self._budget = _BUDGET
+        self._least = {kind.name: kind.least for kind in runner.scenario.workload.faults}
+
+    def shrink(self) -> Trial:
+        try:
+            size = None
+            while size != (size := self._size()):
+                self._drop_faults()
+                self._pin_start_times()
+                self._drop_steps()
+                self._shorten_faults()
+        except _Spent:
+            self._budget = _BUDGET
+        self._renumber()
+        return self.best
+
+    def _size(self) -> tuple[int, int]:
+        return len(self.best.plan.steps), len(self.best.plan.faults)
+
+    def _try(self, plan: Plan, script: Sequence[Fault] = ()) -> bool:
+        if self._budget <= 0:
+            raise _Spent
+        trial = self._runner.run_plan(plan, script)
+        self._budget -= _COST_OF_A_RUN + len(trial.events)
+        fails = trial.violation(self._invariant) is not None
+        if fails:
+            self.best = trial
+        return fails
+
+    def _drop_faults(self) -> None:
+        def attempt(faults: list[Fault]) -> bool:
+            return self._try(replace(self.best.plan, faults=faults))
+
+        _minimize(lambda: self.best.plan.faults, attempt)
+
+    def _pin_start_times(self) -> None:
+        """A step that waited for its client would otherwise move when an earlier one goes."""
+        started = {
+            e.topic: e.time_us // MS for e in reversed(self.best.events) if e.kind == "start"
+        }
+        plan = self.best.plan
+        steps = [replace(step, at_ms=started.get(step.topic, step.at_ms)) for step in plan.steps]
+        if steps != plan.steps:
+            self._try(replace(plan, steps=sorted(steps, key=lambda step: step.at_ms)))
+
+    def _drop_steps(self) -> None:
+        def attempt(steps: list[object]) -> bool:
+            plan = replace(self.best.plan, steps=steps)
+            if self._try(plan):
+                return True
+            # With fewer steps, "offloadPrefix 3..3" may have become "offloadPrefix 1..1".
+            numbered = [fault for fault in plan.faults if _COUNTER.search(fault.at)]
+            loose = [replace(fault, at=_COUNTER.sub("*", fault.at)) for fault in numbered]
+            exact = [fault for fault in plan.faults if fault not in numbered]
+            return bool(loose) and self._try(replace(plan, faults=exact), loose)
+
+        for action in dict.fromkeys(step.action for step in self.best.plan.steps):
+            others = [step for step in self.best.plan.steps if step.action != action]
+            self._try(replace(self.best.plan, steps=others))
+        _minimize(lambda: list[object](self.best.plan.steps), attempt)
+
+    def _shorten_faults(self) -> None:
+        for fault in list(self.best.plan.faults):
+            for amount in _round_amounts(self._least[fault.kind], fault.amount):
+                plan = self.best.plan
+                faults = [replace(f, amount=amount) if f == fault else f for f in plan.faults]
+                if faults == plan.faults or self._try(replace(plan, faults=faults)):
+                    break
+
+    def _renumber(self) -> None:
+        """m7, m9, m12 become m1, m2, m3."""
+        plan, counts, names = self.best.plan, Counter[str](), dict[str, str]()
+        for step in plan.steps:
+            counts[step.name[0]] += 1
+            names[step.name] = f"{step.name[0]}{counts[step.name[0]]}"
+
+        def rename(text: str) -> str:
+            return _NAME.sub(lambda match: names.get(match[0], match[0]), text)
+
+        steps = [replace(step, name=names[step.name]) for step in plan.steps]
+        self._try(Plan(plan.seed, steps, [replace(f, at=rename(f.at)) for f in plan.faults]))
+
+
+def _minimize(current: Callable[[], list[T]], attempt: Callable[[list[T]], bool]) -> None:
+    """Delta debugging, from the end, since what follows a failure never matters to it."""
+    size = len(current())
+    while size:
+        end = len(current())
+        while end > 0:
+            items = current()
+            dropped = attempt(items[: max(0, end - size)] + items[end:])
+            # Small windows slide, because operations often matter in pairs or whole segments.
+            end = min(end - (size if dropped or size > 3 else 1), len(current()))
+        size = size // 2 if size > 5 else min(size - 1, 3)
+
+
+def _round_amounts(least: int, amount: int) -> Iterator[int]:
+    candidates = (least, *(step * 10**power for power in range(6) for step in (1, 3)))
+    return (each for each in dict.fromkeys(candidates) if least <= each < amount)

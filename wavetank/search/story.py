@@ -1,0 +1,113 @@
+"""Telling a trace as the few steps that explain a violation.
+
+A topic that a fault touched, or that raced the witness, is told step by step. Every other topic
+folds into its ending, and neighbouring endings of one kind fold into one line.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import msgspec
+
+from wavetank.sim.clock import SECOND
+from wavetank.sim.trace import Event
+from wavetank_model.verdict import Violation
+
+_NUMBERED = re.compile(r"([a-z]?)(\d+)(?:\.\.(\d+))?")
+_MOST_EFFECTS_IN_A_LINE = 4
+
+
+class Line(msgspec.Struct, frozen=True):
+    node: str
+    what: str
+    result: str = ""
+    fault: bool = False
+
+
+def tell(events: Sequence[Event], violation: Violation) -> list[Line]:
+    events = [event for event in events if event.time_us <= round(violation.time * SECOND)]
+    opened = _opened_topics(events, violation)
+    witnesses = set(violation.witnesses)
+    shown = [event for event in events if _is_shown(event, opened, witnesses)]
+    lines: list[Line] = []
+    for is_folded, run in groupby(shown, lambda event: event.topic not in opened):
+        lines += _fold(list(run)) if is_folded else _detail(list(run))
+    return lines
+
+
+def _opened_topics(events: Sequence[Event], violation: Violation) -> set[str]:
+    opened = {"", *violation.witnesses, *(event.topic for event in events if event.kind == "fault")}
+    for witness in violation.witnesses:
+        reads = [i for i, e in enumerate(events) if e.topic == witness and e.kind == "read"]
+        if reads:
+            ended = {e.topic for e in events[: reads[0]] if e.kind == "end"}
+            opened |= {e.topic for e in events[: reads[-1]] if e.kind == "effect"} - ended
+    if not violation.witnesses and events:
+        # A step broke the rule, so the last topic that changed anything is the culprit.
+        effects = [e for e in events if e.kind == "effect" and e.time_us == events[-1].time_us]
+        opened.update(event.topic for event in effects)
+    return opened
+
+
+def _is_shown(event: Event, opened: set[str], witnesses: set[str]) -> bool:
+    if event.topic not in opened:
+        return event.kind == "end"
+    if event.kind == "read":
+        return event.topic in witnesses
+    return event.kind in ("effect", "fault", "end")
+
+
+def _detail(events: list[Event]) -> Iterator[Line]:
+    def together(event: Event) -> object:
+        return (
+            (event.topic, event.node)
+            if event.topic and event.kind in ("effect", "read")
+            else id(event)
+        )
+
+    for _, run in groupby(events, together):
+        first, *rest = run
+        texts = list(dict.fromkeys(event.text for event in (first, *rest)))
+        if len(texts) > _MOST_EFFECTS_IN_A_LINE:
+            texts = [texts[0], "…", *texts[-2:]]
+        if first.topic:
+            yield Line(first.node, first.topic, ", ".join(texts), first.kind == "fault")
+        else:
+            yield Line(first.node, first.text, "", first.kind == "fault")
+
+
+def _fold(endings: list[Event]) -> Iterator[Line]:
+    groups: dict[tuple[str, str], list[Event]] = {}
+    for event in endings:
+        groups.setdefault((event.topic.partition(" ")[0], event.text), []).append(event)
+    for (action, result), group in groups.items():
+        nodes = {event.node for event in group}
+        names = _span([event.topic.partition(" ")[2].partition(" #")[0] for event in group])
+        yield Line(
+            nodes.pop() if len(nodes) == 1 else "clients", f"{action} {names}".strip(), result
+        )
+
+
+def _span(names: list[str]) -> str:
+    """`m1, m2, m3` as `m1..m3`, and `0..0, 1..2` as `0..2`."""
+    spans: list[tuple[str, int, int] | str] = []
+    for name in dict.fromkeys(names):
+        match = _NUMBERED.fullmatch(name)
+        if match is None:
+            spans.append(name)
+            continue
+        letter, first, last = match[1], int(match[2]), int(match[3] or match[2])
+        if (
+            spans
+            and not isinstance(before := spans[-1], str)
+            and before[::2] == (letter, first - 1)
+        ):
+            first = before[1]
+            spans.pop()
+        spans.append((letter, first, last))
+    return ", ".join(span if isinstance(span, str) else _range(*span) for span in spans)
+
+
+def _range(letter: str, first: int, last: int) -> str:
+    return f"{letter}{first}" if letter and first == last else f"{letter}{first}..{letter}{last}"

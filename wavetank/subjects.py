@@ -1,0 +1,48 @@
+"""Finding the code under test by name."""
+
+import functools
+import importlib
+import importlib.util
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from wavetank.errors import BadInput, unknown
+
+
+def load_subject(name: str, built_in: Mapping[str, Any], role: str) -> Any:
+    """A built-in name, `module:attribute` or `file.py:attribute`."""
+    if name in built_in:
+        return built_in[name]
+    source, _, attribute = name.rpartition(":")
+    if not source:
+        raise BadInput(f"{unknown(role, name, built_in)}, module:attribute or file.py:attribute")
+    try:
+        module = _load_file(Path(source).resolve()) if source.endswith(".py") else _load(source)
+    except Exception as error:
+        raise BadInput(f"cannot load {source}: {type(error).__name__}: {error}") from None
+    if not hasattr(module, attribute):
+        public = (each for each in vars(module) if not each.startswith("_"))
+        raise BadInput(f"{source}: {unknown('attribute', attribute, public)}")
+    return getattr(module, attribute)
+
+
+def _load(module: str) -> Any:
+    _make_importable(Path.cwd())
+    return importlib.import_module(module)
+
+
+@functools.cache
+def _load_file(path: Path) -> Any:
+    _make_importable(path.parent)
+    spec = importlib.util.spec_from_file_location(f"wavetank_subject_{path.stem}", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _make_importable(directory: Path) -> None:
+    if str(directory) not in sys.path:
+        sys.path.append(str(directory))
