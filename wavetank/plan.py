@@ -14,7 +14,7 @@ class Step(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     at_ms: Annotated[int, msgspec.Meta(ge=0)]
     action: str
     name: str  # a letter and a number, unique in the plan: "m5"
-    details: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies it)
+    details: dict[str, Any] = {}
 
     @property
     def topic(self) -> str:

@@ -42,9 +42,9 @@ class Document(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     require: tuple[str, ...] = ()
     expect: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
-    subject: dict[str, str] = {}  # noqa: RUF012 (msgspec copies these)
-    settings: dict[str, Any] = {}  # noqa: RUF012
-    faults: dict[str, Any] = {}  # noqa: RUF012
+    subject: dict[str, str] = {}
+    settings: dict[str, Any] = {}
+    faults: dict[str, Any] = {}
     script: tuple[Cue, ...] = ()
 
 
@@ -151,7 +151,7 @@ def _check(table: Mapping[str, Any]) -> tuple[Document, Any]:
     _check_names("invariant", document.expect, invariants, "expect")
     _check_names("invariant", document.allow, invariants, "allow")
     for name, rate in document.faults.items():
-        convert(rate, Rate, f"faults.{name}")  # type: ignore[arg-type]
+        convert(rate, Rate, f"faults.{name}")
     for index, cue in enumerate(document.script):
         _check_names("fault kind", [cue.fault], kinds, f"script[{index}].fault")
         kind = kinds[cue.fault]

@@ -37,7 +37,8 @@ def _load(module: str) -> Any:
 def _load_file(path: Path) -> Any:
     _make_importable(path.parent)
     spec = importlib.util.spec_from_file_location(f"wavetank_subject_{path.stem}", path)
-    assert spec and spec.loader
+    assert spec is not None
+    assert spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module

@@ -83,10 +83,9 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
     def render(self, label: str = "FAIL") -> str:
         node_width = max((len(line.node) for line in self.story), default=0)
         what_width = min(34, max((len(line.what) for line in self.story if line.result), default=0))
-        steps = [
-            f"{number:>3}  {line.node:<{node_width}}  {line.what:<{what_width}}  {line.result}".rstrip()
-            + ("  <- fault" if line.fault else "")
-            for number, line in enumerate(self.story, 1)
-        ]
+        steps = []
+        for number, line in enumerate(self.story, 1):
+            text = f"{line.node:<{node_width}}  {line.what:<{what_width}}  {line.result}"
+            steps.append(f"{number:>3}  {text}".rstrip() + "  <- fault" * line.fault)
         title = f"{label} {self.scenario}  seed {self.plan.seed}  {self.invariant}"
         return "\n".join([title, self.headline, "", *steps, f"     {self.evidence}"])

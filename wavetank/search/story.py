@@ -27,12 +27,17 @@ class Line(msgspec.Struct, frozen=True):
 
 def tell(events: Sequence[Event], violation: Violation) -> list[Line]:
     events = [event for event in events if event.time_us <= round(violation.time * SECOND)]
+    endings = [
+        i for i, e in enumerate(events) if e.kind == "end" and e.topic in violation.witnesses
+    ]
+    if endings and events[endings[-1]].time_us == events[-1].time_us:
+        del events[endings[-1] + 1 :]
     opened = _opened_topics(events, violation)
     witnesses = set(violation.witnesses)
     shown = [event for event in events if _is_shown(event, opened, witnesses)]
     lines: list[Line] = []
     for is_folded, run in groupby(shown, lambda event: event.topic not in opened):
-        lines += _fold(list(run)) if is_folded else _detail(list(run))
+        lines += (_fold if is_folded else _detail)(list(run))
     return lines
 
 
@@ -80,7 +85,8 @@ def _detail(events: list[Event]) -> Iterator[Line]:
 def _fold(endings: list[Event]) -> Iterator[Line]:
     groups: dict[tuple[str, str], list[Event]] = {}
     for event in endings:
-        groups.setdefault((event.topic.partition(" ")[0], event.text), []).append(event)
+        kind = event.topic.partition(" ")[0], event.text
+        groups[kind] = [*groups.pop(kind, ()), event]  # a line stands where its last ending does
     for (action, result), group in groups.items():
         nodes = {event.node for event in group}
         names = _span([event.topic.partition(" ")[2].partition(" #")[0] for event in group])

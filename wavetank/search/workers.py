@@ -1,6 +1,7 @@
 """Running seeds on several cores. Results come back in seed order, whatever the number of jobs."""
 
 import contextlib
+import gc
 import multiprocessing
 import signal
 import sys
@@ -149,6 +150,7 @@ def _work(scenario: Scenario, connection: Any) -> None:
     parent: Any = multiprocessing.parent_process()
     try:
         runner = Runner(scenario)
+        gc.freeze()  # or each full collection walks every imported module
         while parent.sentinel not in wait([connection, parent.sentinel]):
             for seed in connection.recv():
                 connection.send(summarize(runner, seed))

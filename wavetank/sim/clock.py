@@ -1,6 +1,9 @@
 """SimPy's clock and event queue, behind plain callbacks."""
 
+import operator
 from collections.abc import Callable
+from functools import partial
+from heapq import heappush
 from typing import Any
 
 import simpy
@@ -10,27 +13,23 @@ MS = 1_000
 SECOND = 1_000_000
 
 
-class _Call(simpy.Event):
-    """A timeout that carries its own call; a SimPy process per timer would cost four times more."""
+class _Call(partial[object]):
+    """What SimPy needs of an event, on an object that is built and fired without running Python."""
 
     _ok = True
-
-    def __init__(self, function: Callable[..., object], arguments: tuple[Any, ...]) -> None:
-        self.callbacks = _FIRE
-        self.function = function
-        self.arguments = arguments
-
-
-_FIRE: Any = (lambda call: call.function(*call.arguments),)
+    callbacks = (operator.call,)
 
 
 class Clock(simpy.Environment):
     _now: int
+    _queue: list[Any]
 
-    @property
-    def now_us(self) -> int:
-        return self._now
+    now_us: int = property(operator.attrgetter("_now"))  # type: ignore[assignment]
 
     def after(self, delay_us: int, function: Callable[..., object], *arguments: Any) -> None:
         """Calls that fall due together run in the order in which they were scheduled."""
-        self.schedule(_Call(function, arguments), NORMAL, delay_us)
+        call = _Call(function, *arguments)
+        heappush(self._queue, (self._now + delay_us, NORMAL, next(self._eid), call))
+
+    def clear(self) -> None:
+        self._queue.clear()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 from collections.abc import Callable
+from functools import lru_cache
 from posixpath import basename, split
 from typing import Any
 
@@ -201,9 +202,10 @@ class File:
         self._inode.change(self._disk.world.clock.now_us, offset, data)
 
 
-def _names(path: str) -> list[str]:
-    names = [name for name in path.split("/") if name not in ("", ".")]
-    if len(path) > NAME_MAX // 4 and any(len(name.encode()) > NAME_MAX for name in names):
+@lru_cache(maxsize=1024)
+def _names(path: str) -> tuple[str, ...]:
+    names = tuple(name for name in path.split("/") if name not in ("", "."))
+    if any(len(name.encode()) > NAME_MAX for name in names):
         raise _error(errno.ENAMETOOLONG, path)
     return names
 

@@ -7,7 +7,7 @@ import contextlib
 import math
 from collections import deque
 from collections.abc import Callable, Coroutine
-from contextvars import Context
+from contextvars import Context, copy_context
 from typing import TYPE_CHECKING, Any
 
 from wavetank.sim.clock import MS, SECOND
@@ -22,6 +22,26 @@ class Fenced(BaseException):
     """Raised at code that reaches for a port while its crashed process is being unwound."""
 
 
+class _Handle(list[Any]):
+    """`[callback, arguments, context]`. A list is built several times faster than asyncio's own."""
+
+    __slots__ = ()
+
+    def cancel(self) -> None:
+        self[0] = None
+
+    def cancelled(self) -> bool:
+        return self[0] is None
+
+
+class _Timer(_Handle):
+    __slots__ = ()
+
+    def when(self) -> float:
+        due: float = self[3]
+        return due
+
+
 class Loop(asyncio.AbstractEventLoop):
     """Ready callbacks run first in, first out, as asyncio promises; timers live on the SimPy clock.
 
@@ -33,19 +53,25 @@ class Loop(asyncio.AbstractEventLoop):
         self.alive = True
         self.paused = False
         self._world = world
-        self._ready: deque[asyncio.Handle] = deque()
+        self._ready: deque[_Handle] = deque()
         self._runnable = False
         self._tasks: list[asyncio.Task[Any]] = []
         self._prune_at = 64
 
     def drain(self) -> None:
         ready, world = self._ready, self._world
-        asyncio._set_running_loop(self)
-        while ready and not self.paused and world.steps_left > 0:
-            handle = ready.popleft()
-            world.steps_left -= 1
-            if not handle._cancelled:
-                handle._run()
+        if _running is not self:
+            set_running(self)
+        try:
+            while ready and not self.paused and world.steps_left > 0:
+                handle = ready.popleft()
+                world.steps_left -= 1
+                if (callback := handle[0]) is not None:
+                    handle[2].run(callback, *handle[1])
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:
+            world.abort(error)
         self._runnable = False
 
     def wake(self) -> None:
@@ -57,27 +83,26 @@ class Loop(asyncio.AbstractEventLoop):
         """Fence first, then unwind: `finally` blocks run now, and reach nothing."""
         self.alive = False
         self._ready.clear()
-        running = asyncio._get_running_loop()
-        asyncio._set_running_loop(self)
+        running = set_running(self)
         while self._tasks:
             task = self._tasks.pop()
             if not task.done():
                 task._log_destroy_pending = False  # type: ignore[attr-defined]
                 _unwind(task.get_coro())
-        asyncio._set_running_loop(running)
-
-    def fence(self) -> None:
-        if not self.alive:
-            raise Fenced
+        set_running(running)
 
     def time(self) -> float:
         return self._world.clock.now_us / SECOND
 
     def call_soon(  # type: ignore[override]
         self, callback: Callable[..., object], *args: Any, context: Context | None = None
-    ) -> asyncio.Handle:
-        handle = asyncio.Handle(callback, args, self, context)
-        self._make_ready(handle)
+    ) -> _Handle:
+        handle = _Handle((callback, args, copy_context() if context is None else context))
+        if self.alive:
+            self._ready.append(handle)
+            if not self._runnable:
+                self._runnable = True
+                self._world.runnable.append(self)
         return handle
 
     call_soon_threadsafe = call_soon  # type: ignore[assignment]
@@ -88,7 +113,7 @@ class Loop(asyncio.AbstractEventLoop):
         callback: Callable[..., object],
         *args: Any,
         context: Context | None = None,
-    ) -> asyncio.TimerHandle:
+    ) -> _Timer:
         return self.call_at(self.time() + delay, callback, *args, context=context)
 
     def call_at(  # type: ignore[override]
@@ -97,8 +122,8 @@ class Loop(asyncio.AbstractEventLoop):
         callback: Callable[..., object],
         *args: Any,
         context: Context | None = None,
-    ) -> asyncio.TimerHandle:
-        handle = asyncio.TimerHandle(when, callback, args, self, context)
+    ) -> _Timer:
+        handle = _Timer((callback, args, copy_context() if context is None else context, when))
         if when != math.inf:
             clock = self._world.clock
             delay_us = round(when * SECOND) - clock.now_us
@@ -135,12 +160,10 @@ class Loop(asyncio.AbstractEventLoop):
         return future
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
-        # Reports without a handle come from the garbage collector, at no reproducible time.
-        if "handle" in context:
-            self._world.abort(context["exception"])
+        """These reports come from the garbage collector, at no reproducible time."""
 
-    def get_debug(self) -> bool:
-        return False
+    # Each future asks this as it is made; `bool()` answers False without running Python.
+    get_debug = bool
 
     def is_running(self) -> bool:
         return self.alive
@@ -148,21 +171,29 @@ class Loop(asyncio.AbstractEventLoop):
     def is_closed(self) -> bool:
         return not self.alive
 
-    def _timer_handle_cancelled(self, handle: asyncio.TimerHandle) -> None:
-        pass
-
-    def _make_ready(self, handle: asyncio.Handle) -> None:
-        if self.alive and not handle._cancelled:
+    def _make_ready(self, handle: _Handle) -> None:
+        if self.alive and handle[0] is not None:
             self._ready.append(handle)
-            if not self._runnable:
-                self.wake()
+            self.wake()
+
+
+# A copy of what asyncio holds, because asking it or telling it costs a system call.
+_running: Any = None
+
+
+def set_running(loop: asyncio.AbstractEventLoop | None) -> asyncio.AbstractEventLoop | None:
+    """Returns the loop that it replaces."""
+    global _running
+    before, _running = _running, loop
+    asyncio._set_running_loop(loop)
+    return before  # type: ignore[no-any-return]
 
 
 def current_loop() -> Loop:
     """The loop of the calling process, which must be alive."""
-    loop = asyncio.get_running_loop()
-    assert isinstance(loop, Loop)
-    loop.fence()
+    loop: Loop = _running
+    if not loop.alive:
+        raise Fenced
     return loop
 
 

@@ -21,7 +21,7 @@ _FRAME = (DELAY,)
 class Network:
     def __init__(self, world: World) -> None:
         self.world = world
-        self._cut_until_us: dict[tuple[str, str], int] = {}
+        self.cut_until_us: dict[tuple[str, str], int] = {}
 
     def request(
         self, source: Process, target: Process, topic: str, arrive: Callable[[bool], None]
@@ -56,11 +56,11 @@ class Network:
         text = f"parts {one.name} from {other.name} for {duration(fault.amount)}"
         self.world.inject(fault, "network", topic, text)
         for pair in (one.name, other.name), (other.name, one.name):
-            self._cut_until_us[pair] = self.world.clock.now_us + fault.amount * MS
-            self.world.lasting(fault.amount * MS, self._cut_until_us.pop, pair)
+            self.cut_until_us[pair] = self.world.clock.now_us + fault.amount * MS
+            self.world.lasting(fault.amount * MS, self.cut_until_us.pop, pair)
 
     def heals_at_us(self, one: Process, other: Process) -> int:
-        return self._cut_until_us.get((one.name, other.name), 0) if self._cut_until_us else 0
+        return self.cut_until_us.get((one.name, other.name), 0) if self.cut_until_us else 0
 
     def _carry(
         self,
@@ -105,7 +105,9 @@ class Socket:
         network, process = self._network, self.process
         world = network.world
         now_us = world.clock.now_us
-        leaves_us = max(now_us, self._free_at_us, network.heals_at_us(process, self.peer.process))
+        leaves_us = now_us if now_us > self._free_at_us else self._free_at_us
+        if network.cut_until_us:
+            leaves_us = max(leaves_us, network.heals_at_us(process, self.peer.process))
         if world.chooser.active and (
             fault := world.chooser.choose(_FRAME, f"{self._topic}: sending {what}")
         ):
@@ -115,16 +117,26 @@ class Socket:
         self._free_at_us = arrives_us = leaves_us + LATENCY_US
         world.clock.after(arrives_us - now_us, self._arrive, frame, leaves_us, process.last_event)
 
-    def close(self) -> None:
-        """Stops listening. What was sent still arrives."""
+    def stop_listening(self) -> None:
+        """What was sent is still on its way, and a crash can still cut it."""
+        self.on_frame = self.on_reset = _ignore
+
+    def hang_up(self) -> None:
+        """Ends the connection for both sides, once nothing more is to be said."""
+        self._close()
+        self.peer._close()
+        self.peer.peer = self.peer = _NOBODY  # with no cycle, both are freed without a collection
+
+    def _close(self) -> None:
         self.open = False
         self.process.sockets.pop(self, None)
+        self.on_frame = self.on_reset = _ignore
 
     def abort(self, notice_us: int = LATENCY_US) -> None:
         """Drops the frames that have not left yet. The peer learns of it after `notice_us`."""
         if not self.open:
             return
-        self.close()
+        self._close()
         world = self._network.world
         self._aborted_at_us = world.clock.now_us
         parted_us = self._network.heals_at_us(self.process, self.peer.process) - world.clock.now_us
@@ -133,7 +145,12 @@ class Socket:
     def _arrive(self, frame: object, left_us: int, cause: int) -> None:
         peer = self.peer
         if peer.open and (self._aborted_at_us is None or left_us < self._aborted_at_us):
-            peer.process.deliver(peer._receive, frame, cause)
+            process = peer.process
+            if process.loop.paused:
+                process.deliver(peer._receive, frame, cause)
+            else:  # the same, without two calls on the busiest path
+                process.heard = cause
+                peer.on_frame(frame)
 
     def _receive(self, frame: object, cause: int) -> None:
         if self.open:
@@ -142,8 +159,17 @@ class Socket:
 
     def _reset(self) -> None:
         if self.open:
-            self.close()
-            self.on_reset()
+            on_reset = self.on_reset
+            self._close()
+            on_reset()
+
+
+_NOBODY = Socket.__new__(Socket)
+_NOBODY.open = False
+
+
+def _ignore(*_: object) -> None:
+    pass
 
 
 def _hear(target: Process, cause: int, arrive: Callable[..., None], body: tuple[Any, ...]) -> None:

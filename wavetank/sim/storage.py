@@ -48,10 +48,7 @@ class Storage:
         fault = world.chooser.choose(menu, f"{topic}: calling {verb}")
 
         def finish() -> None:
-            if self._held is not None:
-                self.world.marks.add("storage-hung")
-                self._held.append(finish)
-            elif loop.alive or self.outlives_caller:
+            if loop.alive or self.outlives_caller:
                 if future.cancelled() and kind == "effect":
                     world.marks.add("abandoned-write-landed")
                 settle(future, self._perform(loop, topic, f"{verb} {what}", kind, perform, fault))
@@ -60,11 +57,18 @@ class Storage:
         if fault and fault.kind == SLOW_STORAGE.name:
             text = f"{verb} {what} takes {duration(fault.amount)}"
             world.inject(fault, self.node, topic, text)
-            world.lasting(MS + fault.amount * MS, finish)
+            world.lasting(MS + fault.amount * MS, self._unless_held, finish)
             fault = None
         else:
-            world.clock.after(MS, finish)
+            world.clock.after(MS, self._unless_held, finish)
         return future
+
+    def _unless_held(self, finish: Callable[[], None]) -> None:
+        if self._held is None:
+            finish()
+        else:
+            self.world.marks.add("storage-hung")
+            self._held.append(finish)
 
     def _perform(
         self,

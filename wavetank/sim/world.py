@@ -11,7 +11,7 @@ from simpy.core import EmptySchedule
 from wavetank.sim.choices import Chooser, Menu
 from wavetank.sim.clock import Clock
 from wavetank.sim.faults import Fault, FaultKind
-from wavetank.sim.loop import Loop
+from wavetank.sim.loop import Loop, set_running
 from wavetank.sim.process import Process
 from wavetank.sim.trace import Event
 
@@ -91,7 +91,8 @@ class World:
         finally:
             for loop in self.loops:
                 loop.die()
-            asyncio._set_running_loop(outer_loop)
+            self.clock.clear()
+            set_running(outer_loop)
             if collecting:
                 gc.enable()
         if self._error:

@@ -30,6 +30,7 @@ class Receipt(msgspec.Struct, rename="camel", omit_defaults=True):
 
 
 class Hardened(ConversationHistory):
+    append_preloads: ClassVar[bool | list[str]] = [state.META_KEY]  # saves a round trip
     apply_options: ClassVar[dict[str, Any]] = {"ingress_private": True, "state_preload": False}
     directory = staticmethod(safe_directory)
 
@@ -40,7 +41,7 @@ class Hardened(ConversationHistory):
         meta = await read_meta(ctx)
         stored = await read_segment(ctx, meta.tail_segment if meta else 0) or []
         meta = meta or Meta(len(stored), head_segment=0, tail_segment=0, offload=None, tail_start=0)
-        tail = [*self.committed(meta, stored), message]
+        tail = [*self.base_of_append(meta, stored), message]
         meta.message_sequence += 1
         state.write_segment(ctx, meta.tail_segment, tail)
         if len(tail) < self.segment_size:
@@ -95,6 +96,10 @@ class Hardened(ConversationHistory):
 
     def committed(self, meta: Meta, tail: list[str]) -> list[str]:
         return tail if meta.tail_start is None else tail[: meta.message_sequence - meta.tail_start]
+
+    def base_of_append(self, meta: Meta, stored: list[str]) -> list[str]:
+        """An append overwrites whatever a killed one left behind."""
+        return self.committed(meta, stored)
 
     async def recent(self, ctx: ObjectSharedContext, meta: Meta) -> list[str]:
         """Newest first, down to the first gap. Each read may see a later state than `meta`."""

@@ -37,7 +37,7 @@ class View(TypedDict):
 
 
 _META = MsgspecJsonSerde(Meta)  # type: ignore[no-untyped-call,var-annotated]
-_SEGMENT = JsonSerde[Any]()
+_SEGMENT = JsonSerde[Any]()  # msgspec would refuse the lone surrogates that JavaScript allows
 
 
 def empty_meta() -> Meta:

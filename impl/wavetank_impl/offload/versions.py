@@ -18,6 +18,7 @@ class Writer(Protocol):
 class ConversationHistory(ABC):
     """One version of the protocol. `virtual_object` is what `restate.app` serves."""
 
+    append_preloads: ClassVar[bool | list[str]] = False
     apply_options: ClassVar[dict[str, Any]] = {}
 
     def __init__(
@@ -31,7 +32,7 @@ class ConversationHistory(ABC):
         self.writer = storage if isinstance(storage, Objects) else self.file_writer(storage)
         self.virtual_object = VirtualObject(OBJECT_NAME)
         handler = self.virtual_object.handler
-        handler("append", state_preload=False)(self.append)
+        handler("append", state_preload=self.append_preloads)(self.append)
         # The SDK addresses a call or a send by the function that registration returns.
         self.to_offload = handler("offloadPrefix", "shared", state_preload=False)(
             self.offload_prefix
@@ -70,6 +71,9 @@ class ConversationHistory(ABC):
 
         async def put_segments() -> None:
             for index, messages in segments.items():
-                await self.writer.put(segment_path(directory, index), encode_segment(messages))
+                await self.put_segment(segment_path(directory, index), encode_segment(messages))
 
         await ctx.run_typed("put-history-segments", put_segments)
+
+    async def put_segment(self, path: str, data: bytes) -> None:
+        await self.writer.put(path, data)

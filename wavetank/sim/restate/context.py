@@ -6,14 +6,20 @@ same code as in production. Only the transport underneath is replaced.
 
 import asyncio
 from collections.abc import Generator
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from random import Random
 from typing import Any
 
 from restate import vm
-from restate.handler import Handler
+from restate.handler import Handler, invoke_handler
 from restate.serde import Serde
-from restate.server_context import ServerDurableFuture, ServerInvocationContext
+from restate.server_context import (
+    ServerDurableFuture,
+    ServerInvocationContext,
+    _restate_context_var,
+    restate_context_is_replaying,
+)
 
 from wavetank.sim.process import Process
 from wavetank.sim.restate.frames import Start
@@ -57,6 +63,22 @@ class Context(ServerInvocationContext):
     def request_finished_event(self) -> asyncio.Event:  # type: ignore[override]
         return asyncio.Event()
 
+    async def invoke(self) -> None:
+        """The SDK's `enter`, without its exit stack unless the handler fails or needs one."""
+        if not self.handler.context_managers:
+            restate_context_is_replaying.set(self.journal.is_replaying())
+            _restate_context_var.set(self)
+            try:
+                output = await invoke_handler(self.handler, self, self.invocation.input_buffer)
+            except Exception as error:
+                fails: Any = partial(_raise, error)
+                self.handler = replace(self.handler, arity=1, fn=fails)
+            else:
+                self.journal.sys_write_output_success(output)
+                self.journal.sys_end()
+                return
+        await self.enter()  # type: ignore[no-untyped-call]
+
     def time(self) -> Any:
         return self.run_typed("timestamp", self._process.wall_time)
 
@@ -86,6 +108,7 @@ class Context(ServerInvocationContext):
             self.request_finished_event.set()
         for future in self._tasks.futures:
             future.cancel()
+        _restate_context_var.set(None)  # type: ignore[arg-type]
 
     async def _run(self, handle: int, closure: Any) -> None:
         try:
@@ -95,6 +118,10 @@ class Context(ServerInvocationContext):
         finally:
             self.journal.running.remove(handle)
             self.journal.wake()
+
+
+async def _raise(error: Exception, context: Any) -> Any:
+    raise error
 
 
 class _Future(ServerDurableFuture[Any]):

@@ -1,5 +1,6 @@
 """The process that runs the user's handlers."""
 
+import asyncio
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -47,11 +48,11 @@ class Endpoint:
         _, handler = self.handlers[start.call.service, start.call.handler]
         context = Context(self.process, journal, handler, start)
         try:
-            await context.enter()  # type: ignore[no-untyped-call]
+            await context.invoke()
         except Unsupported as error:
             self.process.world.abort(error)
-        except (Exception, SdkInternalBaseException):
+        except (Exception, SdkInternalBaseException, asyncio.CancelledError):
             pass  # the SDK has already turned it into an error frame, or the connection is gone
         journal.flush()
-        socket.close()
+        socket.stop_listening()
         context.on_attempt_finished()

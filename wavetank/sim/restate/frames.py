@@ -1,6 +1,6 @@
 """What the server and the endpoint say to each other during one attempt."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import msgspec
 
@@ -39,6 +39,7 @@ class Command(msgspec.Struct):
 class Result(msgspec.Struct):
     """From the server: a command's result. From the endpoint: a run's result, to be journaled."""
 
+    kind: ClassVar[str] = "result"
     handle: int
     value: Any
 
@@ -57,6 +58,7 @@ class Start(msgspec.Struct):
 class Error(msgspec.Struct):
     """The attempt failed and should be retried."""
 
+    kind: ClassVar[str] = "error"
     failure: Failure
     retry_after_ms: int | None = None
 
@@ -64,6 +66,7 @@ class Error(msgspec.Struct):
 class Suspend(msgspec.Struct):
     """From the server: please suspend. From the endpoint: wake me for any of these."""
 
+    kind: ClassVar[str] = "suspend"
     handles: tuple[int, ...] = ()
     results_seen: int = 0
 

@@ -82,7 +82,7 @@ class Attempt:
             wait_us = self._backoff_us() if retry_after_ms is None else retry_after_ms * MS
             server.later(wait_us, self._retry, invocation.attempts)
         elif policy.then_kill:
-            server.kill(invocation, failure)
+            server.complete(invocation, failure)  # unlike an operator's kill, it spares the sends
         else:
             invocation.status = "paused"
             self._world.marks.add("invocation-paused")
@@ -95,8 +95,8 @@ class Attempt:
             self._world.marks.add("journal-replayed")
         else:
             invocation.progress_at_us = self._active_at_us
-        kind: EventKind = "read" if invocation.options.preload else "detail"
-        what = "state snapshot" if invocation.options.preload else "attempt begins"
+        kind: EventKind = "read" if invocation.options.preload is True else "detail"
+        what = "state snapshot" if kind == "read" else "attempt begins"
         self._server.process.record(invocation.topic, kind, what)
         return Start(
             invocation.id,
@@ -114,10 +114,12 @@ class Attempt:
         stored, preload = self._invocation.object.state, self._invocation.options.preload
         if preload is False:
             return {}, True
-        self._mark_if_torn()
+        if not self._invocation.options.exclusive:
+            self._mark_if_torn()
         snapshot: dict[str, bytes | None] = {}
         room = self._server.eager_state_bytes
-        for name in sorted(stored if preload is True else stored.keys() & set(preload)):
+        wanted = stored if preload is True else stored.keys() & preload
+        for name in sorted(wanted, key=_storage_order):
             room -= len(name) + len(stored[name])
             if room < 0:
                 self._world.marks.add("lazy-fallback")
@@ -262,4 +264,9 @@ class Attempt:
     def _detach(self) -> None:
         self._invocation.attempt = None
         if self._socket:
-            self._socket.close()
+            self._socket.hang_up()
+            self._socket = None
+
+
+def _storage_order(name: str) -> tuple[int, str]:
+    return len(name.encode()), name

@@ -14,7 +14,6 @@ from restate import vm
 from restate.exceptions import SdkInternalException, SuspendedException, TerminalError
 from restate.server_context import DisconnectedException
 
-from wavetank.sim.loop import settle
 from wavetank.sim.network import Socket
 from wavetank.sim.restate.frames import (
     CANCELLED,
@@ -68,7 +67,7 @@ class Journal:
         return self._read(Command("get", name, None, known, self._state.get(name)))
 
     def sys_get_state_keys(self, entry_name: str | None = None) -> int:
-        keys = sorted(name for name, value in self._state.items() if value is not None)
+        keys = sorted(self._state)  # as in the SDK, with the keys that this attempt has cleared
         return self._read(Command("keys", "", None, not self._partial, keys))
 
     def sys_set_state(self, name: str, value: bytes, entry_name: str | None = None) -> None:
@@ -151,12 +150,13 @@ class Journal:
 
     def progress(self, handles: list[int], needed: int, launch: Callable[[int], None]) -> Any:
         """None once `needed` of the handles have results; until then, a future to wait on."""
-        self.flush()
+        if self._buffer:
+            self.flush()
         if self._ended:
             raise SdkInternalException
         results, inbox = self.results, self._inbox
         # One at a time, in journal order, so that a replay sees the same winner of a race.
-        while len([handle for handle in handles if handle in results]) < needed:
+        while len(results.keys() & handles) < needed:
             if not inbox:
                 return self._block(handles, launch)
             result = inbox.popleft()
@@ -169,13 +169,13 @@ class Journal:
     def flush(self) -> None:
         """Rule 3: commands leave only now, and one by one."""
         for frame in self._buffer:
-            what = frame.kind if isinstance(frame, Command) else type(frame).__name__.lower()
-            self._socket.send(what, frame)
+            self._socket.send(frame.kind, frame)
         self._buffer.clear()
 
     def wake(self) -> None:
         for waiter in self._waiters:
-            settle(waiter, None)
+            if not waiter.done():
+                waiter.set_result(None)
         self._waiters.clear()
 
     def _block(self, handles: list[int], launch: Callable[[int], None]) -> asyncio.Future[None]:
@@ -224,7 +224,8 @@ class Journal:
         handle = self._position
         self._position += 1
         if handle >= self._replay_until:
-            self._send(command)
+            if not self._ended:
+                self._buffer.append(command)
             return handle
         recorded = self._start.journal[handle]
         if (recorded.kind, recorded.name) != (command.kind, command.name):

@@ -108,7 +108,13 @@ class Server:
         del self.unfinished[invocation.topic]
         ending = f"{outcome.code} {outcome.message}" if isinstance(outcome, Failure) else "ok"
         self.process.record(invocation.topic, "end" if invocation.internal else "detail", ending)
-        for waiter in invocation.waiters:
+        waiters, invocation.waiters, invocation.journal, invocation.results = (
+            invocation.waiters,
+            [],
+            [],
+            [],
+        )
+        for waiter in waiters:
             waiter(outcome)
         if keyed.holder is invocation:
             keyed.holder = keyed.queue.popleft() if keyed.queue else None
@@ -124,7 +130,7 @@ class Server:
             if invocation.status in ("backing-off", "paused"):
                 self.resume(invocation)
 
-    def kill(self, invocation: Invocation, failure: Failure | None = None) -> None:
+    def kill(self, invocation: Invocation) -> None:
         """Rule 12: immediate, with nothing rolled back, and fatal to its unfinished sends too."""
         if invocation.status == "completed":
             return
@@ -134,7 +140,7 @@ class Server:
             invocation.attempt.abort()
         for child in invocation.children:
             self.kill(child)
-        self.complete(invocation, failure or Failure(409, "killed"))
+        self.complete(invocation, Failure(409, "killed"))
 
     def resume(self, invocation: Invocation) -> None:
         if invocation.status in ("backing-off", "suspended", "paused"):

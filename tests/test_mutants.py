@@ -1,0 +1,24 @@
+import pytest
+
+from wavetank.catalog import customize, select
+from wavetank.mutants import MUTANTS
+from wavetank.search.trial import Runner
+from wavetank.workloads import WORKLOADS
+
+
+@pytest.mark.parametrize("mutant", MUTANTS.values(), ids=MUTANTS)
+def test_random_search_catches(mutant):
+    [scenario] = customize(select([mutant.scenario]), {mutant.role: mutant.subject})
+    assert not scenario.script
+    runner = Runner(scenario)
+    assert any(runner.run_seed(seed).violation(mutant.breaks) for seed in range(1500))
+
+
+@pytest.mark.parametrize("workload", WORKLOADS.values(), ids=WORKLOADS)
+def test_every_invariant_has_a_mutant(workload):
+    broken = {
+        mutant.breaks
+        for mutant in MUTANTS.values()
+        if select([mutant.scenario])[0].workload is workload
+    }
+    assert {rule.name for rule in workload.invariants} <= broken
