@@ -1,0 +1,127 @@
+"""The offload handlers, as `wavetank serve` serves them, on a real Restate server."""
+
+import asyncio
+import contextlib
+import json
+import re
+import sys
+
+import pytest
+
+from tests.peers.restate_server import restate_server, running, wait_for
+from wavetank.sim.disk import Disk
+from wavetank.sim.network import Network
+from wavetank.sim.restate.endpoint import Endpoint
+from wavetank.sim.restate.frames import Call
+from wavetank.sim.restate.ingress import Ingress
+from wavetank.sim.restate.server import Server
+from wavetank.sim.world import World
+from wavetank_impl.files import LocalFiles
+from wavetank_impl.offload import Hardened, Original, read_conversation
+from wavetank_impl.offload.state import META_KEY, OBJECT_NAME
+
+pytestmark = pytest.mark.peers
+
+KEY = "archive-listing-demo"
+DIRECTORY = ".history-archive/conversation-history/YXJjaGl2ZS1saXN0aW5nLWRlbW8"
+MESSAGES = [f"message {number}" for number in range(1, 1282)]
+
+
+class Real:
+    """One conversation on the real server."""
+
+    def __init__(self, server, folder):
+        self.server, self.folder = server, folder
+
+    @contextlib.contextmanager
+    def serving(self, handlers, *options):
+        log = self.folder / f"{handlers}.log"
+        command = [sys.executable, "-m", "wavetank", "serve", "offload", "--handlers", handlers]
+        with running([*command, "--port", "0", "--data", self.folder, *options], log) as process:
+
+            def announced():
+                assert process.poll() is None, log.read_text()
+                return re.search(r"(http://127\.0\.0\.1:\d+)\s", log.read_text())
+
+            self.server.register(wait_for(announced, "the endpoint's URL")[1])
+            yield
+
+    def call(self, handler, argument=None):
+        answer = self.server.ingress.post(f"/{OBJECT_NAME}/{KEY}/{handler}", json=argument)
+        assert answer.is_success, answer.text
+        return json.loads(answer.content or "null")
+
+    def append(self, messages):
+        """Appends in order, and waits for the offloads that follow."""
+        for message in messages:
+            self.call("append", message)
+        wait_for(
+            lambda: self.state()[META_KEY]["offload"] is None and self.server.is_idle(),
+            "the offloads to end",
+        )
+
+    def state(self):
+        rows = self.server.query(f"SELECT key, value_utf8 FROM state WHERE service_key = '{KEY}'")
+        return {row["key"]: json.loads(row["value_utf8"]) for row in rows}
+
+    def files(self):
+        return {path.name: path.read_bytes() for path in (self.folder / DIRECTORY).iterdir()}
+
+    def read(self):
+        return asyncio.run(read_conversation(self.call("history"), LocalFiles(self.folder)))
+
+
+@pytest.fixture
+def real(tmp_path):
+    with restate_server(tmp_path) as server:
+        yield Real(server, tmp_path)
+
+
+def simulate(version):
+    """The view, the state and the files that the published example leaves in the simulator."""
+    world = World()
+    disk, server = Disk(world), Server(Network(world))
+    server.register(Endpoint(world, lambda: [version(disk).virtual_object]))
+    ingress = Ingress(server)
+
+    async def main():
+        for message in MESSAGES:
+            call = Call(OBJECT_NAME, "append", KEY, json.dumps(message).encode())
+            assert (await ingress.call(call, message, 60)).status == 200
+        await asyncio.sleep(60)
+        return await ingress.call(Call(OBJECT_NAME, "history", KEY, b""), "history", 60)
+
+    view = json.loads(world.run(main()).body)
+    state = server.object(OBJECT_NAME, KEY).state
+    files = {name: disk.peek(f"{DIRECTORY}/{name}") for name in disk.peek_names(DIRECTORY)}
+    return view, {name: json.loads(value) for name, value in state.items()}, files
+
+
+@pytest.mark.parametrize(("name", "version"), [("original", Original), ("hardened", Hardened)])
+def test_the_published_example(real, name, version):
+    with real.serving(name):
+        real.append(MESSAGES)
+        view, state, files = real.call("history"), real.state(), real.files()
+        assert real.read() == MESSAGES
+    assert view["archive"] == {"directory": DIRECTORY, "messageCount": 384}
+    assert view["recent"] == MESSAGES[384:]
+    assert sorted(files) == ["000000000000.json", "000000000001.json", "000000000002.json"]
+    assert (state[META_KEY]["headSegment"], state[META_KEY]["tailSegment"]) == (3, 10)
+    assert (view, state, files) == simulate(version)
+
+
+def test_hardened_takes_over_from_original(real):
+    sizes = "--set", "segment_size=4", "--set", "keep_segments=2"
+    with real.serving("original", *sizes):
+        real.append(MESSAGES[:22])
+    cold = real.files()
+    assert cold
+    assert "tailStart" not in real.state()[META_KEY]
+
+    with real.serving("hardened", *sizes):
+        assert real.read() == MESSAGES[:22]
+        assert real.state()[META_KEY]["tailStart"] == 20
+        real.append(MESSAGES[22:41])
+        assert real.read() == MESSAGES[:41]
+    assert real.state()[META_KEY]["headSegment"] == len(real.files()) == 9
+    assert cold.items() < real.files().items()

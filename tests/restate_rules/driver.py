@@ -1,0 +1,134 @@
+"""What a probe may ask of a runtime, simulated or real."""
+
+import asyncio
+import inspect
+import json
+from abc import ABC, abstractmethod
+from datetime import timedelta
+
+from restate import InvocationRetryPolicy, VirtualObject
+
+EAGER_STATE_BYTES = 4096
+PATIENCE = 30  # seconds; only a failing probe waits this long
+SOON = timedelta(milliseconds=20)
+NEVER = timedelta(hours=1)
+
+
+def retries(attempts, then="pause", interval=SOON):
+    """Handler options for a retry policy."""
+    policy = InvocationRetryPolicy(interval, 1.0, interval, attempts, then)
+    return {"invocation_retry_policy": policy}
+
+
+def outcome(status, body):
+    """A handler's value, or the status code of its failure."""
+    return json.loads(body or "null") if status == 200 else status
+
+
+class Driver(ABC):
+    """One virtual object on one runtime.
+
+    Handlers run in the probe's own process under both drivers. So they report through `log`, and
+    stop at a `gate`, without Restate seeing either.
+    """
+
+    def __init__(self, name):
+        self.object = VirtualObject(name)
+        self.handler = self.object.handler
+        self.log = []
+        self._open = set()
+
+        @self.handler(kind="shared")
+        async def dump(ctx):
+            return {name: await ctx.get(name) for name in await ctx.state_keys()}
+
+        @self.handler()
+        async def put(ctx, values):
+            for name, value in values.items():
+                ctx.set(name, value)
+
+    def note(self, entry):
+        """Logs an entry, and returns how often it has been logged."""
+        self.log.append(entry)
+        return self.log.count(entry)
+
+    async def gate(self, name):
+        """For a handler: logs `name`, and waits until the probe opens that gate."""
+        self.note(name)
+        await self.until(lambda: name in self._open, f"gate {name} to open")
+
+    def open(self, name):
+        self._open.add(name)
+
+    async def seen(self, entry, times=1):
+        await self.until(lambda: self.log.count(entry) >= times, f"{entry!r} {times} times")
+
+    async def reaches(self, invocation, status):
+        async def reached():
+            return await self.status(invocation) == status
+
+        await self.until(reached, f"status {status}")
+
+    async def state(self, key="k", once=None):
+        """What a shared handler sees; with `once`, as soon as that name is set."""
+
+        async def is_set():
+            return once in await self.call("dump", key=key)
+
+        if once:
+            await self.until(is_set, f"{once} to be set")
+        return await self.call("dump", key=key)
+
+    async def until(self, condition, what):
+        deadline = self.now() + PATIENCE
+        while not (await condition() if inspect.iscoroutinefunction(condition) else condition()):
+            if self.now() > deadline:
+                raise TimeoutError(f"waited for {what}; the log is {self.log}")
+            await asyncio.sleep(0.01)
+
+    def now(self):
+        return asyncio.get_running_loop().time()
+
+    @abstractmethod
+    def run(self, probe):
+        """The observations of `await probe(self)`."""
+
+    @abstractmethod
+    async def deploy(self):
+        """Serves the handlers declared so far."""
+
+    @abstractmethod
+    async def call(self, handler, argument=None, key="k", idempotency_key=None):
+        """Calls through the ingress, and returns the `outcome`."""
+
+    @abstractmethod
+    async def send(self, handler, argument=None, key="k", idempotency_key=None):
+        """The invocation's id, once the server has accepted it."""
+
+    @abstractmethod
+    async def result(self, invocation):
+        """Waits for the `outcome`."""
+
+    @abstractmethod
+    async def status(self, invocation):
+        """queued, running, backing-off, suspended, paused or completed."""
+
+    @abstractmethod
+    async def queued(self):
+        """The ids of the invocations that wait for a lock."""
+
+    @abstractmethod
+    async def journal(self, invocation):
+        """The kinds of the commands that a finished `send` journaled."""
+
+    @abstractmethod
+    async def operate(self, action, invocation):
+        """cancel, kill or resume."""
+
+    @abstractmethod
+    async def defaults(self):
+        """The settings of a handler that declares none. Times are in seconds."""
+
+    @abstractmethod
+    def crash_after_sets(self, count):
+        """The endpoint is lost once this many more sets have left it."""

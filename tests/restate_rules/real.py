@@ -1,0 +1,169 @@
+"""The driver for a real restate-server. The endpoint is Hypercorn, on the probe's event loop."""
+
+import asyncio
+import gc
+import re
+import struct
+import warnings
+
+import hypercorn.asyncio
+import restate
+
+from tests.restate_rules.driver import Driver, outcome
+from wavetank import serving
+
+_SET_STATE = 0x0403  # the service protocol's message type
+_HEADER = struct.Struct(">HHI")  # type, flags, length
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+_KINDS = {
+    "GetEagerState": "get",
+    "GetLazyState": "get",
+    "SetState": "set",
+    "ClearState": "clear",
+    "OneWayCall": "send",
+}
+
+
+class Real(Driver):
+    def __init__(self, name, server):
+        super().__init__(name)
+        self.server = server
+        self._sets_left = 0
+        self._serving = None
+
+    def run(self, probe):
+        async def main():
+            self._stop = asyncio.Event()
+            try:
+                return await probe(self)
+            finally:
+                self._open.update(self.log)  # every gate that a handler stands at
+                self._stop.set()
+                if self._serving:
+                    await self._serving
+
+        with warnings.catch_warnings():
+            # Hypercorn drops these when it stops with streams still open.
+            warnings.filterwarnings("ignore", "coroutine 'TCPServer._idle_timeout'")
+            try:
+                return asyncio.run(main())
+            finally:
+                self._serving = None
+                gc.collect()
+
+    async def deploy(self):
+        listener = serving.listen("127.0.0.1", 0)
+        url = serving.url_of(listener)
+        config = serving.endpoint_config(*listener.getsockname())
+        config.bind, config.graceful_timeout = [f"fd://{listener.detach()}"], 0.1
+        app = self._cutting(restate.app([self.object]))
+        self._serving = asyncio.create_task(
+            hypercorn.asyncio.serve(app, config, shutdown_trigger=self._stop.wait)
+        )
+        await asyncio.to_thread(self.server.register, url)
+        # The ingress learns of a deployment a moment after the admin port has answered.
+        await self.until(self._is_served, "the ingress to know the object")
+
+    async def call(self, handler, argument=None, key="k", idempotency_key=None):
+        answer = await self._post(f"{key}/{handler}", argument, idempotency_key)
+        return outcome(answer.status_code, answer.content)
+
+    async def send(self, handler, argument=None, key="k", idempotency_key=None):
+        answer = await self._post(f"{key}/{handler}/send", argument, idempotency_key)
+        return answer.raise_for_status().json()["invocationId"]
+
+    async def result(self, invocation):
+        path = f"/restate/invocation/{invocation}/attach"
+        answer = await asyncio.to_thread(self.server.ingress.get, path)
+        return outcome(answer.status_code, answer.content)
+
+    async def status(self, invocation):
+        rows = await self._query(f"SELECT status FROM sys_invocation WHERE id = '{invocation}'")
+        status = rows[0]["status"] if rows else None
+        if status == "ready":  # as a backoff of more than a few seconds is shown
+            rows = await self._query(
+                f"SELECT status FROM sys_vqueues WHERE entry_id = '{invocation}'"
+            )
+            return "backing-off" if {"status": "backing-off"} in rows else status
+        return "queued" if status == "pending" else status
+
+    async def queued(self):
+        mine = f"target_service_name = '{self.object.name}'"
+        rows = await self._query(
+            f"SELECT id FROM sys_invocation WHERE {mine} AND status = 'pending'"
+        )
+        return [row["id"] for row in rows]
+
+    async def journal(self, invocation):
+        rows = await self._query(
+            f"SELECT entry_type FROM sys_journal WHERE id = '{invocation}' ORDER BY index"
+        )
+        entries = [row["entry_type"].split(": ") for row in rows]
+        return [_KINDS.get(kind, kind.lower()) for group, kind in entries if group == "Command"]
+
+    async def operate(self, action, invocation):
+        path = f"/invocations/{invocation}/{action}"
+        answer = await asyncio.to_thread(self.server.admin.patch, path)
+        assert answer.is_success, answer.text
+
+    async def defaults(self):
+        answer = await asyncio.to_thread(self.server.admin.get, f"/services/{self.object.name}")
+        service = answer.json()
+        policy = service["retry_policy"]
+        return {
+            "first retry": _seconds(policy["initial_interval"]),
+            "factor": policy["exponentiation_factor"],
+            "longest retry": _seconds(policy["max_interval"]),
+            "attempts": policy["max_attempts"],
+            "then": policy["on_max_attempts"].lower(),
+            "inactivity": _seconds(service["inactivity_timeout"]),
+            "abort": _seconds(service["abort_timeout"]),
+            "retention": _seconds(service["idempotency_retention"]),
+        }
+
+    def crash_after_sets(self, count):
+        self._sets_left = count
+
+    def _cutting(self, app):
+        """Plays a crash as the server meets it: the attempt's stream ends between two messages."""
+
+        async def cutting(scope, receive, send):
+            cut = False
+
+            async def forward(event):
+                nonlocal cut
+                if cut:
+                    return
+                if self._sets_left and (end := self._cut_at(event.get("body", b""))):
+                    cut, event = True, {**event, "body": event["body"][:end], "more_body": False}
+                await send(event)
+
+            await app(scope, receive, forward)
+
+        return cutting
+
+    def _cut_at(self, body):
+        end = 0
+        while end < len(body):
+            kind, _, length = _HEADER.unpack_from(body, end)
+            end += _HEADER.size + length
+            self._sets_left -= kind == _SET_STATE
+            if not self._sets_left:
+                return end
+        return None
+
+    async def _is_served(self):
+        return await self.call("dump") == {}
+
+    async def _post(self, path, argument, idempotency_key):
+        headers = {"idempotency-key": idempotency_key} if idempotency_key else {}
+        return await asyncio.to_thread(
+            self.server.ingress.post, f"/{self.object.name}/{path}", json=argument, headers=headers
+        )
+
+    async def _query(self, sql):
+        return await asyncio.to_thread(self.server.query, sql)
+
+
+def _seconds(text):
+    return sum(int(n) * _SECONDS[unit] for n, unit in re.findall(r"(\d+) ?(ms|[smhd])", text))

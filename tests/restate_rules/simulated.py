@@ -1,0 +1,94 @@
+"""The driver for wavetank's simulated runtime."""
+
+import json
+from itertools import count
+
+from tests.restate_rules.driver import EAGER_STATE_BYTES, PATIENCE, Driver, outcome
+from wavetank.sim.clock import SECOND
+from wavetank.sim.faults import ENDPOINT_CRASH, Fault
+from wavetank.sim.network import Network
+from wavetank.sim.restate.endpoint import Endpoint
+from wavetank.sim.restate.frames import Call, Failure
+from wavetank.sim.restate.ingress import Ingress
+from wavetank.sim.restate.server import Server
+from wavetank.sim.world import World
+
+
+class Simulated(Driver):
+    def __init__(self, name):
+        super().__init__(name)
+        self.world = World()
+        self.server = Server(Network(self.world), EAGER_STATE_BYTES)
+        self.ingress = Ingress(self.server)
+        self._invocations = {}
+        self._journals = {}
+        self._topics = (f"request {number}" for number in count(1))
+
+    def run(self, probe):
+        return self.world.run(probe(self))
+
+    async def deploy(self):
+        self.endpoint = Endpoint(self.world, lambda: [self.object])
+        self.server.register(self.endpoint)
+
+    async def call(self, handler, argument=None, key="k", idempotency_key=None):
+        call = self._call(handler, argument, key, idempotency_key)
+        return outcome(*await self.ingress.call(call, next(self._topics), PATIENCE))
+
+    async def send(self, handler, argument=None, key="k", idempotency_key=None):
+        call = self._call(handler, argument, key, idempotency_key)
+        invocation, is_new = self.server.create(call, next(self._topics))
+        self._invocations[invocation.id] = invocation
+        if is_new:
+            self._journals[invocation.id] = invocation.journal  # the server drops it at the end
+            self.server.admit(invocation)
+        return invocation.id
+
+    async def result(self, invocation):
+        await self.reaches(invocation, "completed")
+        ended = self._find(invocation).outcome
+        return ended.code if isinstance(ended, Failure) else outcome(200, ended)
+
+    async def status(self, invocation):
+        return self._find(invocation).status
+
+    async def queued(self):
+        return [each.id for each in self.server.unfinished.values() if each.status == "queued"]
+
+    async def journal(self, invocation):
+        # The simulator keeps the input beside the journal.
+        return ["input", *(command.kind for command in self._journals[invocation])]
+
+    async def operate(self, action, invocation):
+        getattr(self.server, action)(self._find(invocation))
+
+    async def defaults(self):
+        _, options = self.server.handlers[self.object.name, "put"]
+        policy = options.retries
+        return {
+            "first retry": policy.first_us / SECOND,
+            "factor": policy.factor,
+            "longest retry": policy.longest_us / SECOND,
+            "attempts": policy.attempts,
+            "then": "kill" if policy.then_kill else "pause",
+            "inactivity": options.inactivity_us / SECOND,
+            "abort": options.abort_us / SECOND,
+            "retention": options.retention_us / SECOND,
+        }
+
+    def crash_after_sets(self, count):
+        left = iter(range(count - 1, -1, -1))
+
+        def on_state(*_):
+            if next(left, None) == 0:
+                self.endpoint.process.crash(Fault(ENDPOINT_CRASH.name, "", amount=1), "")
+
+        self.server.on_state = on_state
+
+    def _call(self, handler, argument, key, idempotency_key):
+        body = b"" if argument is None else json.dumps(argument).encode()
+        return Call(self.object.name, handler, key, body, idempotency_key)
+
+    def _find(self, invocation):
+        self._invocations |= {each.id: each for each in self.server.unfinished.values()}
+        return self._invocations[invocation]
