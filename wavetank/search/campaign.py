@@ -183,22 +183,24 @@ def run_campaign(
     """Each scenario stops at its first unexpected violation. Ctrl-C keeps what was found."""
     progress = progress or Progress()
     campaign, began = Campaign(), time.monotonic()
-    for index, scenario in enumerate(scenarios):
-        runner = Runner(scenario)
-        unchecked = scenario.workload.not_checked(scenario.settings, runner.subjects)
-        campaign.results.append(result := ScenarioResult(scenario, unchecked))
-        deadline = None
-        if budget.seconds:
-            now = time.monotonic()
-            deadline = now + (began + budget.seconds - now) / (len(scenarios) - index)
-        try:
-            _search(runner, result, budget, deadline, out, progress)
-        except KeyboardInterrupt:
-            campaign.interrupted = True
-            result.problems.append("interrupted")
-        progress.ended(result)
-        if campaign.interrupted:
-            break
+    try:
+        for index, scenario in enumerate(scenarios):
+            runner = Runner(scenario)
+            unchecked = scenario.workload.not_checked(scenario.settings, runner.subjects)
+            campaign.results.append(result := ScenarioResult(scenario, unchecked))
+            deadline = None
+            if budget.seconds:
+                now = time.monotonic()
+                deadline = now + (began + budget.seconds - now) / (len(scenarios) - index)
+            try:
+                _search(runner, result, budget, deadline, out, progress)
+            except KeyboardInterrupt:
+                result.problems.append("interrupted")
+                progress.ended(result)
+                raise
+            progress.ended(result)
+    except KeyboardInterrupt:
+        campaign.interrupted = True
     return campaign
 
 

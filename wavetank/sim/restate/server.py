@@ -46,7 +46,7 @@ class Server:
 
     def create(self, call: Call, topic: str) -> tuple[Invocation, bool]:
         """The invocation for a call, and whether it is new rather than a repeat (rule 11)."""
-        scope = (call.service, call.handler, call.key, call.idempotency_key or "")
+        scope = _scope(call)
         known = self._by_idempotency_key.get(scope)
         if known and (
             known.outcome is None
@@ -103,6 +103,7 @@ class Server:
         keyed = invocation.object
         if invocation.status == "queued":
             keyed.queue.remove(invocation)
+            self._by_idempotency_key.pop(_scope(invocation.call), None)  # so a retry runs
         invocation.status, invocation.outcome = "completed", outcome
         invocation.completed_at_us = self.world.clock.now_us
         del self.unfinished[invocation.topic]
@@ -185,7 +186,7 @@ class Server:
                 invocation.attempt.abort()
 
     def _recover(self) -> None:
-        # Retry counts and backoff timers live in the server's memory.
+        # Assumed, not measured: a restart retries at once, with a fresh budget.
         for invocation in list(self.unfinished.values()):
             if invocation.status in ("running", "backing-off"):
                 self.world.marks.add("server-recovered-call")
@@ -194,3 +195,7 @@ class Server:
         due, self._due_at_restart = self._due_at_restart, []
         for function, arguments in due:
             self._fire(function, arguments)
+
+
+def _scope(call: Call) -> tuple[str, str, str, str]:
+    return call.service, call.handler, call.key, call.idempotency_key or ""

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install run test test-peers lint benchmarks docs
+
+install: .venv/installed
+
+# An editable install copies the scenarios, so a change to one needs a new install.
+.venv/installed: pyproject.toml $(wildcard scenarios/* scenarios/*/*)
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+run: install
+	$(BIN)/wavetank run findings/01-torn-read
+	$(BIN)/wavetank run
+
+test: install
+	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 8
+
+test-peers: install
+	tests/peers/run $(BIN)/python
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: install
+	$(BIN)/python -m benchmarks.offload
+
+docs: install
+	$(BIN)/python -m docs.tables

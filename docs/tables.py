@@ -1,0 +1,70 @@
+"""Rewrites the tables between `<!-- table: … -->` and `<!-- end -->` from the code."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from wavetank.catalog import select
+from wavetank.mutants import MUTANTS
+from wavetank.workloads import WORKLOADS
+
+PAGES = sorted(Path(__file__).parent.glob("*.md"))
+_SLOT = re.compile(r"(<!-- table: (\w+) ?([\w ]*) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+Table = Iterable[Sequence[object]]
+
+
+def invariants(workload: str) -> Table:
+    yield "Invariant", "Holds that", "From"
+    for rule in WORKLOADS[workload].invariants:
+        yield f"`{rule.name}`", rule.holds, rule.source
+
+
+def faults() -> Table:
+    yield "Kind", "What happens", "N"
+    for kind in dict.fromkeys(kind for each in WORKLOADS.values() for kind in each.faults):
+        yield f"`{kind.name}`", kind.summary, f"{kind.least} to {kind.most:,}" if kind.most else ""
+
+
+def marks(workload: str) -> Table:
+    yield "Mark", "Reached when"
+    yield from ((f"`{name}`", text) for name, text in WORKLOADS[workload].marks.items())
+
+
+def settings(workload: str) -> Table:
+    yield "Setting", "Default", "Limit", "Meaning"
+    kind = WORKLOADS[workload].settings
+    properties: dict[str, Any] = msgspec.json.schema(kind)["$defs"][kind.__name__]["properties"]
+    for name, schema in properties.items():
+        most = schema.get("maximum", schema.get("maxItems"))
+        limit = f"{most:,}" if most else ", ".join(f'`"{v}"`' for v in schema.get("enum", ()))
+        default = msgspec.json.encode(getattr(kind(), name)).decode()
+        yield f"`{name}`", f"`{default}`", limit, schema["description"]
+
+
+def scenarios(*groups: str) -> Table:
+    yield "Scenario", "What it does"
+    yield from ((f"`{each.name}`", each.document.summary) for each in select(groups))
+
+
+def mutants() -> Table:
+    yield "Mutant", "The bug", "Breaks", "Source"
+    for each in MUTANTS.values():
+        yield f"`{each.name}`", each.summary, f"`{each.breaks}`", each.source
+
+
+def refreshed(page: str) -> str:
+    def fill(slot: re.Match[str]) -> str:
+        head, *rows = globals()[slot[2]](*slot[3].split())
+        lines = [f"| {' | '.join(map(str, row))} |\n" for row in (head, ["---"] * len(head), *rows)]
+        return slot[1] + "".join(lines) + slot[4]
+
+    return _SLOT.sub(fill, page)
+
+
+if __name__ == "__main__":
+    for path in PAGES:
+        path.write_text(refreshed(path.read_text(encoding="utf-8")), encoding="utf-8")

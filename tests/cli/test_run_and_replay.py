@@ -1,0 +1,69 @@
+import json
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def failure(cli):
+    found = cli("run", "offload/crashes", "--handlers", "original", "--json")
+    assert found.status == 1
+    [violation] = json.loads(found.out)["violations"]
+    return violation
+
+
+def test_random_search_finds_the_torn_read_and_replay_tells_the_same(cli, failure):
+    assert failure["invariant"] == "history-is-prefix"
+    assert failure["steps"] <= 15
+    told = cli("run", "offload/crashes", "--handlers", "original")
+    again = cli("replay", failure["file"])
+    assert again.status == 1
+    assert again.out.strip() == told.out.strip()
+    assert f"{failure['steps']:>3}  " in again.out
+
+
+def test_a_failure_replays_against_a_repair(cli, failure):
+    again = cli("replay", failure["file"], "--handlers", "hardened")
+    assert (again.status, again.out.split()[0]) == (0, "PASS")
+
+
+def test_an_allowed_invariant_does_not_fail(cli):
+    done = cli("run", "offload/crashes", "--handlers", "original", "--allow", "history-is-prefix",
+               "--allow", "no-lost-message", "--seeds", 60)  # fmt: skip
+    assert done.status == 0
+    assert "allowed: history-is-prefix" in done.out
+
+
+def test_set_overrides_a_setting(cli):
+    done = cli("run", "offload/published-example", "--set", "appends=20", "--set",
+               "segment_size=2")  # fmt: skip
+    assert "20 messages, head 3, tail 10" in done.out
+
+
+def test_list(cli):
+    listed = json.loads(cli("list", "--json").out)
+    assert "offload/crashes" in [each["name"] for each in listed["scenarios"]]
+    assert "history-is-prefix" in cli("list").out
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda saved: saved | {"format": 99}, "reads format 1, not 99"),
+        (lambda saved: {"kind": "wavetank-result", "format": 1}, "not a failure file"),
+        (lambda saved: [1], "not a failure file"),
+    ],
+)
+def test_a_wrong_file_is_refused(cli, failure, damage, message):
+    file = Path(failure["file"])
+    file.write_text(json.dumps(damage(json.loads(file.read_text()))))
+    done = cli("replay", file)
+    assert done.status == 2
+    assert message in done.err
+
+
+@pytest.mark.parametrize("file", sorted(Path(__file__).parent.glob("format-1/*.json")), ids=str)
+def test_a_failure_file_of_format_1_still_replays(cli, file):
+    done = cli("replay", file, "--json")
+    assert done.status == 1
+    assert json.loads(done.out)["violations"][0]["invariant"] in file.name

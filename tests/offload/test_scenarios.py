@@ -1,0 +1,47 @@
+import pytest
+
+from wavetank.catalog import customize, select
+from wavetank.search.campaign import Budget, run_campaign
+from wavetank.search.trial import Runner
+
+FINDINGS = {scenario.name: scenario for scenario in select(["findings"])}
+
+
+@pytest.mark.parametrize("scenario", FINDINGS.values(), ids=FINDINGS)
+def test_a_finding_shows_on_original_and_not_on_hardened(scenario, tmp_path):
+    shown = run_campaign([scenario], Budget(), tmp_path).to_json()
+    assert shown["verdict"] == "pass"
+    assert {each["invariant"] for each in shown["expected"]} == set(scenario.document.expect)
+    assert all(each["steps"] <= 15 for each in shown["expected"])
+    repaired = run_campaign(customize([scenario], {"handlers": "hardened"}), Budget(), tmp_path)
+    assert repaired.verdict == "pass"
+    assert repaired.to_json()["expected"] == []
+
+
+@pytest.mark.parametrize("handlers", ["original", "hardened"])
+def test_the_published_example(handlers):
+    [scenario] = customize(select(["offload/published-example"]), {"handlers": handlers})
+    findings = Runner(scenario).run_seed(0).findings
+    assert findings.violations == []
+    assert findings.notes == [
+        '"archive-listing-demo": 1281 messages, head 3, tail 10, 3 files in '
+        ".history-archive/conversation-history/YXJjaGl2ZS1saXN0aW5nLWRlbW8"
+    ]
+
+
+def test_append_loads_only_the_metadata_and_the_tail_and_history_reads_no_file():
+    [scenario] = select(["offload/crashes"])
+    events = Runner(scenario.with_changes(faults={})).run_seed(0).events
+    for number in range(2, 19):
+        reads = [e.text for e in events if e.topic == f"append m{number}" and e.kind == "read"]
+        assert len([text for text in reads if text.startswith("get history/segment/")]) == 1
+        assert "state snapshot" not in reads
+    at_endpoint = {e.text for e in events if e.topic.startswith("history") and e.node == "endpoint"}
+    assert at_endpoint == {"runs the handler"}
+
+
+def test_a_stall_says_who_waits_for_what():
+    trial = Runner(FINDINGS["findings/07-public-apply-blocks"]).run_seed(0)
+    evidence = trial.violation("eventually-delivered").evidence
+    assert "writer waits for append m2" in evidence
+    assert "waits for the lock, and applyOffload {} is backing-off after" in evidence

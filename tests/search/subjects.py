@@ -1,0 +1,29 @@
+"""Handlers that misbehave as a process, rather than as a protocol."""
+
+import os
+import time
+
+from wavetank_impl.offload import Hardened
+
+
+class Nondeterministic(Hardened):
+    async def append(self, ctx, message):
+        ctx.set(f"noise/{os.urandom(4).hex()}", 1)
+        await super().append(ctx, message)
+
+
+class Exits(Hardened):
+    async def append(self, ctx, message):
+        if message == "m3" and ctx.request().id == "inv_3":
+            os._exit(7)
+        await super().append(ctx, message)
+
+
+class Hangs(Hardened):
+    async def append(self, ctx, message):
+        time.sleep(600)
+
+
+class Awakeable(Hardened):
+    async def append(self, ctx, message):
+        ctx.awakeable()

@@ -1,0 +1,94 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import wavetank_json
+from wavetank.catalog import customize, select
+from wavetank.errors import BadInput
+from wavetank.search.campaign import Budget, run_campaign
+from wavetank.search.shrink import Shrinker
+from wavetank.search.trial import Runner
+from wavetank.search.workers import run_seeds
+
+SUBJECTS = Path(__file__).with_name("subjects.py")
+
+
+def crashes(handlers="hardened", **changes):
+    [scenario] = customize(select(["offload/crashes"]), {"handlers": handlers})
+    return scenario.with_changes(**changes)
+
+
+def test_the_digest_ignores_the_process_the_hash_seed_and_the_jobs(tmp_path):
+    def digest(hash_seed, jobs, seed=0):
+        env = os.environ | {"PYTHONHASHSEED": hash_seed}
+        arguments = ["--seeds", 6, "--seed", seed, "--jobs", jobs]
+        return wavetank_json("run", *arguments, cwd=tmp_path, env=env)[1]["digest"]
+
+    assert digest("1", 1) == digest("2", 3) != digest("1", 1, seed=6)
+
+
+def test_a_plan_replays_its_seed_exactly():
+    runner = Runner(crashes())
+    for seed in range(25):
+        trial = runner.run_seed(seed)
+        assert runner.run_plan(trial.plan).events == trial.events
+
+
+def test_shrinking_drops_operations_and_faults():
+    runner = Runner(crashes("original"))
+    failing = next(t for t in map(runner.run_seed, range(500)) if t.violation("history-is-prefix"))
+    small = Shrinker(runner, failing, "history-is-prefix").shrink()
+    assert small.violation("history-is-prefix")
+    assert len(small.plan.steps) <= 11 < len(failing.plan.steps)
+    assert len(small.plan.faults) <= 1
+
+
+@pytest.mark.parametrize(
+    ("scenario", "doubt"),
+    [
+        (crashes(f"{SUBJECTS}:Nondeterministic"), "not deterministic"),
+        (crashes(faults={}), "no run reached"),
+        (crashes(script=[{"fault": "kill", "at": "nowhere"}]), 'kill at "nowhere" never struck'),
+    ],
+)
+def test_a_campaign_that_proves_too_little_is_inconclusive(scenario, doubt, tmp_path):
+    [result] = run_campaign([scenario], Budget(seeds=3), tmp_path).results
+    assert result.verdict == "inconclusive"
+    assert doubt in " ".join(result.doubts)
+
+
+def test_an_expected_violation_must_occur(tmp_path):
+    campaign = run_campaign([crashes(expect=["no-lost-message"])], Budget(seeds=3), tmp_path)
+    assert campaign.verdict == "fail"
+    assert campaign.results[0].absent == ["no-lost-message"]
+
+
+def test_a_worker_that_dies_costs_one_run():
+    runs = list(run_seeds(crashes(f"{SUBJECTS}:Exits"), range(20), jobs=2))
+    assert [run.seed for run in runs] == list(range(20))
+    assert {run.problem for run in runs} == {"", "its worker died (exit status 7)"}
+
+
+def test_a_worker_that_hangs_costs_one_run():
+    [run] = run_seeds(crashes(f"{SUBJECTS}:Hangs"), [5], jobs=1, patience=0.2)
+    assert (run.seed, run.problem) == (5, "its worker hung for 0.2 s")
+
+
+def test_an_unsupported_feature_is_named(tmp_path):
+    with pytest.raises(BadInput, match="awakeable"):
+        run_campaign([crashes(f"{SUBJECTS}:Awakeable")], Budget(seeds=1), tmp_path)
+
+
+def test_ctrl_c_keeps_what_was_found(tmp_path):
+    scenarios = ["findings/04-stuck-reservation", "offload/crashes"]
+    command = [sys.executable, "-um", "wavetank", "run", *scenarios, "--seeds", "100000"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout.readline().startswith("PASS findings/04")
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 3
+    assert '"interrupted": true' in (tmp_path / "reports/latest/result.json").read_text()
+    assert list(tmp_path.glob("reports/latest/*/hot-state-bounded-0.json"))
