@@ -86,9 +86,19 @@ def test_an_unsupported_feature_is_named(tmp_path):
 def test_ctrl_c_keeps_what_was_found(tmp_path):
     scenarios = ["findings/04-stuck-reservation", "offload/crashes"]
     command = [sys.executable, "-um", "wavetank", "run", *scenarios, "--seeds", "100000"]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout.readline().startswith("PASS findings/04")
-        process.send_signal(signal.SIGINT)
-        assert process.wait(60) == 3
+    with subprocess.Popen(
+        command,
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        text=True,
+        # A shell starts a background job with Ctrl-C ignored, and children inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            assert process.stdout.readline().startswith("PASS findings/04")
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 3
+        finally:
+            process.kill()
     assert '"interrupted": true' in (tmp_path / "reports/latest/result.json").read_text()
     assert list(tmp_path.glob("reports/latest/*/hot-state-bounded-0.json"))
