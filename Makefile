@@ -27,8 +27,9 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmarks: install
+benchmarks: test-peers
 	$(BIN)/python -m benchmarks.offload
+	$(BIN)/python -m benchmarks.streams
 
 docs: install
 	$(BIN)/python -m docs.tables

@@ -1,5 +1,6 @@
 """Shared by the tests."""
 
+import inspect
 import json
 import subprocess
 import sys
@@ -12,6 +13,16 @@ from wavetank.sim.world import World
 def scripted_world(*script):
     """Each cue is `(kind, site pattern[, nth[, amount]])`."""
     return World(Chooser(script=[Fault(*cue) for cue in script]))
+
+
+def simulated(test):
+    """Runs an async test in simulated time."""
+
+    def run(**arguments):
+        World().run(test(**arguments))
+
+    run.__signature__ = inspect.signature(test)
+    return run
 
 
 def wavetank(*arguments, cwd, env=None):

@@ -1,14 +1,17 @@
 """Serving a reference implementation for real."""
 
-import asyncio
+import logging
 import os
 import socket
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import hypercorn.asyncio
 from hypercorn.config import Config
 
 from wavetank.errors import BadInput
+from wavetank_impl.streams import StreamServer
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -35,7 +38,20 @@ def endpoint_config(host: str, port: int) -> Config:
     return config
 
 
-def serve_endpoint(app: Any, listener: socket.socket) -> None:
+async def serve(app: Any, listener: socket.socket) -> None:
     config = endpoint_config(*listener.getsockname()[:2])
     config.bind = [f"fd://{os.dup(listener.fileno())}"]
-    asyncio.run(hypercorn.asyncio.serve(app, config))
+    config.graceful_timeout = 0.5  # a long-poll would hold up the end
+    await hypercorn.asyncio.serve(app, config)
+
+
+async def serve_streams(
+    app: StreamServer, listener: socket.socket, data: Path | None, announce: Callable[[], None]
+) -> None:
+    logging.basicConfig(format="wavetank: %(message)s")
+    try:
+        await app.start()
+    except OSError as error:
+        raise BadInput(f"cannot use the log in {data}: {error.strerror or error}") from None
+    announce()
+    await serve(app, listener)

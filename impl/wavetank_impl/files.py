@@ -4,6 +4,7 @@ The port is at the level of system calls, so that a simulator can fail or tear e
 """
 
 import asyncio
+import fcntl
 import os
 import threading
 import uuid
@@ -32,6 +33,9 @@ class Files(Protocol):
     async def open_unique(self, directory: str, prefix: str) -> File:
         """Creates a file under a name that no other writer uses."""
 
+    async def lock(self, path: str) -> File:
+        """Holds a file until it is closed or the process ends. `BlockingIOError` if it is held."""
+
     async def read(self, path: str) -> bytes: ...
     async def names(self, directory: str) -> list[str]: ...
     async def rename(self, source: str, target: str) -> None: ...
@@ -54,6 +58,15 @@ class LocalFiles:
 
     async def open_unique(self, directory: str, prefix: str) -> File:
         return await self.open(f"{directory}/{prefix}{uuid.uuid4().hex}")
+
+    async def lock(self, path: str) -> File:
+        file = await asyncio.to_thread(_LocalFile, self._root, path, 0)
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            await file.aclose()
+            raise
+        return file
 
     async def read(self, path: str) -> bytes:
         return await asyncio.to_thread((self._root / path).read_bytes)
@@ -78,6 +91,9 @@ class _LocalFile:
         self._file = os.fdopen(descriptor, "wb", buffering=0)
         # A cancelled call runs on in its thread, and must not see its descriptor closed and reused.
         self._lock = threading.Lock()
+
+    def fileno(self) -> int:
+        return self._file.fileno()
 
     async def write(self, offset: int, data: bytes) -> None:
         def write_all() -> None:

@@ -38,6 +38,13 @@ Handlers = Annotated[
         metavar="NAME",
     ),
 ]
+Server = Annotated[
+    str | None,
+    typer.Option(help="The stream server: a factory of an ASGI application.", metavar="NAME"),
+]
+Client = Annotated[
+    str | None, typer.Option(help="The stream client: an adapter class.", metavar="NAME")
+]
 
 
 def subjects(**by_role: str | None) -> dict[str, str]:

@@ -21,6 +21,8 @@ def run(
         ),
     ] = None,
     handlers: options.Handlers = None,
+    server: options.Server = None,
+    client: options.Client = None,
     seed: options.Seed = 0,
     seeds: options.Seeds = None,
     time: options.Time = None,
@@ -31,7 +33,7 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Run scenarios, and shrink the first violation in each to a short story."""
-    subjects = options.subjects(handlers=handlers)
+    subjects = options.subjects(handlers=handlers, server=server, client=client)
     chosen = customize(select(scenarios or []), subjects, assignments or [], allow or [])
     budget = Budget(seed, seeds, options.seconds(time), jobs or options.cores())
     options.prepare_folder(out)
@@ -47,11 +49,14 @@ def run(
 def replay(
     file: Annotated[Path, typer.Argument(help="A failure file that `run` wrote.")],
     handlers: options.Handlers = None,
+    server: options.Server = None,
+    client: options.Client = None,
     trace: Annotated[bool, typer.Option("--trace", help="Print every event first.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Run a saved failure again, on the same code or on a repair, and print its steps."""
-    again = replaying.replay(file, options.subjects(handlers=handlers))
+    subjects = options.subjects(handlers=handlers, server=server, client=client)
+    again = replaying.replay(file, subjects)
     if as_json:
         finish(
             again.verdict,
@@ -71,7 +76,7 @@ def replay(
         show(f"{event.time_us / 1000:>10.0f} ms  {event.node:<9} {what}")
     if again.failure:
         show(again.failure.render())
-        if not handlers:
+        if not subjects:
             show(f"\n{replay_command(file)}")
     else:
         saved = again.saved

@@ -1,5 +1,6 @@
 """`serve`."""
 
+import asyncio
 from pathlib import Path
 from typing import Annotated
 
@@ -17,16 +18,48 @@ from wavetank.workloads import WORKLOADS
 from wavetank_impl.files import LocalFiles
 from wavetank_impl.objects import S3Objects
 from wavetank_impl.offload.archive import Storage
+from wavetank_impl.streams import Limits, StreamServer
 
 app = typer.Typer(help="Serve a reference implementation.", no_args_is_help=True)
 
 Host = Annotated[str, typer.Option(help="The address to bind.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port; 0 takes a free one.")]
+Data = Annotated[
+    Path | None, typer.Option(help="Keep everything here, not in memory alone.", metavar="DIR")
+]
+LongPoll = Annotated[
+    float, typer.Option(min=0.001, max=3600, help="How long a poll waits.", metavar="SECONDS")
+]
+_Positive = Annotated[int, msgspec.Meta(ge=1, le=2**30)]
+
+
+class _Limits(msgspec.Struct, forbid_unknown_fields=True):
+    body_bytes: _Positive = Limits.body_bytes
+    page_bytes: _Positive = Limits.page_bytes
+    readers: _Positive = Limits.readers
+    appends_per_second: _Positive | None = Limits.appends_per_second
 
 
 class _Sizes(msgspec.Struct, forbid_unknown_fields=True):
     segment_size: Annotated[int, msgspec.Meta(ge=1)] = 128
     keep_segments: Annotated[int, msgspec.Meta(ge=1)] = 8
+
+
+@app.command()
+def streams(
+    host: Host = "127.0.0.1",
+    port: Port = 4437,
+    data: Data = None,
+    long_poll: LongPoll = 30,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", help="A limit, such as readers=16.", metavar="KEY=VALUE"),
+    ] = None,
+) -> None:
+    """Serve Durable Streams, at any path."""
+    chosen = convert(dict(map(parse_assignment, assignments or [])), _Limits, "--set")
+    limits = Limits(**msgspec.structs.asdict(chosen), long_poll_seconds=long_poll)
+    _serve("streams", StreamServer(_files(data), limits), host, port, data)
 
 
 @app.command()
@@ -57,7 +90,22 @@ def offload(
     with serving.listen(host, port) as listener:
         url = serving.url_of(listener)
         show(f"Serving {name} at {url}\nRegister it: restate deployments register {url}", stderr)
-        serving.serve_endpoint(restate.app([history.virtual_object]), listener)
+        asyncio.run(serving.serve(restate.app([history.virtual_object]), listener))
+
+
+def _serve(what: str, server: StreamServer, host: str, port: int, data: Path | None) -> None:
+    from wavetank import serving
+
+    with serving.listen(host, port) as listener:
+        message = f"Serving {what} at {serving.url_of(listener)} from {data or 'memory'}"
+        asyncio.run(serving.serve_streams(server, listener, data, lambda: show(message, stderr)))
+
+
+def _files(data: Path | None) -> LocalFiles | None:
+    if data is None:
+        return None
+    options.prepare_folder(data)
+    return LocalFiles(data)
 
 
 def _storage(data: str) -> Storage:

@@ -1,6 +1,14 @@
 """Planted bugs. Each is a small override of a reference implementation."""
 
-from wavetank.mutants import offload
+from wavetank.mutants import offload, stream_client, stream_log, stream_reads, stream_writes
 from wavetank.mutants.registry import MUTANTS, Mutant
 
-__all__ = ["MUTANTS", "Mutant", "offload"]
+__all__ = [
+    "MUTANTS",
+    "Mutant",
+    "offload",
+    "stream_client",
+    "stream_log",
+    "stream_reads",
+    "stream_writes",
+]

@@ -1,7 +1,7 @@
 """How a planted bug is declared."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T", bound=type)
 
@@ -19,12 +19,17 @@ class Mutant(NamedTuple):
 MUTANTS: dict[str, Mutant] = {}
 
 
-def planting(role: str) -> Callable[..., Callable[[T], T]]:
+def planting(
+    role: str, assemble: Callable[[Any], Any] = lambda whole: whole
+) -> Callable[..., Callable[[T], T]]:
+    """`assemble` builds the whole subject around a part that has the bug."""
+
     def mutant(name: str, breaks: str, scenario: str, source: str = "") -> Callable[[T], T]:
-        def register(subject: T) -> T:
-            address = f"{subject.__module__}:{subject.__name__}"
-            summary = " ".join((subject.__doc__ or "").split())
+        def register(part: T) -> T:
+            address = f"{part.__module__}:{part.__name__}"
+            summary = " ".join((part.__doc__ or "").split())
             MUTANTS[name] = Mutant(name, summary, source, role, address, breaks, scenario)
+            subject: T = assemble(part)
             return subject
 
         return register

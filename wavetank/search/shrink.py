@@ -43,6 +43,7 @@ class Shrinker:
                 self._drop_faults()
                 self._pin_start_times()
                 self._drop_steps()
+                self._drop_details()
                 self._shorten_faults()
         except _Spent:
             self._budget = _BUDGET
@@ -93,6 +94,15 @@ class Shrinker:
             others = [step for step in self.best.plan.steps if step.action != action]
             self._try(replace(self.best.plan, steps=others))
         _minimize(lambda: list[object](self.best.plan.steps), attempt)
+
+    def _drop_details(self) -> None:
+        """Every detail of a step has a plain default."""
+        for index, step in enumerate(self.best.plan.steps):
+            for name in step.details:
+                steps = list(self.best.plan.steps)
+                details = {key: value for key, value in steps[index].details.items() if key != name}
+                steps[index] = replace(steps[index], details=details)
+                self._try(replace(self.best.plan, steps=steps))
 
     def _shorten_faults(self) -> None:
         for fault in list(self.best.plan.faults):

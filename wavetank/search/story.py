@@ -44,7 +44,9 @@ def tell(events: Sequence[Event], violation: Violation) -> list[Line]:
 def _opened_topics(events: Sequence[Event], violation: Violation) -> set[str]:
     opened = {"", *violation.witnesses, *(event.topic for event in events if event.kind == "fault")}
     for witness in violation.witnesses:
-        reads = [i for i, e in enumerate(events) if e.topic == witness and e.kind == "read"]
+        own = [(i, e) for i, e in enumerate(events) if e.topic == witness]
+        # A server's reads race other calls. A client's are only the answers that it got.
+        reads = [i for i, e in own if e.kind == "read" and e.node != own[0][1].node]
         if reads:
             ended = {e.topic for e in events[: reads[0]] if e.kind == "end"}
             opened |= {e.topic for e in events[: reads[-1]] if e.kind == "effect"} - ended

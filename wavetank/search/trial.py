@@ -63,7 +63,7 @@ class Runner:
 
     def _run(self, seed: int, steps: list[Step], chooser: Chooser) -> Trial:
         scenario = self.scenario
-        world = World(chooser, _STEP_BOUND + _STEP_BOUND_PER_OPERATION * len(steps))
+        world = World(chooser, _STEP_BOUND + _STEP_BOUND_PER_OPERATION * len(steps), seed)
         findings, problem = Findings([], []), ""
         try:
             findings = scenario.workload.simulate(world, scenario.settings, self.subjects, steps)
@@ -74,6 +74,8 @@ class Runner:
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
             problem = f"{type(error).__name__}: {error} ({place.filename}:{place.lineno})"
+        if findings.undecided and not findings.violations:
+            problem = f"undecided: {findings.undecided[0]}"
         allowed = scenario.document.allow
         findings.violations = sorted(
             (each for each in findings.violations if each.invariant not in allowed),

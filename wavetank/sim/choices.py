@@ -52,6 +52,10 @@ class Chooser:
             return self._draw(menu, site, nth)
         return None
 
+    def may_choose(self, kind: FaultKind) -> bool:
+        planned = (*self._faults.values(), *(cue.fault for cue in self._script))
+        return kind.name in self._rates or any(fault.kind == kind.name for fault in planned)
+
     def missed_cues(self, fired: Iterable[Fault]) -> list[Fault]:
         """The scripted faults that never took effect."""
         took_effect = set(fired)

@@ -10,15 +10,17 @@ from posixpath import basename, split
 from typing import Any
 
 from wavetank.sim.choices import Menu
+from wavetank.sim.clock import MS
 from wavetank.sim.faults import EIO, ENOSPC, FAILED_FSYNC, SLOW_STORAGE, TORN_WRITE, Fault
-from wavetank.sim.loop import current_loop
+from wavetank.sim.loop import Loop, current_loop
 from wavetank.sim.page_cache import WRITEBACK_US, Directory, Inode
 from wavetank.sim.process import Process
 from wavetank.sim.storage import Storage
-from wavetank.sim.trace import EventKind
+from wavetank.sim.trace import EventKind, current_topic
 from wavetank.sim.world import World
 
 NAME_MAX = 255
+PAGE_BYTES = 4_096
 
 _ANY = (SLOW_STORAGE, EIO)
 _WRITE = (SLOW_STORAGE, EIO, ENOSPC)
@@ -33,6 +35,8 @@ class Disk(Storage):
         super().__init__(world)
         self._root = Directory()
         self._temporaries = 0
+        self.writing: Callable[[int], None] | None = None
+        self._locks: dict[str, Loop] = {}
 
     async def make_directories(self, path: str) -> None:
         def make() -> None:
@@ -61,6 +65,13 @@ class Disk(Storage):
         self._temporaries += 1
         return await self.open(f"{directory}/{prefix}{self._temporaries}")
 
+    async def lock(self, path: str) -> File:
+        holder, loop = self._locks.get(path), current_loop()
+        if holder and holder.alive and holder is not loop:
+            raise BlockingIOError(errno.EAGAIN, os.strerror(errno.EAGAIN), path)
+        self._locks[path] = loop
+        return File(self, path, Inode())
+
     async def read(self, path: str) -> bytes:
         content: bytes = await self.syscall(
             "read", path, lambda: bytes(_as_file(self._find(path), path).content), kind="detail"
@@ -77,6 +88,8 @@ class Disk(Storage):
         def rename() -> None:
             node, now_us = self._find(source), self.world.clock.now_us
             (old_parent, old), (new_parent, new) = self._parent(source), self._parent(target)
+            if isinstance(node, Inode):
+                node.renamed_to = target
             if old_parent is new_parent:
                 old_parent.relink(now_us, {old: None, new: node})
             else:
@@ -111,9 +124,19 @@ class Disk(Storage):
         except OSError:
             return []
 
+    def crash(self, process: Process, fault: Fault, topic: str) -> None:
+        """Kills the process. A long write that it was in may stop between two pages."""
+        writing, self.writing = self.writing, None
+        if process.up:
+            process.crash(fault, topic)
+            if writing and (torn := self.world.chooser.choose((TORN_WRITE,), "interrupted write")):
+                self.world.inject(torn, self.node, topic, "keeps the first pages of a write")
+                writing(torn.amount)
+
     def lose_power(self, process: Process, fault: Fault, topic: str) -> None:
         """Crashes the process that owns the disk, and drops or tears what was not synced."""
         if process.up:
+            self.writing = None
             process.crash(fault, topic, "loses power")
             self._drop_unsynced(self._root, ".", topic)
             self.on_change()
@@ -173,22 +196,36 @@ class File:
         self._disk = disk
         self._inode = inode
 
+    @property
+    def _name(self) -> str:
+        return self._inode.renamed_to or self.path
+
     async def write(self, offset: int, data: bytes) -> None:
         def write_part(fault: Fault) -> None:
+            disk.writing = None
             if fault.kind == ENOSPC.name:
                 self._change(offset, data[: len(data) * fault.amount // 100])
 
-        await self._disk.syscall(
-            "write", self.path, lambda: self._change(offset, data), _WRITE, on_fault=write_part
-        )
+        def write_pages(pattern: int) -> None:
+            self._change(offset, data[: cuts[pattern % len(cuts)]])
+
+        def write_all() -> None:
+            disk.writing = None
+            self._change(offset, data)
+
+        disk, cuts = self._disk, range(PAGE_BYTES - offset % PAGE_BYTES, len(data), PAGE_BYTES)
+        if cuts:
+            disk.writing = write_pages
+            disk.world.clock.after(MS // 2, disk.world.moment, current_topic.get(), "writing", True)
+        await disk.syscall("write", self._name, write_all, _WRITE, on_fault=write_part)
 
     async def truncate(self, size: int) -> None:
-        await self._disk.syscall("truncate", self.path, lambda: self._change(size, None))
+        await self._disk.syscall("truncate", self._name, lambda: self._change(size, None))
 
     async def sync(self) -> None:
         await self._disk.syscall(
             "fsync",
-            self.path,
+            self._name,
             lambda: self._inode.sync(self._disk.world.clock.now_us),
             _FSYNC,
             # As on Linux: the pages stay readable but count as clean, so a second fsync succeeds.

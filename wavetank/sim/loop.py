@@ -197,6 +197,11 @@ def current_loop() -> Loop:
     return loop
 
 
+def running_node() -> str:
+    node: str = getattr(_running, "node", "harness")
+    return node
+
+
 def settle(future: asyncio.Future[Any], outcome: object) -> None:
     """Completes a future with a value or an exception, unless its caller has given up."""
     if future.done():

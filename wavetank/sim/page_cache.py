@@ -26,6 +26,7 @@ class _Change(NamedTuple):
 class Inode:
     def __init__(self) -> None:
         self.content = bytearray()
+        self.renamed_to = ""
         self.dirty: list[_Change] = []
         self._durable = bytearray()
 

@@ -43,16 +43,18 @@ class Storage:
     ) -> asyncio.Future[Any]:
         """Performs the call a little later, even if the caller is cancelled meanwhile."""
         loop, topic, world = current_loop(), current_topic.get(), self.world
-        topic = topic or loop.node
+        is_write = kind == "effect"
+        if not topic:  # the process's own housekeeping, which a story leaves out
+            topic, kind = loop.node, "detail"
         future = loop.create_future()
         fault = world.chooser.choose(menu, f"{topic}: calling {verb}")
 
         def finish() -> None:
             if loop.alive or self.outlives_caller:
-                if future.cancelled() and kind == "effect":
+                if future.cancelled() and is_write:
                     world.marks.add("abandoned-write-landed")
                 settle(future, self._perform(loop, topic, f"{verb} {what}", kind, perform, fault))
-                world.moment(topic, verb, writing=kind == "effect")
+                world.moment(topic, verb, writing=is_write)
 
         if fault and fault.kind == SLOW_STORAGE.name:
             text = f"{verb} {what} takes {duration(fault.amount)}"
@@ -88,6 +90,6 @@ class Storage:
             self.world.inject(fault, self.node, topic, text)
         else:
             self.world.processes[loop.node].record(topic, kind, text)
-        if fault or kind == "effect":
+        if fault or kind == "effect" or topic == loop.node:
             self.on_change()
         return outcome

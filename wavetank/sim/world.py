@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from simpy.core import EmptySchedule
 
+from wavetank.sim.ambient import ambient
 from wavetank.sim.choices import Chooser, Menu
 from wavetank.sim.clock import Clock
 from wavetank.sim.faults import Fault, FaultKind
@@ -35,7 +36,10 @@ class Unsupported(BaseException):
 
 
 class World:
-    def __init__(self, chooser: Chooser | None = None, step_bound: int = 1_000_000) -> None:
+    def __init__(
+        self, chooser: Chooser | None = None, step_bound: int = 1_000_000, seed: int = 0
+    ) -> None:
+        self.seed = seed
         self.clock = Clock()
         self.chooser = chooser or Chooser()
         self.events: list[Event] = []
@@ -87,10 +91,13 @@ class World:
         # A collection would run finalizers at a moment that depends on earlier runs.
         gc.disable()
         try:
-            self._step_until(task)
+            with ambient(self, self.seed):
+                try:
+                    self._step_until(task)
+                finally:
+                    for loop in self.loops:
+                        loop.die()
         finally:
-            for loop in self.loops:
-                loop.die()
             self.clock.clear()
             set_running(outer_loop)
             if collecting:

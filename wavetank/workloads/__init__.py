@@ -4,5 +4,7 @@ from typing import Any
 
 from wavetank.workloads.base import Workload
 from wavetank.workloads.offload import Offload
+from wavetank.workloads.streams import Streams
 
-WORKLOADS: dict[str, Workload[Any]] = {workload.name: workload for workload in [Offload()]}
+_ALL: list[Workload[Any]] = [Offload(), Streams()]
+WORKLOADS = {workload.name: workload for workload in _ALL}

@@ -27,6 +27,7 @@ class Findings:
     history: Sequence[Operation]
     violations: list[Violation]
     notes: list[str] = field(default_factory=list)
+    undecided: list[str] = field(default_factory=list)
 
 
 class Workload(ABC, Generic[S]):

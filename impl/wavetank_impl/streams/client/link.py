@@ -1,0 +1,154 @@
+"""A client's way to one stream: timeouts, typed errors and retries."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from functools import partial
+from typing import Any, TypeVar
+
+from wavetank_impl.http import HttpxTransport, Response, Transport
+from wavetank_impl.streams.client.access import Secret, authorization, check_url, redacted
+from wavetank_impl.streams.client.effects import current_effects
+from wavetank_impl.streams.client.errors import DurableStreamError, Failure, kind_of
+
+T = TypeVar("T")
+
+MAX_BATCH_BYTES = 8 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Retry:
+    """Times are in seconds. The count starts again after each success."""
+
+    retries: int = 5
+    timeout: float = 30
+    first_delay: float = 0.1
+    longest_delay: float = 30
+
+    def __post_init__(self) -> None:
+        if not (self.retries >= 0 and self.timeout > 0 and 0 <= self.first_delay < math.inf):
+            problem = "retries and delays cannot be negative, and a timeout must be positive"
+            raise DurableStreamError("invalid-request", problem)
+
+
+class Link:
+    def __init__(
+        self, url: str, auth: Secret | None, retry: Retry | None, transport: Transport | None
+    ) -> None:
+        check_url(url)
+        if auth is not None and not isinstance(auth, Secret):
+            raise DurableStreamError("invalid-request", "auth must be a Secret")
+        self.url = url
+        self.retry = retry or Retry()
+        self.effects = current_effects.get()
+        self.deadline: float | None = None  # on the clock of `effects`
+        self.tries = 0  # of the latest action
+        self._auth = auth
+        self._transport = transport or self.effects.transport
+        self._own_transport: HttpxTransport | None = None
+
+    async def persist(
+        self, label: str, action: Callable[[], Awaitable[T]], result_type: Any, wait: float = 0
+    ) -> T:
+        """Tries until it succeeds, fails for good or runs out of retries.
+
+        `wait` is how long a healthy server may hold the request.
+        """
+        failures = 0
+        while True:
+            self.tries = failures + 1
+            seconds = min(self.retry.timeout + wait, await self._time_left())
+            attempt = partial(self._attempt, action, seconds)
+            outcome: T | Failure = await self.effects.run(label, attempt, result_type)
+            if not isinstance(outcome, Failure):
+                return outcome
+            if not self.may_retry(outcome, failures):
+                raise DurableStreamError(
+                    outcome.kind, outcome.message, outcome.retry_after, outcome.status
+                )
+            await self.pause(self.delay(outcome, failures))
+            failures += 1
+
+    def may_retry(self, failure: Failure, failures: int) -> bool:
+        return failure.is_retried and failures < self.retry.retries
+
+    def delay(self, failure: Failure, failures: int) -> float:
+        backoff = min(self.retry.first_delay * 2.0 ** min(failures, 64), self.retry.longest_delay)
+        return max(backoff, failure.retry_after)
+
+    async def pause(self, seconds: float) -> None:
+        await self.effects.sleep(min(seconds, await self._time_left()))
+
+    async def send(
+        self, method: str, query: str = "", headers: dict[str, str] | None = None, body: bytes = b""
+    ) -> Response:
+        """The response, if it is a success."""
+        if self._transport is None:
+            self._transport = self._own_transport = HttpxTransport()
+        url = f"{self.url}{'&' if '?' in self.url else '?'}{query}" if query else self.url
+        headers = authorization(self._auth) | (headers or {})
+        response = await self._transport.send(method, url, headers, body)
+        if 200 <= response.status < 300:
+            return response
+        status, reason = response.status, b""
+        try:
+            with contextlib.suppress(ConnectionError):  # the status says enough
+                reason = await response.read()
+        finally:
+            await response.aclose()
+        detail = redacted(reason.decode(errors="replace"), self._auth)[:200].strip()
+        detail = "redirects are not followed" if 300 <= status < 400 else detail
+        retry_after = _seconds(response.headers.get("retry-after", ""))
+        message = f"{method} answered {status} {detail}".strip()
+        raise DurableStreamError(kind_of(status, response.headers), message, retry_after, status)
+
+    async def body(self, response: Response) -> bytes:
+        body = bytearray()
+        try:
+            while piece := await response.read():
+                body += piece
+                check_size(len(body), "a response")
+        finally:
+            await response.aclose()
+        return bytes(body)
+
+    async def aclose(self) -> None:
+        if own := self._own_transport:
+            self._transport = self._own_transport = None
+            await own.aclose()
+
+    async def _attempt(self, action: Callable[[], Awaitable[T]], seconds: float) -> T | Failure:
+        try:
+            async with asyncio.timeout(seconds):
+                return await action()
+        except TimeoutError:
+            return Failure("timeout", f"no answer within {seconds:g} s")
+        except ConnectionError as error:
+            return Failure("transport", redacted(str(error), self._auth))
+        except DurableStreamError as error:
+            return error.failure
+
+    async def _time_left(self) -> float:
+        if self.deadline is None:
+            return math.inf
+        if (left := self.deadline - await self.effects.now()) <= 1e-6:
+            raise DurableStreamError("timeout", "the deadline has passed")
+        return left
+
+
+def check_size(size: int, what: str, most: int = MAX_BATCH_BYTES) -> None:
+    if size > most:
+        raise DurableStreamError("payload-too-large", f"{what} is at most {most:,} bytes")
+
+
+def _seconds(retry_after: str) -> float:
+    if retry_after.isdecimal():
+        return min(float(retry_after), 1e9)
+    try:
+        return max(0, parsedate_to_datetime(retry_after).timestamp() - time.time())
+    except ValueError:
+        return 0

@@ -1,0 +1,143 @@
+"""Readers: each item once and in order, and a clean end only when there truly is one."""
+
+from collections import deque
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, Generic, Self, TypeVar
+
+import msgspec
+
+from wavetank_impl.http import Transport
+from wavetank_impl.streams.client.access import Secret
+from wavetank_impl.streams.client.errors import DurableStreamError
+from wavetank_impl.streams.client.link import Link, Retry
+from wavetank_impl.streams.client.source import Batch, Live, Source
+
+T = TypeVar("T")
+
+# A healthy server may hold a long-poll, or keep an event stream silent, for this long.
+_LIVE_SECONDS = 60
+
+
+class Reader(Generic[T]):
+    """`offset` and `cursor` are the checkpoint. They move when a batch has been drained."""
+
+    link_type, source_type = Link, Source
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        offset: str = "-1",
+        cursor: str | None = None,
+        live: Live = "long-poll",
+        deadline: float | None = None,
+        idle_delay: float = 0.1,
+        auth: Secret | None = None,
+        retry: Retry | None = None,
+        transport: Transport | None = None,
+    ) -> None:
+        if live not in ("long-poll", "sse"):
+            raise DurableStreamError("invalid-request", 'live is "long-poll" or "sse"')
+        self.offset = offset
+        self.cursor = cursor
+        self._link = self.link_type(url, auth, retry, transport)
+        self._source = self.source_type(self._link)
+        self._live = live
+        self._seconds = deadline
+        self._idle_delay = idle_delay
+        self._batch: Batch | None = None
+        self._items: deque[T] = deque()
+        self._claimed = self._busy = self._ended_cleanly = False
+        self._error: DurableStreamError | None = None
+
+    def __aiter__(self) -> Self:
+        if self._claimed:
+            raise DurableStreamError("invalid-request", "a reader is consumed once")
+        self._claimed = True
+        return self
+
+    async def __anext__(self) -> T:
+        if not self._items:
+            await self._refill()
+        item = self._items.popleft()
+        if not self._items:
+            self._advance()
+        return item
+
+    async def aclose(self) -> None:
+        """Abandons the reader. The stream is not touched."""
+        self._items.clear()
+        self._error = self._error or DurableStreamError("cancelled", "the reader was abandoned")
+        await self._source.aclose()
+        await self._link.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def decode(self, part: bytes) -> Iterable[T]:
+        raise NotImplementedError
+
+    def is_end(self, batch: Batch) -> bool:
+        if batch.cancelled and batch.closed:
+            raise DurableStreamError("cancelled", "the stream was cancelled")
+        return batch.closed
+
+    async def _refill(self) -> None:
+        if self._busy:
+            raise DurableStreamError("invalid-request", "another task is waiting on this reader")
+        self._busy = True
+        try:
+            while not (self._items or self._ended_cleanly or self._error):
+                await self._fetch()
+        except DurableStreamError as error:
+            self._error = error
+        finally:
+            self._busy = False
+        if self._ended_cleanly or self._error:
+            await self.aclose()
+            raise StopAsyncIteration if self._ended_cleanly else self._error  # type: ignore[misc]
+
+    async def _fetch(self) -> None:
+        link, last = self._link, self._batch
+        if last and self.is_end(last):
+            self._ended_cleanly = True
+            return
+        if self._seconds is not None and link.deadline is None:
+            link.deadline = await link.effects.now() + self._seconds
+        live = self._live if last and last.caught_up else None
+        fetch = partial(self._source.fetch, self.offset, self.cursor, live)
+        batch = await link.persist(f"read {self.offset}", fetch, Batch, _LIVE_SECONDS * bool(live))
+        self._items = deque(item for part in batch.parts for item in self.decode(part))
+        self._batch = batch
+        if not self._items:
+            stood_still = last and batch.offset == self.offset and not batch.closed
+            self._advance()
+            if stood_still:
+                await link.pause(self._idle_delay)
+
+    def _advance(self) -> None:
+        assert self._batch
+        self.offset, self.cursor = self._batch.offset, self._batch.cursor or self.cursor
+
+
+class ByteReader(Reader[int]):
+    """Yields each byte as a number, since a stream does not keep the boundaries of appends."""
+
+    def decode(self, part: bytes) -> Iterable[int]:
+        return part
+
+
+class JsonReader(Reader[T]):
+    def __init__(self, item_type: type[T] | Any, url: str, **options: Any) -> None:
+        super().__init__(url, **options)
+        self._decode = msgspec.json.Decoder(list[item_type]).decode  # type: ignore[valid-type]
+
+    def decode(self, part: bytes) -> Iterable[T]:
+        try:
+            return self._decode(part)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise DurableStreamError("decode", f"after offset {self.offset}: {error}") from None

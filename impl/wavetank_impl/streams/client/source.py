@@ -1,0 +1,108 @@
+"""Fetching one batch of a stream, in any of the three modes."""
+
+import base64
+import binascii
+from typing import Literal
+from urllib.parse import quote
+
+import msgspec
+
+from wavetank_impl.streams.client.errors import DurableStreamError, is_set
+from wavetank_impl.streams.client.events import Events
+from wavetank_impl.streams.client.link import Link, check_size
+
+Live = Literal["long-poll", "sse"]
+
+
+class Batch(msgspec.Struct, frozen=True, tag=True):
+    parts: list[bytes]  # on a JSON stream, each is an array
+    offset: str
+    cursor: str | None
+    caught_up: bool  # so the next read is a live one
+    closed: bool = False
+    cancelled: bool = False
+
+
+class Control(msgspec.Struct, rename="camel"):
+    stream_next_offset: str
+    stream_cursor: str | None = None
+    stream_closed: bool = False
+
+
+class Source:
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self._events: Events | None = None
+
+    async def fetch(self, offset: str, cursor: str | None, live: Live | None) -> Batch:
+        query = f"offset={quote(offset, safe='')}"
+        if live:
+            query = f"live={live}&{query}"
+        if live and cursor:
+            query = f"cursor={quote(cursor, safe='')}&{query}"
+        if live != "sse":
+            await self.aclose()
+            return await self.get(query)
+        try:
+            if self._events is None:
+                self._events = Events(await self.link.send("GET", query))
+            return await self.listen(self._events, offset, cursor)
+        except BaseException:
+            await self.aclose()
+            raise
+
+    async def get(self, query: str) -> Batch:
+        response = await self.link.send("GET", query)
+        return self.batch(response.headers, await self.link.body(response))
+
+    def batch(self, headers: dict[str, str], body: bytes) -> Batch:
+        if not headers.get("stream-next-offset"):
+            raise DurableStreamError("protocol-error", "the answer has no Stream-Next-Offset")
+        return Batch(
+            [body] if body else [],
+            headers["stream-next-offset"],
+            headers.get("stream-cursor"),
+            is_set(headers, "stream-up-to-date"),
+            is_set(headers, "stream-closed"),
+            is_set(headers, "stream-cancelled"),
+        )
+
+    async def listen(self, events: Events, offset: str, cursor: str | None) -> Batch:
+        """Data counts only once its control event has said where it ends."""
+        headers = events.response.headers
+        if not headers.get("content-type", "").startswith("text/event-stream"):
+            raise DurableStreamError("protocol-error", "the answer is not an event stream")
+        parts: list[bytes] = []
+        try:
+            while event := await events.next():
+                name, data = event
+                if name == b"control":
+                    control = msgspec.json.decode(data, type=Control)
+                    return self.on_control(control, parts)
+                if name == b"data":
+                    if headers.get("stream-sse-data-encoding") == "base64":
+                        data = base64.b64decode(data.replace(b"\n", b""), validate=True)
+                    self.on_data(parts, data)
+        except (msgspec.DecodeError, UnicodeDecodeError, binascii.Error) as error:
+            raise DurableStreamError("protocol-error", f"a malformed event: {error}") from None
+        await self.aclose()
+        return self.on_end(events, parts, offset, cursor)
+
+    def on_data(self, parts: list[bytes], data: bytes) -> None:
+        parts.append(data)
+        check_size(sum(map(len, parts)), "a batch")
+
+    def on_control(self, control: Control, parts: list[bytes]) -> Batch:
+        # No event tells a cancelled stream from a closed one, so a plain read confirms the end.
+        stays_live = not control.stream_closed
+        return Batch(parts, control.stream_next_offset, control.stream_cursor, stays_live)
+
+    def on_end(self, events: Events, parts: list[bytes], offset: str, cursor: str | None) -> Batch:
+        if parts or not events.count:
+            raise ConnectionError("the event stream ended before a control event")
+        return Batch([], offset, cursor, caught_up=True)
+
+    async def aclose(self) -> None:
+        events, self._events = self._events, None
+        if events:
+            await events.response.aclose()

@@ -1,0 +1,27 @@
+"""What a server admits."""
+
+import asyncio
+import math
+from dataclasses import dataclass
+
+from wavetank_impl.asgi import Refusal
+
+
+@dataclass(frozen=True)
+class Limits:
+    body_bytes: int = 16 * 1024 * 1024
+    page_bytes: int = 1024 * 1024  # a page holds whole appends, and at least one
+    readers: int = 1_024  # waiting on one stream
+    appends_per_second: int | None = None  # to one stream
+    long_poll_seconds: float = 30
+    sse_seconds: float = 60
+    compact_bytes: int = 64 * 1024  # less garbage than this is not worth rewriting the log for
+
+
+def admit(admits_at: float, per_second: int, what: str) -> float:
+    """A rate limit that allows a burst of one second's worth. Returns the next `admits_at`."""
+    now = asyncio.get_running_loop().time()
+    if admits_at > now:
+        wait = str(math.ceil(admits_at - now))
+        raise Refusal(429, f"at most {per_second:,} {what} a second", {"retry-after": wait})
+    return max(admits_at, now - 1 + 1 / per_second) + 1 / per_second

@@ -1,0 +1,50 @@
+"""Every change to the streams. These are stored, so their tags and field order are fixed."""
+
+from typing import NamedTuple
+
+import msgspec
+
+
+class Producer(NamedTuple):
+    id: str
+    epoch: int
+    seq: int
+
+
+class Expiry(NamedTuple):
+    ttl: int | None = None
+    deadline: float | None = None  # in Unix time
+
+
+class Origin(NamedTuple):
+    """A fork as it was asked for."""
+
+    path: str
+    position: int
+    sub_offset: int
+
+
+class Created(msgspec.Struct, tag=1, array_like=True, frozen=True):
+    stream: int
+    path: str
+    content_type: str
+    expiry: Expiry = Expiry()
+    source: int | None = None
+    origin: Origin | None = None
+
+
+class Appended(msgspec.Struct, tag=2, array_like=True, frozen=True, gc=False):
+    """Data, closure and writer state are one record, so no crash can part them."""
+
+    stream: int
+    data: bytes
+    closes: bool = False
+    producer: Producer | None = None
+    stream_seq: str | None = None
+
+
+class Deleted(msgspec.Struct, tag=3, array_like=True, frozen=True):
+    stream: int
+
+
+Record = Created | Appended | Deleted

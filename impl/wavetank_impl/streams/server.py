@@ -1,0 +1,100 @@
+"""The Durable Streams server, as an ASGI application."""
+
+from wavetank_impl.asgi import Application, Refusal, Request, Response
+from wavetank_impl.files import Files
+from wavetank_impl.streams.limits import Limits, admit
+from wavetank_impl.streams.reads import Reads
+from wavetank_impl.streams.records import Deleted
+from wavetank_impl.streams.store import Store
+from wavetank_impl.streams.stream import Stream
+from wavetank_impl.streams.writes import Writes
+
+_METHODS = "GET, HEAD, POST, PUT, DELETE, OPTIONS"
+_BOTH_WAYS = "Stream-Closed, Stream-TTL, Stream-Expires-At, Producer-Epoch, Producer-Seq"
+_PREFLIGHT = {
+    "access-control-allow-methods": _METHODS,
+    "access-control-allow-headers": f"{_BOTH_WAYS}, Authorization, Content-Type, If-None-Match, "
+    "Producer-Id, Stream-Seq, Stream-Forked-From, Stream-Fork-Offset, Stream-Fork-Sub-Offset",
+    "access-control-max-age": "600",
+}
+
+
+class StreamServer(Application):
+    """Serves a stream at any path: from memory alone, or with a log among `files`."""
+
+    durability = "power"
+    store_type, writes_type, reads_type = Store, Writes, Reads
+    common_headers = {  # noqa: RUF012
+        "cache-control": "no-store",
+        "x-content-type-options": "nosniff",
+        "cross-origin-resource-policy": "cross-origin",
+        "access-control-allow-origin": "*",
+        "access-control-expose-headers": f"{_BOTH_WAYS}, ETag, Location, Retry-After, "
+        "Stream-Next-Offset, Stream-Up-To-Date, Stream-Cursor, Stream-Cancelled, "
+        "Stream-SSE-Data-Encoding, Producer-Expected-Seq, Producer-Received-Seq",
+    }
+
+    def __init__(self, files: Files | None = None, limits: Limits | None = None) -> None:
+        self.limits = limits or Limits()
+        self.max_body_bytes = self.limits.body_bytes
+        self.store = self.store_type(files, self.limits.compact_bytes)
+        self.writes = self.writes_type(self.store)
+        self.reads = self.reads_type(self.store, self.limits)
+        self._started = False
+
+    async def start(self) -> None:
+        if not self._started:
+            await self.store.open()
+            self._started = True
+
+    async def stop(self) -> None:
+        if self._started:
+            self._started = False
+            await self.store.close()
+
+    async def handle(self, request: Request) -> Response:
+        if request.method == "OPTIONS":
+            return Response(204, _PREFLIGHT)
+        if self.store.log and not self._started:
+            raise Refusal(503, "the log is not open: run the application's lifespan, or start()")
+        try:
+            return await self.route(request)
+        except Refusal as refusal:
+            if refusal.response.status < 500:
+                await self.store.synced()  # a refusal reveals state too
+            raise
+
+    async def route(self, request: Request) -> Response:
+        method, stream = request.method, None
+        if "__ds" in request.path.split("/"):
+            raise Refusal(501, "__ds is reserved for subscriptions, which this server lacks")
+        if method == "PUT":
+            response = self.writes.create(request)
+        elif method == "HEAD":
+            response = self.reads.head(stream := self.existing(request.path))
+        elif method == "GET":
+            self.touch(stream := self.existing(request.path))
+            return await self.reads.get(stream, request)
+        elif method == "POST":
+            self.touch(stream := self.existing(request.path))
+            if rate := self.limits.appends_per_second:
+                stream.admits_at = admit(stream.admits_at, rate, "appends to a stream")
+            response = self.writes.append(stream, request)
+        elif method == "DELETE":
+            self.store.commit(Deleted(self.existing(request.path).id))
+            response = Response(204)
+        else:
+            raise Refusal(405, f"a stream takes {_METHODS}", {"allow": _METHODS})
+        await self.store.synced(stream)
+        return response
+
+    def existing(self, path: str) -> Stream:
+        stream = self.store.find(path)
+        if stream is None:
+            raise Refusal(404, "there is no such stream")
+        if stream.deleted:
+            raise Refusal(410, "the stream is deleted")
+        return stream
+
+    def touch(self, stream: Stream) -> None:
+        stream.touch()

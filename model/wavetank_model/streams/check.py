@@ -1,0 +1,177 @@
+"""From a history to its violations."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from wavetank_model.streams import clients
+from wavetank_model.streams import invariants as rules
+from wavetank_model.streams.calls import Call, media_type, number
+from wavetank_model.streams.content import Content
+from wavetank_model.streams.diagnosis import Context, Contradiction, Undecided
+from wavetank_model.streams.existence import Existence
+from wavetank_model.streams.form import check_form
+from wavetank_model.streams.history import (
+    Consumed,
+    Declared,
+    Exchange,
+    Outage,
+    StreamOperation,
+    Written,
+)
+from wavetank_model.streams.lives import Life, Lives
+from wavetank_model.streams.order import Order
+from wavetank_model.streams.timeline import Timeline
+from wavetank_model.streams.values import SEPARATOR
+from wavetank_model.verdict import Violation
+
+
+class Judgement(NamedTuple):
+    violations: list[Violation]
+    undecided: list[str]
+
+
+def check(history: Iterable[StreamOperation], declared: Declared | None = None) -> Judgement:
+    return Checker(list(history), declared or Declared()).judge()
+
+
+class Checker:
+    def __init__(self, history: list[StreamOperation], declared: Declared) -> None:
+        every = sorted(
+            (Call(each) for each in history if isinstance(each, Exchange)),
+            key=lambda call: call.exchange.start,
+        )
+        self._every = every
+        self.context = Context(declared, [c for c in every if c.exchange.outcome != "fail"])
+        self._library = [each for each in history if isinstance(each, Written | Consumed)]
+        by_path: defaultdict[str, list[Call]] = defaultdict(list)
+        for call in self.context.calls:
+            by_path[call.path].append(call)
+        outages = [each for each in history if isinstance(each, Outage)]
+        self.paths = {path: Existence(calls, outages, declared) for path, calls in by_path.items()}
+        self._link_forks()
+        self.lives = {
+            path: Lives(calls, self.paths[path].removable_from) for path, calls in by_path.items()
+        }
+        self.contents: dict[Life, Content | None] = {}
+        self._undecided: list[str] = []
+
+    def judge(self) -> Judgement:
+        violations = self.context.violations
+        violations += clients.check_requests(self._every)
+        violations += check_form(call for call in self._every if self._is_stream(call.path))
+        library: defaultdict[Life | None, list[Written | Consumed]] = defaultdict(list)
+        for each in self._library:
+            if each.outcome == "ok" and each.path in self.lives:
+                library[self.lives[each.path].met(each.start, each.end)].append(each)
+        for path, existence in self.paths.items():
+            violations += (found := list(existence.violations()))
+            for life in () if found else self.lives[path].all:
+                if content := self.content_of(life):
+                    self._judge_life(content, library[life])
+        return Judgement(sorted(violations, key=lambda each: each.time), self._undecided)
+
+    def content_of(self, life: Life) -> Content | None:
+        """None if it is not known, or contradicts itself."""
+        if life not in self.contents:
+            self.contents[life] = None
+            try:
+                if content := self._begin(life):
+                    content.recover()
+                    self.contents[life] = content
+            except Contradiction as contradiction:
+                self.context.violations.append(contradiction.violation)
+            except Undecided as undecided:
+                self._undecided.append(str(undecided))
+        return self.contents[life]
+
+    def _is_stream(self, path: str) -> bool:
+        return path in self.paths and bool(self.paths[path].creations)
+
+    def _judge_life(self, content: Content, library: list[Written | Consumed]) -> None:
+        violations, path = self.context.violations, content.birth.path
+        at_tail = [
+            put
+            for put, _ in self.paths[path].forks
+            if _is_cut_at_tail(put) and self.lives[path].met(put.start, put.end) is content.life
+        ]
+        try:
+            timeline = Timeline(content)
+            before = len(violations)
+            violations += timeline.violations()
+            violations += Order(timeline, at_tail).violations()
+            # A library is not to blame for what the server told it.
+            for each in library if len(violations) == before else ():
+                if isinstance(each, Written):
+                    violations += clients.check_written(each, content)
+                else:
+                    violations += clients.check_consumed(each, timeline)
+        except Contradiction as contradiction:
+            violations.append(contradiction.violation)
+        except Undecided as undecided:
+            self._undecided.append(str(undecided))
+
+    def _link_forks(self) -> None:
+        forks = [
+            (put, fork, self.paths[put.source])
+            for fork in self.paths.values()
+            for put in fork.creations
+            if put.source in self.paths
+        ]
+        for put, fork, source in forks:
+            source.forks.append((put, fork))
+        for put in self.context.calls:
+            if put.method == "PUT" and put.source in self.paths:
+                self.paths[put.source].fork_requests.append(put)
+                self.paths[put.path].sources[put.source] = self.paths[put.source]
+        settled = False
+        while not settled:  # a fork may inherit its source's expiry, down any chain
+            settled = all(fork.inherit(source) for _, fork, source in forks)
+
+    def _begin(self, life: Life) -> Content | None:
+        birth, *others = life.births
+        for put in others:
+            if (put.body, put.headers) != (birth.body, birth.headers):
+                return None
+        media = birth.media or media_type(birth.reply_headers.get("content-type", ""))
+        inherited: bytes | None = b""
+        if birth.source:
+            if (source := self._source_of(birth)) is None:
+                return None
+            inherited = self._inherited(birth, source)
+            if birth.media and birth.media != source.media:
+                headline = f"{birth.path} is a fork with another content type than its source."
+                violation = rules.LINEARIZABLE.broken(birth.end, headline, str(birth), birth.name)
+                if birth.status:
+                    raise Contradiction(violation)
+                return None
+            media = source.media
+        own = self.context.payload(birth.body, media == "application/json")
+        if inherited is None or own is None or not media:
+            return None
+        return Content(life, media, inherited + own, len(inherited), self.context)
+
+    def _source_of(self, fork: Call) -> Content | None:
+        lives = self.lives.get(fork.source or "")
+        if lives is None:
+            return None
+        only = lives.all[0] if len(lives.all) == 1 and not fork.status else None
+        life = only if only and only.alone_until == fork.end else lives.met(fork.start, fork.end)
+        return self.content_of(life) if life else None
+
+    def _inherited(self, fork: Call, source: Content) -> bytes | None:
+        offset = fork.headers.get("stream-fork-offset")
+        cut = source.index_of(fork.offset if _is_cut_at_tail(fork) else offset)
+        if cut is None:
+            return None
+        sub_offset = number(fork.headers, "stream-fork-sub-offset") or 0
+        for _ in range(sub_offset if source.is_json else 0):
+            if not (cut := source.data.find(SEPARATOR, cut) + 1):
+                return None
+        cut += 0 if source.is_json else sub_offset
+        return bytes(source.data[:cut]) if cut <= source.exact_end else None
+
+
+def _is_cut_at_tail(fork: Call) -> bool:
+    """And its answer tells where that was."""
+    return fork.status == 201 and not fork.body and "stream-fork-offset" not in fork.headers

@@ -1,0 +1,103 @@
+"""The rules for a client library."""
+
+from collections.abc import Iterable, Iterator
+
+from wavetank_model.streams import invariants as rules
+from wavetank_model.streams.calls import NOW, Call, number
+from wavetank_model.streams.content import Content
+from wavetank_model.streams.history import Consumed, Written
+from wavetank_model.streams.timeline import Timeline
+from wavetank_model.streams.values import without_whitespace
+from wavetank_model.verdict import Violation
+
+
+def check_requests(calls: Iterable[Call]) -> Iterator[Violation]:
+    """`calls` are in the order of their starts."""
+    previous: dict[tuple[str, str], Call] = {}
+    uncertain: dict[tuple[str, str], Call] = {}
+    for call in calls:
+        exchange = call.exchange
+        if not exchange.by_library:
+            continue
+        sender = exchange.client, call.path
+        before, previous[sender] = previous.get(sender), call
+        if before and before.exchange.status in (429, 503):
+            asked, waited = (
+                number(before.reply_headers, "retry-after"),
+                exchange.start - before.exchange.end,
+            )
+            if asked and waited < asked - 0.002:
+                headline = "A client retries sooner than the server asked."
+                evidence = (
+                    f"Retry-After was {asked} s, and {call.name} went out after {waited:.2f} s"
+                )
+                yield rules.HONOURS_RETRY_AFTER.broken(call.start, headline, evidence, call.name)
+        if call.method != "POST":
+            continue
+        if (pending := uncertain.get(sender)) and (change := _change(pending, call)):
+            headline = f"An uncertain append is followed by one with {change}."
+            evidence = f"{pending} sent {pending.producer}, and {call.name} sends {call.producer}"
+            yield rules.PENDING_APPEND_UNCHANGED.broken(
+                call.start, headline, evidence, pending.name, call.name
+            )
+        if call.status is None and exchange.outcome != "fail":
+            uncertain[sender] = call
+        elif call.status and call.status != 429:
+            uncertain.pop(sender, None)
+
+
+def check_written(written: Written, content: Content) -> Iterator[Violation]:
+    data = content.context.payload(written.data, content.is_json) or b""
+    write = content.writes.get(data)
+    if write and (write.places or any(call in content.floating for call in write.possible)):
+        return
+    if data not in content.data:
+        headline = f"{content.diagnosis.show(data)} was acknowledged, and is not in the stream."
+        evidence = f"{written.name} returned, and no request of it appended that"
+        yield rules.NO_LOST_MESSAGE.broken(written.end, headline, evidence, written.name)
+
+
+def check_consumed(read: Consumed, timeline: Timeline) -> Iterator[Violation]:
+    content, name = timeline.content, read.name
+    diagnosis, first = content.diagnosis, content.index_of(read.offset)
+    if read.offset != NOW and (
+        first is None or content.issued.get(read.offset, 1e300) > read.start
+    ):
+        return
+    seen = diagnosis.decode_array(name, read.end, read.data) if content.is_json else read.data
+    expected = bytes(content.data[first or 0 : content.exact_end])
+    lossy = read.by_sse and not content.is_json
+    if content.floating and (first is None or len(seen) >= len(_as_read(expected, lossy))):
+        return  # it may have read further than anybody else
+    if not diagnosis.compare(
+        name, read.end, expected, seen, "inside" if first is None else "prefix", lossy
+    ):
+        return
+    expected, seen = _as_read(expected, lossy), _as_read(seen, lossy)
+    unread = expected[(expected.rfind(seen) if first is None else 0) + len(seen) :]
+    if read.ending == "end" and (unread or timeline.closed_from > timeline.last):
+        headline = "A reader ends cleanly before the stream does."
+        evidence = f"{name} never gave {diagnosis.show(unread)}" if unread else "nobody closed it"
+        yield rules.TRUE_EOF.broken(read.end, headline, evidence, name)
+    checkpoint = content.index_of(read.checkpoint)
+    if first is not None and checkpoint is not None:
+        passed = _as_read(bytes(content.data[first:checkpoint]), lossy)
+        if len(passed) > len(seen):
+            headline = "A reader's checkpoint has passed data that it never gave."
+            evidence = f"resuming {name} would skip {diagnosis.show(passed[len(seen) :])}"
+            yield rules.GAPLESS_READ.broken(read.end, headline, evidence, name)
+
+
+def _as_read(data: bytes, lossy: bool) -> bytes:
+    """Whitespace that events lose is another rule's matter."""
+    return without_whitespace(data) if lossy else data
+
+
+def _change(pending: Call, call: Call) -> str | None:
+    if call.producer != pending.producer:
+        return "another tuple"
+    if call.producer is None:
+        return "the same body and no tuple" if call.body == pending.body else None
+    if call.body != pending.body:
+        return "the same tuple and another body"
+    return "the same tuple and another close flag" if call.closes != pending.closes else None

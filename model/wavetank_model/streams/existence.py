@@ -1,0 +1,240 @@
+"""Whether a path holds a stream: creation, deletion, soft deletion and expiry."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+
+from wavetank_model.streams import invariants as rules
+from wavetank_model.streams.calls import Call
+from wavetank_model.streams.history import Declared, Outage
+from wavetank_model.streams.spec import expiry
+from wavetank_model.verdict import Invariant, Violation
+
+# The protocol sets no bound on either. These are far above what any server needs.
+EXPIRY_SLACK_SECONDS = 2
+CLEAN_UP_SECONDS = 300
+
+
+class _Latest:
+    """Among the calls that ended before a time, the one that began last."""
+
+    def __init__(self, calls: Iterable[Call]) -> None:
+        ordered = sorted(calls, key=lambda call: call.end)
+        self._ends = [call.end for call in ordered]
+        self._latest = list(accumulate(ordered, _later))
+
+    def before(self, time: float) -> Call | None:
+        count = bisect_left(self._ends, time)
+        return self._latest[count - 1] if count else None
+
+
+class _Windows:
+    """The times at which any of some calls, given in the order of their starts, may have acted."""
+
+    def __init__(self, calls: list[Call]) -> None:
+        self.starts = [call.start for call in calls]
+        self._ends = list(accumulate((call.end for call in calls), max))
+
+    def overlap(self, start: float, end: float) -> bool:
+        count = bisect_left(self.starts, end)
+        return bool(count) and self._ends[count - 1] > start
+
+
+class Existence:
+    """`calls` are those of one path, in the order of their starts."""
+
+    def __init__(self, calls: list[Call], outages: Sequence[Outage], declared: Declared) -> None:
+        self.calls = [call for call in calls if not call.cached]
+        self.creations = [c for c in calls if c.method == "PUT" and c.status in (201, None)]
+        self.deletions = [
+            c for c in calls if c.method == "DELETE" and (c.succeeded or not c.status)
+        ]
+        self.expiries = {expiry(call) for call in self.creations}
+        self.forks: list[tuple[Call, Existence]] = []  # each PUT that may have forked this path
+        self.fork_requests: list[Call] = []  # each PUT that asked to
+        self.sources: dict[str, Existence] = {}
+        self._outage_at = min((outage.start for outage in outages), default=math.inf)
+        self._declared = declared
+        self._deletions = _Windows(self.deletions)
+
+    @property
+    def removable_from(self) -> float:
+        times = [call.start for call in self.deletions[:1]]
+        if self.creations:
+            times.append(self._may_expire_at(self.creations[0].start))
+        return min(times, default=math.inf)
+
+    def inherit(self, source: "Existence") -> bool:
+        """Returns whether it had all of the source's expiries already."""
+        had = source.expiries <= self.expiries
+        self.expiries |= source.expiries
+        return had
+
+    def violations(self) -> Iterator[Violation]:
+        yield from self._check_refused_creations()
+        if not self.creations:
+            return  # a stream from before the history, or none at all
+        present = [call for call in self.calls if _found(call)]
+        absent = [call for call in self.calls if self._missed(call)]
+        births = [call for call in self.creations if call.status]
+        removals = [call for call in self.deletions if call.status]
+        if absent or removals:
+            forked = [put for put in self.fork_requests if put.status == 201]
+            yield from self._check_still_gone(present + removals + forked, absent + removals)
+        unforked = [put for put in self.fork_requests if put.status == 404]
+        if absent or unforked or len(births) > 1:
+            yield from self._check_still_there(absent + births + unforked, _Latest(present))
+        yield from self._check_counts(births, removals)
+        yield from self._check_soft_deletion(absent, births)
+        if (None, None) not in self.expiries:
+            yield from self._check_expiry()
+
+    def _missed(self, call: Call) -> bool:
+        if call.status == 410:
+            return not (call.method == "GET" and self._declared.drops_old_data)
+        return call.status == 404 and call.method != "PUT"
+
+    def _check_refused_creations(self) -> Iterator[Violation]:
+        first = self.creations[0].start if self.creations else math.inf
+        for put in self.calls:
+            if put.start > first:
+                return
+            source = self.sources.get(put.source or "")
+            is_conflict = put.method == "PUT" and put.status == 409 and put.end < first
+            if is_conflict and source and source.is_forkable_by(put):
+                headline = f"The fork {put.path} is refused for no reason."
+                evidence = f"{put}: the path is free, and the source is alive and of that type"
+                yield rules.LINEARIZABLE.broken(put.end, headline, evidence, put.name)
+
+    def is_forkable_by(self, put: Call) -> bool:
+        medias = {call.media for call in self.creations}
+        is_alive = bool(medias) and put.end < self.removable_from
+        return is_alive and (not put.media or medias == {put.media})
+
+    def _check_still_gone(self, present: list[Call], absent: list[Call]) -> Iterator[Violation]:
+        creations, gone = _Windows(self.creations), _Latest(absent)
+        for call in present:
+            before = gone.before(call.start)
+            if before and not creations.overlap(before.start, call.end):
+                headline = f"{before.path} is back, though nobody created it again."
+                yield _broken(rules.DELETE_IS_FINAL, headline, before, call)
+
+    def _check_still_there(self, absent: list[Call], seen: _Latest) -> Iterator[Violation]:
+        touches = _Latest(c for c in self.calls if c.succeeded and _touches(c))
+        for call in absent:
+            before = seen.before(call.start)
+            if before is None or self._deletions.overlap(before.start, call.end):
+                continue
+            touch = touches.before(call.start)
+            # A server need not remember reads across a restart.
+            last = touch if touch and call.end < self._outage_at else self.creations[0]
+            if call.end < self._may_expire_at(last.start):
+                is_fork = any(each.source for each in self.creations)
+                rule = rules.FORK_ISOLATION if is_fork else rules.NO_LOST_MESSAGE
+                yield _broken(
+                    rule, f"{before.path} is gone, though nobody deleted it.", before, call
+                )
+
+    def _may_expire_at(self, touched: float) -> float:
+        epoch, times = self._declared.epoch, [math.inf]
+        for ttl, deadline in self.expiries:
+            if ttl is not None:
+                times.append(touched + ttl - 0.01)
+            if deadline is not None:
+                at = -math.inf if epoch is None else deadline - epoch - EXPIRY_SLACK_SECONDS
+                times.append(min(at, self._outage_at))
+        return min(times)
+
+    def _check_counts(self, births: list[Call], removals: list[Call]) -> Iterator[Violation]:
+        """Calls that overlap can each look right alone."""
+        created = [call.start for call in self.creations]
+        for count, call in enumerate(ended := sorted(removals, key=lambda call: call.end), 1):
+            if count > max(1, bisect_left(created, call.end)):
+                headline = f"{call.path} was deleted more often than it was created."
+                yield _broken(rules.LINEARIZABLE, headline, ended[count - 2], call)
+        expires_from = self._may_expire_at(created[0])
+        for count, call in enumerate(ended := sorted(births, key=lambda call: call.end), 1):
+            if (
+                count > 1 + bisect_left(self._deletions.starts, call.end)
+                and call.end < expires_from
+            ):
+                headline = f"{call.path} was created twice, with no delete between."
+                yield _broken(rules.LINEARIZABLE, headline, ended[count - 2], call)
+
+    def _check_soft_deletion(self, absent: list[Call], births: list[Call]) -> Iterator[Violation]:
+        if not self.deletions or self.expiries != {(None, None)}:
+            return  # an expired source may give 404 or 410
+        for call in absent + births:
+            if call.status == 410:
+                if not any(fork.may_hold_source(put, call) for put, fork in self.forks):
+                    evidence = f"{call} says that forks hold it, and none exists"
+                    headline = f"{call.path} is never cleaned up."
+                    yield rules.LINEARIZABLE.broken(call.end, headline, evidence, call.name)
+                continue
+            for put, fork in () if "live=" in call.exchange.query else self.forks:
+                if put.status and put.end < call.start and fork.outlives(put, call.end):
+                    headline = f"{call.path} is cleaned up while its fork {put.path} lives."
+                    yield _broken(rules.FORK_ISOLATION, headline, put, call)
+
+    def outlives(self, birth: Call, time: float) -> bool:
+        deleted = self._deletions.overlap(birth.start, time)
+        return not deleted and time < self._may_expire_at(birth.start)
+
+    def may_hold_source(self, birth: Call, call: Call) -> bool:
+        long_ago = call.start - CLEAN_UP_SECONDS
+        return birth.start < call.end and not any(
+            each.status == 404 and each.method != "PUT" and birth.end < each.start
+            for each in self.calls
+            if each.end < long_ago
+        )
+
+    def _check_expiry(self) -> Iterator[Violation]:
+        epoch = self._declared.epoch
+        longest = max(ttl or 0 for ttl, _ in self.expiries)
+        deadlines = [deadline for _, deadline in self.expiries if deadline is not None]
+        if deadlines and epoch is None:
+            return
+        deadline = max(deadlines) - (epoch or 0) if deadlines else -math.inf
+        touches = [call for call in self.calls if call.method != "HEAD"]
+        touches = sorted(touches + [put for put, _ in self.forks], key=lambda call: call.start)
+        starts = [call.start for call in touches]
+        releases = list(accumulate(map(_released_at, touches), max))
+        for call in self.calls:
+            count = bisect_left(starts, call.end)
+            if call.method != "HEAD" and touches[count - 1] is call:
+                count -= 1
+            if not count or call.status == 201 or not _found(call) or call.end > self._outage_at:
+                continue
+            due = max(deadline, releases[count - 1] + longest)
+            if call.start > due + EXPIRY_SLACK_SECONDS:
+                evidence = f"{call} finds it {call.start - due:.0f} s after it was due"
+                headline = f"{call.path} does not expire."
+                yield rules.EXPIRES_ON_TIME.broken(call.end, headline, evidence, call.name)
+
+
+def _later(one: Call, other: Call) -> Call:
+    return one if one.start > other.start else other
+
+
+def _found(call: Call) -> bool:
+    if call.method in ("DELETE", "OPTIONS"):
+        return False
+    return call.succeeded or (call.status == 409 and call.says_closed and call.method == "POST")
+
+
+def _touches(call: Call) -> bool:
+    return call.method == "GET" or call.appended or call.status == 201
+
+
+def _released_at(call: Call) -> float:
+    """A waiting reader may keep a stream alive, and a server may not notice that it has left."""
+    exchange = call.exchange
+    if not exchange.complete:
+        return math.inf
+    return exchange.arrivals[-1][0] if exchange.arrivals else call.end
+
+
+def _broken(rule: Invariant, headline: str, first: Call, second: Call) -> Violation:
+    evidence = f"{first}, and then {second}" if first.end < second.start else f"{first}; {second}"
+    return rule.broken(max(first.end, second.end), headline, evidence, first.name, second.name)

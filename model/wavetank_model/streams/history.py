@@ -1,0 +1,55 @@
+"""What the clients of a stream server saw."""
+
+from typing import Literal, NamedTuple
+
+from wavetank_model.history import Operation
+
+
+class Exchange(Operation, tag="http", kw_only=True):
+    """`end` is when the status arrived. The outcome is `fail` if the request was never sent."""
+
+    method: str
+    path: str
+    query: str = ""
+    headers: dict[str, str] = {}  # noqa: RUF012  # with names in lower case
+    body: bytes = b""
+    client: str = ""
+    status: int | None = None
+    reply_headers: dict[str, str] = {}  # noqa: RUF012
+    reply: bytes = b""
+    complete: bool = True  # whether the reply arrived to its end
+    arrivals: list[tuple[float, int]] = []  # noqa: RUF012  # when an event stream had how many bytes
+    by_library: bool = False  # sent by a client library on trial, and not by the workload
+
+
+class Written(Operation, tag="write", kw_only=True):
+    """A call of a writer. On a JSON stream, `data` is an array of the messages."""
+
+    path: str
+    data: bytes
+
+
+class Consumed(Operation, tag="consume", kw_only=True):
+    """All that one reader yielded. On a JSON stream, `data` is an array of the messages."""
+
+    path: str
+    offset: str
+    data: bytes = b""
+    ending: Literal["end", "error", "abandoned"] = "abandoned"
+    checkpoint: str | None = None
+    by_sse: bool = False
+
+
+class Outage(Operation, tag="outage", kw_only=True):
+    """The server was down or frozen, or its clock jumped. Expiry is not timed across this."""
+
+
+StreamOperation = Exchange | Written | Consumed | Outage
+
+
+class Declared(NamedTuple):
+    """What the model must be told."""
+
+    epoch: float | None = None  # the Unix time of the history's time 0, to judge Expires-At
+    drops_old_data: bool = False  # section 5.6
+    forgets_producers: bool = False  # section 5.2.1

@@ -1,0 +1,89 @@
+"""The rules of Durable Streams, by section of its PROTOCOL.md or of Golem's description."""
+
+from wavetank_model.verdict import Invariant
+
+NO_LOST_MESSAGE = Invariant(
+    "no-lost-message",
+    "Acknowledged data stays readable until it is deleted or expires",
+    "4 (MUST)",
+)
+IDEMPOTENT_PRODUCER = Invariant(
+    "idempotent-producer",
+    "One (id, epoch, seq) takes effect at most once, and exactly once if acknowledged",
+    "5.2.1 (MUST; across a crash, SHOULD)",
+)
+EPOCH_FENCING = Invariant(
+    "epoch-fencing", "An old epoch writes nothing after a newer one has", "5.2.1 (MUST)"
+)
+ATOMIC_APPEND = Invariant(
+    "atomic-append", "A batch, with its close, lands whole or not at all", "4.1, 5.2 (MUST)"
+)
+STABLE_OFFSETS = Invariant(
+    "stable-offsets",
+    "Offsets grow, and each keeps its meaning across restarts and forks",
+    "8 (MUST)",
+)
+GAPLESS_READ = Invariant(
+    "gapless-read", "A resuming reader gets each item once, in order", "5.6, 8 (MUST)"
+)
+PAYLOAD_INTACT = Invariant("payload-intact", "An item reads back as written", "4, 9.1 (MUST)")
+TRUE_EOF = Invariant(
+    "true-eof",
+    "A clean end means closed and fully read; nothing else ends cleanly",
+    "5.6 to 5.8 (MUST)",
+)
+CLOSED_IS_FINAL = Invariant("closed-is-final", "A close is never undone", "4.1 (MUST)")
+DELETE_IS_FINAL = Invariant("delete-is-final", "A delete is never undone", "5.4 (MUST)")
+EXPIRES_ON_TIME = Invariant(
+    "expires-on-time", "A stream is gone once its TTL or deadline has passed", "5.1 (MUST)"
+)
+FORK_ISOLATION = Invariant(
+    "fork-isolation",
+    "A fork is its source's prefix plus its own writes, whatever befalls the source",
+    "4.2 (MUST)",
+)
+LINEARIZABLE = Invariant(
+    "linearizable",
+    "Some order of the operations, respecting real time, explains every answer",
+    "4, 5 (MUST)",
+)
+COMPLETE_ANSWERS = Invariant(
+    "complete-answers",
+    "An answer states the offset, closure, cursor and freshness that a client needs to go on",
+    "5.1 to 5.8 (MUST)",
+)
+PENDING_APPEND_UNCHANGED = Invariant(
+    "pending-append-unchanged",
+    "An uncertain append is resent with the same tuple, body and close flag",
+    "Golem's writer (MUST)",
+)
+HONOURS_RETRY_AFTER = Invariant(
+    "honours-retry-after",
+    "No retry comes sooner than the server asked",
+    "Golem's reader and writer (MUST)",
+)
+EVENTUALLY_DELIVERED = Invariant(
+    "eventually-delivered",
+    "Once the faults stop, every call ends and every reader reaches the tail",
+    "5.7, 5.8 (MUST)",
+)
+
+INVARIANTS = (
+    NO_LOST_MESSAGE,
+    IDEMPOTENT_PRODUCER,
+    EPOCH_FENCING,
+    ATOMIC_APPEND,
+    STABLE_OFFSETS,
+    GAPLESS_READ,
+    PAYLOAD_INTACT,
+    TRUE_EOF,
+    CLOSED_IS_FINAL,
+    DELETE_IS_FINAL,
+    EXPIRES_ON_TIME,
+    FORK_ISOLATION,
+    LINEARIZABLE,
+    COMPLETE_ANSWERS,
+    PENDING_APPEND_UNCHANGED,
+    HONOURS_RETRY_AFTER,
+    EVENTUALLY_DELIVERED,
+)

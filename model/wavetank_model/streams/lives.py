@@ -1,0 +1,72 @@
+"""Splitting the history of one path into the lives of the streams that were created there."""
+
+import math
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass, field
+
+from wavetank_model.streams.calls import Call
+
+
+@dataclass(eq=False)
+class Life:
+    births: list[Call]  # the PUT that was answered 201, or else those that may have been
+    calls: list[Call] = field(default_factory=list)  # that certainly met this life
+    maybe: list[Call] = field(default_factory=list)  # writes that may have taken effect in it
+    deleted_at: float = math.inf
+    removable_from: float = math.inf
+    alone_until: float = math.inf  # when the next life may have begun
+
+    def holds(self, start: float, end: float) -> bool:
+        """Whether what went on during this time cannot have met a later life."""
+        return start < self.deleted_at and end < self.alone_until
+
+
+class Lives:
+    """`removable_from` is the first time at which a stream at the path may have gone."""
+
+    def __init__(self, calls: list[Call], removable_from: float) -> None:
+        puts = [call for call in calls if call.method == "PUT"]
+        unknown = [call for call in puts if call.status is None]
+        # After this, a PUT that nobody saw answered may have begun a life that nothing tells apart.
+        horizon = min((max(call.start, removable_from) for call in unknown), default=math.inf)
+        births = [call for call in puts if call.status == 201]
+        for birth, following in zip(births, [*births[1:], None], strict=False):
+            if birth.end >= horizon or (following and following.start < birth.end):
+                horizon = min(horizon, birth.start)
+                break
+        self.all = [Life([birth]) for birth in births if birth.end < horizon]
+        if unknown and not self.all:
+            self.all = [Life(unknown)]
+        self._starts = [life.births[0].start for life in self.all]
+        self._ends = [life.births[0].end for life in self.all[1:]]
+        for life, start in zip(self.all, [*self._starts[1:], horizon], strict=False):
+            life.alone_until, life.removable_from = start, removable_from
+        for call in calls:
+            is_deletion = call.method == "DELETE" and call.succeeded
+            if is_deletion and (deleted := self.met(call.start, call.end)):
+                deleted.deleted_at = call.end
+        for call in calls:
+            self._assign(call)
+
+    def met(self, start: float, end: float) -> Life | None:
+        """The one life that an operation which found a stream can have met."""
+        candidates = self._candidates(start, end)
+        return candidates[0] if len(candidates) == 1 and candidates[0].holds(start, end) else None
+
+    def _candidates(self, start: float, end: float) -> list[Life]:
+        lives = self.all[bisect_left(self._ends, start) : bisect_right(self._starts, end)]
+        return [life for life in lives if start < life.deleted_at]
+
+    def _assign(self, call: Call) -> None:
+        is_write = call.method == "POST"
+        if call.status in (None, 404, 410):
+            life = None
+            is_write &= call.status != 404  # on Golem, a write that raced a DELETE may get 410
+        else:
+            life = self.met(call.start, call.end)
+            is_write &= call.succeeded
+        if life and call.status != 201:
+            life.calls.append(call)
+        elif is_write:
+            for candidate in self._candidates(call.start, call.end):
+                candidate.maybe.append(call)

@@ -1,0 +1,155 @@
+"""The states that one stream went through. State k follows its first k appends."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+
+from wavetank_model.streams import invariants as rules
+from wavetank_model.streams import spec
+from wavetank_model.streams.calls import Call, Producer
+from wavetank_model.streams.content import Content, Write
+from wavetank_model.streams.diagnosis import Contradiction, Undecided
+from wavetank_model.verdict import Violation
+
+
+class Timeline:
+    """A close with no data is one more state, the last."""
+
+    def __init__(self, content: Content) -> None:
+        self.content = content
+        birth = content.birth
+        self.ends = [content.initial_end, *(entry.end for entry in content.entries)]
+        self.causes = [birth]  # of each state, as far as the history tells
+        self._by_producer: defaultdict[str, list[int]] = defaultdict(list)
+        self._by_writer: defaultdict[str | None, list[int]] = defaultdict(list)  # with Stream-Seq
+        by_place = {place: call for call, place in content.pinned.items()}
+        for place, (_, write) in enumerate(content.entries, 1):
+            self._add(by_place.get(place) or _earliest_cause(write, place))
+        self.appends = len(content.entries)
+        self.closed_from = next((k for k, c in enumerate(self.causes) if c.closes), math.inf)
+        self._closing_tuples: set[Producer | None] = set()
+        if self.closed_from == math.inf and (closers := self._closers()):
+            self._closing_tuples = {call.producer for call in closers}
+            self.closed_from = len(self.causes)
+            self.causes.append(min(closers, key=lambda call: call.start))
+        self.last = len(self.causes) - 1
+        self.exact_until = bisect_right(self.ends, content.exact_end) - 1
+
+    def state(self, k: int, call: Call) -> spec.State:
+        last = call.producer and self._latest(self._by_producer.get(call.producer.id), k)
+        seqs: list[str | None] = [None, None]
+        if "stream-seq" in call.headers:
+            for scope, writer in enumerate((None, call.exchange.client)):
+                if cause := self._latest(self._by_writer.get(writer), k):
+                    seqs[scope] = cause.headers["stream-seq"]
+        closed, tuples = k >= self.closed_from, self._closing_tuples
+        return spec.State(
+            self.content.media, closed, tuples, last.producer if last else None, *seqs
+        )
+
+    def readings(self, k: int, call: Call) -> spec.Permitted:
+        content, state = self.content, self.state(k, call)
+        is_valid = not call.body or bool(content.context.payload(call.body, content.is_json))
+        answers = spec.permitted(state, call, is_valid)
+        if state.last and content.context.declared.forgets_producers:
+            return answers | spec.permitted(state._replace(last=None), call, is_valid)
+        return answers
+
+    def is_in_doubt(self, k: int, call: Call) -> bool:
+        """Whether a write that nobody saw land may have changed the answer to this call."""
+        return k >= self.exact_until and any(
+            other.start < call.end
+            and (
+                bool(other.producer and call.producer and other.producer.id == call.producer.id)
+                or ("stream-seq" in other.headers and "stream-seq" in call.headers)
+            )
+            for other in self.content.floating
+        )
+
+    def states_at(self, offset: str | None) -> tuple[int, int]:
+        """The first and last state that can have had this tail."""
+        anchors, offsets = self.content.anchors, self.content.offsets
+        if offset is None:
+            return 0, self.last
+        if anchor := anchors.get(offset):
+            first = last = bisect_left(self.ends, anchor.at)
+        else:
+            rank = bisect_left(offsets, offset)
+            first = bisect_left(self.ends, anchors[offsets[rank - 1]].at) if rank else 0
+            last = self.appends
+            if rank < len(offsets):
+                last = bisect_left(self.ends, anchors[offsets[rank]].at)
+        return first, self.last if last == self.appends else last
+
+    def violations(self) -> Iterator[Violation]:
+        """Holds each append against the state before it."""
+        for k, (_, write) in enumerate(self.content.entries):
+            call = self.causes[k + 1]
+            answers = self.readings(k, call)
+            if "appended" not in answers:
+                if answers.keys() & {"repeat", "fenced", "closed"} or not self.is_in_doubt(k, call):
+                    yield self._wrongly_appended(k, call, answers)
+            elif len(write.places) > len(write.attempts) and k + 1 == write.places[-1]:
+                headline = f"{self.content.diagnosis.show(write.data)} is in the stream too often."
+                evidence = f"{len(write.attempts)} requests wrote it {len(write.places)} times"
+                yield rules.LINEARIZABLE.broken(self.seen_at(k + 1), headline, evidence, call.name)
+
+    def _wrongly_appended(self, k: int, call: Call, answers: spec.Permitted) -> Violation:
+        shown = self.content.diagnosis.show(self.content.entries[k].write.data)
+        time = self.seen_at(k + 1)
+        if "closed" in answers:
+            closer = self.causes[int(self.closed_from)]
+            evidence = f"{closer} closed it, and {call} lies after that"
+            headline = f"{shown} was appended to a closed stream."
+            names = closer.name, call.name
+            raise Contradiction(rules.CLOSED_IS_FINAL.broken(time, headline, evidence, *names))
+        before = call.producer and self._latest(self._by_producer[call.producer.id], k)
+        if not before or "conflict" in answers:
+            evidence = f"{call} has the wrong content type, or a Stream-Seq that is too low"
+            headline = f"{shown} should have been refused."
+            return rules.LINEARIZABLE.broken(time, headline, evidence, call.name)
+        rule, headline = rules.IDEMPOTENT_PRODUCER, f"{shown} was appended out of sequence."
+        evidence = f"{call.name} {call.producer} follows {before.name} {before.producer}"
+        if "fenced" in answers:
+            rule, headline = rules.EPOCH_FENCING, f"A fenced epoch appended {shown}."
+        elif "repeat" in answers:
+            headline = f"The tuple {call.producer} took effect twice."
+            evidence = (
+                f"{shown} was appended after {before.producer}. Across a crash, "
+                "the rule is a SHOULD (5.2.1), and --allow idempotent-producer waives it."
+            )
+        return rule.broken(time, headline, evidence, before.name, call.name)
+
+    def seen_at(self, k: int) -> float:
+        """When it was certain that state k had been reached."""
+        reads = [span.end for end, span in self.content.diagnosis.seen_by if end >= self.ends[k]]
+        return reads[0] if reads else self.causes[k].end
+
+    def _add(self, call: Call) -> None:
+        k = len(self.causes)
+        self.causes.append(call)
+        if call.producer:
+            self._by_producer[call.producer.id].append(k)
+        if (stream_seq := call.headers.get("stream-seq")) is not None:
+            self._by_writer[call.exchange.client].append(k)
+            highest = self._latest(self._by_writer[None], k)
+            if not highest or stream_seq > highest.headers["stream-seq"]:
+                self._by_writer[None].append(k)
+
+    def _latest(self, places: list[int] | None, k: int) -> Call | None:
+        count = bisect_right(places, k) if places else 0
+        return self.causes[places[count - 1]] if places and count else None
+
+    def _closers(self) -> list[Call]:
+        life = self.content.life
+        answered = (call for call in life.calls if call.succeeded and call.method == "POST")
+        bare = [call for call in (*answered, *life.maybe) if not call.body]
+        return [call for call in (*bare, *self.content.floating) if call.closes]
+
+
+def _earliest_cause(write: Write, place: int) -> Call:
+    attempts = sorted(write.attempts, key=lambda call: call.start)
+    if len({(c.producer, c.closes, c.headers.get("stream-seq")) for c in attempts}) > 1:
+        raise Undecided(f"different appends to {attempts[0].path} have the same body")
+    return attempts[min(write.places.index(place), len(attempts) - 1)]

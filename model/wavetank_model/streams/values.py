@@ -1,0 +1,108 @@
+"""Payloads in a form that can be compared.
+
+A byte stream is its bytes. A JSON stream is the key of each message, and a zero byte after it.
+A key is the same however a server spells the value, and even if it rounds the numbers, so such a
+server can still be checked for everything else.
+"""
+
+import json
+import re
+from decimal import Decimal
+
+import msgspec
+
+from wavetank_model.verdict import quote
+
+SEPARATOR = b"\0"
+
+_split = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_loosely = json.JSONDecoder(parse_int=float).decode
+_spell = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+_WHITESPACE = re.compile(rb"\s")
+_RETURN = re.compile(rb"\r\n?")
+_BREAKS = re.compile(rb"[\r\n]+")
+
+
+class Messages:
+    def __init__(self) -> None:
+        self._keys: dict[bytes, bytes] = {}
+        self._written: dict[bytes, list[bytes]] = {}  # by key
+
+    def written(self, body: bytes) -> bytes | None:
+        """None if the body is not JSON."""
+        body = body.removeprefix(b"\xef\xbb\xbf").strip()
+        messages = _messages(body if body.startswith(b"[") else b"[" + body + b"]")
+        if messages is None:
+            return None
+        for message in messages:
+            if message not in self._keys:
+                self._keys[message] = key = _key(message)
+                self._written.setdefault(key, []).append(message)
+        return b"".join([self._keys[message] for message in messages])
+
+    def read(self, array: bytes, changed: list[tuple[bytes, bytes]]) -> bytes | None:
+        """Adds to `changed` each message whose value differs, as written and as read."""
+        messages = _messages(array)
+        if messages is None:
+            return None
+        keys = []
+        for message in messages:
+            key = self._keys.get(message)
+            if key is None:
+                written = self._written.get(key := _key(message), ())
+                if written and _exactly(message) not in map(_exactly, written):
+                    changed.append((written[0], message))
+            keys.append(key)
+        return b"".join(keys)
+
+    def is_written(self, data: bytes) -> bool:
+        """Whether anybody wrote the first message."""
+        return data[: data.find(SEPARATOR) + 1] in self._written
+
+    def show(self, data: bytes) -> str:
+        keys = data.split(SEPARATOR, 4)
+        spelled = [self._written.get(key + SEPARATOR, [key])[0] for key in keys[:-1]]
+        shown = [_short(each.decode(errors="replace")) for each in spelled]
+        return f"[{', '.join(shown + ['…'] * bool(keys[-1]))}]"
+
+
+def show_bytes(data: bytes) -> str:
+    return quote(data[:200].decode(errors="backslashreplace"))
+
+
+def as_event_text(expected: bytes, seen: bytes) -> tuple[bytes, bytes]:
+    """Both, as far as an event stream can carry them. A CRLF may be split over two events."""
+    if b"\r" not in expected:
+        return expected, seen
+    if _RETURN.sub(b"\n", expected) == seen:
+        return seen, seen
+    return _BREAKS.sub(b"\n", expected), _BREAKS.sub(b"\n", seen)
+
+
+def without_whitespace(data: bytes) -> bytes:
+    return _WHITESPACE.sub(b"", data)
+
+
+def _messages(array: bytes) -> list[bytes] | None:
+    try:
+        return [bytes(raw) for raw in _split(array)] if array.decode() else None
+    except (ValueError, RecursionError):
+        pass
+    try:  # msgspec refuses half a surrogate pair, which is legal
+        values = json.loads(array.decode())
+        return [_spell(value).encode() for value in values] if isinstance(values, list) else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def _key(message: bytes) -> bytes:
+    return _spell(_loosely(message.decode())).encode() + SEPARATOR
+
+
+def _exactly(message: bytes) -> object:
+    return json.loads(message, parse_int=Decimal, parse_float=Decimal)
+
+
+def _short(text: str) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= 44 else f"{text[:40]}…"

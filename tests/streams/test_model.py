@@ -1,0 +1,171 @@
+"""Histories written by hand: the readings that must pass, and their neighbours that must not."""
+
+import pytest
+
+from wavetank_model.streams.check import check
+from wavetank_model.streams.history import Declared, Exchange
+
+CLOSED = {"stream-closed": "true"}
+
+
+def call(method, status, at=None, body=b"", reply=b"", headers=None, says=None, **fields):
+    says = dict(says or {}) | ({} if at is None else {"stream-next-offset": f"{at:03}"})
+    headers = {"content-type": "text/plain", **(headers or {})}
+    return {
+        "method": method, "status": status, "body": body, "reply": reply, "path": "/s",
+        "headers": headers, "reply_headers": says, **fields,
+    }  # fmt: skip
+
+
+def put(status=201, **fields):
+    return call("PUT", status, 0, **fields)
+
+
+def post(body, status, at=None, **fields):
+    return call("POST", status, at, body, **fields)
+
+
+def produce(body, epoch, seq, status, at=None, says=None, **fields):
+    tuple_ = {"producer-epoch": str(epoch), "producer-seq": str(seq)}
+    says = (tuple_ if status in (200, 204) else {}) | (says or {})
+    return post(body, status, at, headers={"producer-id": "p", **tuple_}, says=says, **fields)
+
+
+def get(reply, at, after=None, says=None, fresh=True, status=200, query="", **fields):
+    says = (says or {}) | ({"stream-up-to-date": "true"} if fresh else {})
+    query += "" if after is None else f"offset={after:03}"
+    return call("GET", status, at, reply=reply, says=says, query=query, **fields)
+
+
+def close(at):
+    return post(b"", 204, at, headers=CLOSED, says=CLOSED)
+
+
+def events(text, at, closed=""):
+    control = f'event: control\ndata: {{"streamNextOffset":"{at:03}"{closed}}}\n\n'
+    reply = f"event: data\ndata:{text}\n\n{control}".encode()
+    return call("GET", 200, reply=reply, query="live=sse&offset=-1", arrivals=[(99, len(reply))])
+
+
+def judge(calls, **declared):
+    """Each call follows the one before it, unless it has times of its own."""
+    history = [
+        Exchange(**{"name": f"call {i}", "start": i, "end": i + 0.5, **each})
+        for i, each in enumerate(calls)
+    ]
+    return check(history, Declared(**declared))
+
+
+FORK = {"path": "/f", "headers": {"stream-forked-from": "/s"}}
+FORKED = [put(), put(**FORK)]
+TTL = {"headers": {"stream-ttl": "10"}}
+LATE = {"start": 100, "end": 101}
+STALE_SEQ = [put(), post(b"a;", 204, 2, headers={"stream-seq": "5"}, client="one")]
+
+ALLOWED = {
+    "a stale epoch on a closed stream gets 403 or 409": [
+        put(), produce(b"a;", 1, 0, 200, 2), close(2),
+        produce(b"b;", 0, 0, 403, says={"producer-epoch": "1"}),
+        produce(b"b;", 0, 0, 409, 2, says=CLOSED),
+    ],
+    "a 409 for the retry of a write that landed": [
+        put(), produce(b"a;", 0, 0, None), close(2), produce(b"a;", 0, 0, 409, 2, says=CLOSED),
+        get(b"a;", 2, says=CLOSED),
+    ],
+    "a 410 for a write that landed": [
+        put(), post(b"a;", 410, end=9), get(b"a;", 2), call("DELETE", 204),
+        call("PUT", None, start=0.7, **FORK),
+    ],
+    "a duplicate with no offset": [put(), produce(b"a;", 0, 0, 200, 2), produce(b"a;", 0, 0, 204)],
+    "an unknown producer above 0, refused": [put(), produce(b"a;", 0, 5, 409)],
+    "an unknown producer above 0, accepted": [put(), produce(b"a;", 0, 5, 200, 2), get(b"a;", 2)],
+    "an offset past the tail": [put(), get(b"", 77, after=77), post(b"a;", 204, 2)],
+    "Stream-Seq for each writer": [
+        *STALE_SEQ, post(b"b;", 204, 4, headers={"stream-seq": "1"}, client="other"),
+    ],
+    "Stream-Seq for the stream": [
+        *STALE_SEQ, post(b"b;", 409, headers={"stream-seq": "1"}, client="other"),
+    ],
+    "a delete under a long-poll gives 204": [
+        put(), get(b"", 0, 0, {"stream-cursor": "1"}, status=204, query="live=long-poll&", end=9),
+        call("DELETE", 204),
+    ],
+    "an expired source gives 404 or 410": [
+        put(**TTL), call("PUT", 201, 0, **FORK), call("HEAD", 410, **LATE),
+        call("HEAD", 404, start=102, end=103),
+    ],
+    "a PUT that adds a charset": [
+        put(), *(put(s, headers={"content-type": "text/plain; charset=utf-8"}) for s in (200, 409)),
+    ],
+    "an event turns CR into LF, and the last omits upToDate": [
+        put(), post(b"a\r\nb", 204, 4), close(4), events("a\ndata:b", 4, ',"streamClosed":true'),
+    ],
+    "a page ends inside an append": [
+        put(), post(b"abcd;", 204, 5), get(b"ab", 2, fresh=False), get(b"cd;", 5, after=2),
+    ],
+    "a cached answer is old": [put(), post(b"a;", 204, 2), get(b"", 0, says={"age": "3"})],
+    "an unknown append lands much later": [put(), post(b"a;", None), get(b"", 0), get(b"a;", 2)],
+    "an unknown append shows in the tail alone": [put(), post(b"a;", None), call("HEAD", 200, 2)],
+    "a plain append and its copy": [
+        put(), post(b"a;", 204, 2), post(b"a;", None, start=7), get(b"a;a;", 4, **LATE),
+    ],
+    "a recreated stream starts afresh": [
+        put(), produce(b"a;", 0, 0, 200, 2), call("DELETE", 204), put(),
+        produce(b"b;", 0, 0, 200, 2), get(b"b;", 2),
+    ],
+}  # fmt: skip
+
+TWICE = [put(), produce(b"a;", 0, 0, None), produce(b"a;", 0, 0, 200, 4), get(b"a;a;", 4)]
+BROKEN = [
+    ("no-lost-message", [put(), post(b"a;", 204, 2), get(b"", 0)]),
+    ("no-lost-message", [put(), post(b"a;", 204, 2), post(b"b;", 204, 2), get(b"b;", 2)]),
+    ("no-lost-message", [put(), post(b"a;", 204, 2), call("HEAD", 404)]),
+    ("no-lost-message", [put(**TTL), call("HEAD", 404, start=9, end=9.5)]),
+    ("idempotent-producer", TWICE),
+    ("idempotent-producer", [*TWICE[:2], produce(b"a;", 0, 0, 204), get(b"", 0)]),
+    ("epoch-fencing", [put(), produce(b"a;", 1, 0, 200, 2), produce(b"b;", 0, 0, 200, 4)]),
+    ("atomic-append", [put(), post(b"abcd;", None), get(b"ab", 2)]),
+    ("stable-offsets", [put(), post(b"a;", 204, 2), post(b"b;", 204, 2)]),
+    ("payload-intact", [put(), post(b" a;", 204, 3), events(" a;", 3, ',"upToDate":true')]),
+    ("payload-intact", [put(), post(b"a;", 204, 2), get(b"\xef\xbf\xbd", 2)]),
+    ("true-eof", [put(), get(b"", 0, says=CLOSED)]),
+    ("closed-is-final", [put(), close(0), call("HEAD", 200, 0)]),
+    ("closed-is-final", [put(), close(0), post(b"a;", 204, 2)]),
+    ("delete-is-final", [put(), call("DELETE", 204), call("HEAD", 200, 0)]),
+    ("delete-is-final", [put(), post(b"a;", 204, 2), call("DELETE", 204), put(), get(b"a;", 2)]),
+    ("expires-on-time", [put(**TTL), call("HEAD", 200, 0, **LATE)]),
+    ("fork-isolation", [*FORKED, post(b"a;", 204, 2), get(b"a;", 2, path="/f")]),
+    ("linearizable", [put(), post(b"a;", 409, headers={"content-type": "a/b"}), get(b"a;", 2)]),
+    ("linearizable", [put(), post(b"a;", 204, 4), post(b"b;", 204, 2)]),
+    ("linearizable", [put(), get(b"a;", 2, says={"age": "0"}), post(b"a;", 204, 2)]),
+    ("linearizable", [put(end=5), put()]),
+    ("linearizable", [*STALE_SEQ, post(b"b;", 204, 4, headers={"stream-seq": "1"}, client="one")]),
+    ("complete-answers", [put(), post(b"a;", 204)]),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("calls", ALLOWED.values(), ids=ALLOWED)
+def test_allowed(calls):
+    assert judge(calls) == ([], [])
+
+
+@pytest.mark.parametrize(("invariant", "calls"), BROKEN)
+def test_broken(invariant, calls):
+    assert invariant in [violation.invariant for violation in judge(calls).violations]
+
+
+def test_a_duplicate_breaks_one_rule_and_says_that_it_is_a_should():
+    [violation] = judge(TWICE).violations
+    assert "SHOULD" in violation.evidence
+
+
+def test_what_a_server_declares_is_not_held_against_it():
+    dropped = [put(), post(b"a;", 204, 2), call("GET", 410)]
+    assert judge(dropped).violations
+    assert judge(dropped, drops_old_data=True) == ([], [])
+    assert judge(TWICE, forgets_producers=True) == ([], [])
+
+
+def test_values_that_cannot_be_told_apart_are_undecided():
+    violations, undecided = judge([put(), post(b"a", 204, 1), post(b"aa", 204, 3), get(b"aaa", 3)])
+    assert (violations, len(undecided)) == ([], 1)

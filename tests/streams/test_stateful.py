@@ -1,0 +1,103 @@
+"""Hypothesis drives the real server on real files, and the model judges every step."""
+
+import asyncio
+import tempfile
+import time
+
+import httpx
+import pytest
+from hypothesis import Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+
+from wavetank.mutants.stream_writes import CloseCaseSensitive
+from wavetank.plan import Step
+from wavetank.workloads.base import Stamps
+from wavetank.workloads.streams.payloads import FLAVOURS
+from wavetank.workloads.streams.requests import Requests, Site
+from wavetank_impl.files import LocalFiles
+from wavetank_impl.http import HttpxTransport
+from wavetank_impl.streams import Limits, StreamServer
+from wavetank_model.streams.check import check
+
+NUMBERS = st.integers(1, 2)
+SMALL = st.integers(0, 2)
+
+
+def details(**optional):
+    return st.fixed_dictionaries({}, optional=optional)
+
+
+PAYLOADS = details(flavour=st.sampled_from(FLAVOURS), count=st.just(3), close=st.just("TRUE"))
+
+
+class Streams(RuleBasedStateMachine):
+    server_type, kind = StreamServer, "json"
+
+    def __init__(self):
+        super().__init__()
+        self.runner, self.folder = asyncio.Runner(), tempfile.TemporaryDirectory()
+        self.site = Site("http://localhost", None, Stamps(time.monotonic), print, 60, 60)
+        self.requests = Requests(self.site)
+        self.start()
+        self.perform("create", 1, {})
+
+    def start(self):
+        limits = Limits(page_bytes=30, compact_bytes=1)
+        self.server = self.server_type(LocalFiles(self.folder.name), limits)
+        self.runner.run(self.server.start())
+        client = httpx.AsyncClient(transport=httpx.ASGITransport(self.server))
+        self.site.transport = HttpxTransport(client)
+
+    def perform(self, action, number, details):
+        details = details | {"stream": f"{self.kind}-{number}"}
+        step = Step("client", 0, action, f"m{len(self.site.history)}", details)
+        assert self.runner.run(self.requests.perform(step)).status < 500
+
+    @rule(action=st.sampled_from(["create", "close", "delete", "head"]), number=NUMBERS)
+    def act(self, action, number):
+        self.perform(action, number, {})
+
+    @rule(number=NUMBERS, payload=PAYLOADS)
+    def append(self, number, payload):
+        self.perform("append", number, payload)
+
+    @rule(number=NUMBERS, payload=PAYLOADS, epoch=SMALL, seq=SMALL)
+    def produce(self, number, payload, epoch, seq):
+        self.perform("produce", number, payload | {"epoch": epoch, "seq": seq})
+
+    @rule(number=NUMBERS, position=details(back=NUMBERS, now=st.just(True)))
+    def read(self, number, position):
+        self.perform("read", number, position)
+
+    @rule(cut=details(back=NUMBERS, sub_offset=NUMBERS, content=st.just(True)))
+    def fork(self, cut):
+        self.perform("fork", 2, cut)
+
+    @rule()
+    def restart(self):
+        self.runner.run(self.server.stop())
+        self.start()
+
+    @invariant()
+    def the_model_agrees(self):
+        assert check(self.site.history) == ([], [])
+
+    def teardown(self):
+        self.runner.run(self.server.stop())
+        self.runner.close()
+        self.folder.cleanup()
+
+
+QUICK = settings(max_examples=25, stateful_step_count=30, phases=[Phase.generate])
+
+
+@pytest.mark.parametrize("kind", ["json", "bytes"])
+def test_the_server_follows_the_model(kind):
+    run_state_machine_as_test(type("Machine", (Streams,), {"kind": kind}), settings=QUICK)
+
+
+def test_a_faulty_server_does_not():
+    machine = type("Machine", (Streams,), {"server_type": CloseCaseSensitive})
+    with pytest.raises(AssertionError, match="complete-answers"):
+        run_state_machine_as_test(machine, settings=QUICK)

@@ -1,0 +1,85 @@
+"""Durable Streams as a workload."""
+
+from collections.abc import Mapping
+from random import Random
+from typing import Any, ClassVar
+
+from wavetank.plan import Step
+from wavetank.sim import faults
+from wavetank.sim.world import World
+from wavetank.workloads.base import Findings, Workload
+from wavetank.workloads.streams.generate import Generator
+from wavetank.workloads.streams.library import ReferenceClient
+from wavetank.workloads.streams.marks import MARKS, RACES
+from wavetank.workloads.streams.run import Run, durability_of
+from wavetank.workloads.streams.settings import Settings
+from wavetank_impl.streams import StreamServer
+from wavetank_model.streams import invariants
+
+HTTP_FAULTS = (
+    faults.DELAY,
+    faults.DROP,
+    faults.DUPLICATE,
+    faults.PARTITION,
+    faults.DISCONNECT,
+    faults.CUT,
+    faults.EARLY_END,
+    faults.RECHUNK,
+)
+DISK_FAULTS = (faults.SLOW_STORAGE, faults.EIO, faults.ENOSPC, faults.FAILED_FSYNC)
+_POWER = ["power-loss", "torn-write", "unsynced-data-dropped"]
+_LIMITS = ["read-paged", "rate-limited", "readers-limited", "too-large", "poll-timed-out"]
+
+
+class Streams(Workload[Settings]):
+    name = "streams"
+    settings = Settings
+    invariants = invariants.INVARIANTS
+    subjects: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "server": {"reference": StreamServer},
+        "client": {"reference": ReferenceClient},
+    }
+    faults = (
+        *HTTP_FAULTS,
+        faults.STALE_CACHE,
+        faults.SERVER_CRASH,
+        faults.SERVER_PAUSE,
+        faults.CLOCK_SKEW,
+        faults.POWER_LOSS,
+        faults.TORN_WRITE,
+        *DISK_FAULTS,
+    )
+    marks: ClassVar[Mapping[str, str]] = MARKS | RACES
+
+    def check_subject(self, role: str, subject: Any) -> str | None:
+        if not callable(subject):
+            return "it is not a class or a function"
+        if role == "client" and not (hasattr(subject, "reader") or hasattr(subject, "writer")):
+            return "it is not a class with a `reader` or a `writer` method"
+        return None
+
+    def generate(self, settings: Settings, random: Random) -> list[Step]:
+        return Generator(settings, random).steps()
+
+    def simulate(
+        self, world: World, settings: Settings, subjects: Mapping[str, Any], steps: list[Step]
+    ) -> Findings:
+        return world.run(Run(world, settings, subjects, steps).main())
+
+    def not_checked(self, settings: Settings, subjects: Mapping[str, Any]) -> list[str]:
+        durability, mix = durability_of(subjects["server"]), settings.mix
+        names = [] if durability == "power" else list(_POWER)
+        if durability == "none":
+            names += [
+                "server-crash",
+                "log-compacted",
+                "unavailable",
+                *(k.name for k in DISK_FAULTS),
+            ]
+        unused = {
+            invariants.FORK_ISOLATION: not mix.fork,
+            invariants.DELETE_IS_FINAL: not (mix.delete or settings.expiring_share),
+            invariants.EXPIRES_ON_TIME: not settings.expiring_share,
+            invariants.PENDING_APPEND_UNCHANGED: not (mix.write or mix.restart),
+        }
+        return names + [rule.name for rule, is_unused in unused.items() if is_unused]

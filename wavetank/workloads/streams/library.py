@@ -1,0 +1,47 @@
+"""How the workload reaches the client library under test."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from wavetank_impl.http import Transport
+from wavetank_impl.streams import ByteReader, ByteWriter, JsonReader, JsonWriter, Retry
+
+
+@dataclass(frozen=True)
+class Target:
+    """One stream, and the way to it."""
+
+    url: str
+    content_type: str
+    transport: Transport
+    retries: int
+    timeout: float
+
+    @property
+    def is_json(self) -> bool:
+        return self.content_type == "application/json"
+
+
+class ReferenceClient:
+    """The adapter for wavetank's own writer and reader."""
+
+    json_writer: Any = JsonWriter
+    byte_writer: Any = ByteWriter
+    json_reader: Any = JsonReader
+    byte_reader: Any = ByteReader
+
+    def writer(self, target: Target, producer_id: str, epoch: int) -> Any:
+        options = _options(target) | {"producer_id": producer_id, "epoch": epoch}
+        if target.is_json:
+            return self.json_writer(Any, target.url, **options)
+        return self.byte_writer(target.url, content_type=target.content_type, **options)
+
+    def reader(self, target: Target, offset: str, live: str) -> Any:
+        options = _options(target) | {"offset": offset, "live": live}
+        if target.is_json:
+            return self.json_reader(Any, target.url, **options)
+        return self.byte_reader(target.url, **options)
+
+
+def _options(target: Target) -> dict[str, Any]:
+    return {"transport": target.transport, "retry": Retry(target.retries, target.timeout)}

@@ -1,0 +1,171 @@
+"""One simulated run: the faults, then the calm phase and the verdict."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from wavetank.plan import Step
+from wavetank.sim import faults
+from wavetank.sim.asgi import AsgiServer
+from wavetank.sim.cache import Cache
+from wavetank.sim.clock import SECOND
+from wavetank.sim.disk import Disk
+from wavetank.sim.faults import Fault
+from wavetank.sim.http import Http, Request
+from wavetank.sim.network import Network
+from wavetank.sim.process import WALL_CLOCK_START, Process
+from wavetank.sim.trace import EventKind
+from wavetank.sim.world import Disruption, World
+from wavetank.workloads.base import (
+    PATIENCE_SECONDS,
+    Findings,
+    Stamps,
+    by_client,
+    follow,
+    wait_until,
+)
+from wavetank.workloads.streams import marks
+from wavetank.workloads.streams.clients import Clients
+from wavetank.workloads.streams.closing import Closing, Stalled
+from wavetank.workloads.streams.recorder import exchange
+from wavetank.workloads.streams.requests import Site
+from wavetank.workloads.streams.settings import Settings
+from wavetank_impl.streams import Limits
+from wavetank_model.streams import invariants
+from wavetank_model.streams.check import check
+from wavetank_model.streams.existence import CLEAN_UP_SECONDS
+from wavetank_model.streams.history import Declared, Outage
+
+HOST = "streams.test"
+
+_TIMEOUT_SECONDS = 3
+_FAULT_SECONDS = 60  # after the last step is due
+_READER_SECONDS = 300
+_COMPACT_BYTES = 200
+
+
+def durability_of(server: Any) -> str:
+    """Only what is written through the simulated disk can outlive a simulated crash."""
+    takes_files = "files" in inspect.signature(server).parameters
+    return str(getattr(server, "durability", "process")) if takes_files else "none"
+
+
+def offering(factory: Callable[..., Any], **offers: Any) -> Callable[[], Any]:
+    """Calls the factory with those of the offers that it names."""
+    wanted = inspect.signature(factory).parameters
+    return lambda: factory(**{name: offer for name, offer in offers.items() if name in wanted})
+
+
+class Run:
+    def __init__(
+        self, world: World, settings: Settings, subjects: Mapping[str, Any], steps: list[Step]
+    ) -> None:
+        self._world, self._settings, self._steps = world, settings, steps
+        self._http = http = Http(Network(world))
+        self._disk = Disk(world)
+        build = offering(subjects["server"], files=self._disk, limits=_limits(settings))
+        self._server = AsgiServer(world, "server", build)
+        http.serve(HOST, self._server)
+        http.on_extra_copy = self._note_extra_copy
+        now = Stamps(lambda: world.clock.now_us / SECOND)
+        transport = Cache(http) if world.chooser.may_choose(faults.STALE_CACHE) else http
+        live_seconds = settings.long_poll_ms / 1000 + _TIMEOUT_SECONDS
+        self._site = Site(
+            f"https://{HOST}", transport, now, self._record, _TIMEOUT_SECONDS, live_seconds
+        )
+        self._clients = Clients(self._site, subjects["client"]())
+        self._allow_disruptions(durability_of(subjects["server"]))
+
+    async def main(self) -> Findings:
+        world, history, stalls = self._world, self._site.history, []
+        closing = Closing(self._clients, self._steps, _READER_SECONDS)
+        try:
+            await self._fault_phase()
+            await closing.read_everything()
+            if self._settings.expiring_share:
+                await closing.try_extremes()
+            if self._settings.mix.fork:
+                await closing.delete_forks(CLEAN_UP_SECONDS + 1)
+        except Stalled as stall:
+            evidence = "; the server: ".join(
+                filter(None, (stall.evidence, self._server.last_error))
+            )
+            rule = invariants.EVENTUALLY_DELIVERED
+            stalls.append(rule.broken(self._site.now(), stall.headline, evidence, stall.topic))
+        settings = self._settings
+        declared = Declared(WALL_CLOCK_START, settings.drops_old_data, settings.forgets_producers)
+        violations, undecided = check(history, declared)
+        world.marks.update(
+            marks.reached(history), marks.races(history) if settings.mix.create else ()
+        )
+        if any(
+            event.kind == "effect" and event.text.startswith("rename") for event in world.events
+        ):
+            world.marks.add("log-compacted")
+        return Findings(list(history), violations + stalls, undecided=undecided)
+
+    async def _fault_phase(self) -> None:
+        world, clients = self._world, self._clients
+        active, world.chooser.active = world.chooser.active, False
+        await wait_until(world, lambda: self._server.app is not None, PATIENCE_SECONDS)
+        world.chooser.active = active
+        tasks = [
+            Process(world, client).spawn(follow(steps, clients.perform))
+            for client, steps in by_client(self._steps).items()
+        ]
+
+        def are_writers_done() -> bool:
+            return not any(topic.startswith(("write", "create")) for topic in clients.waiting)
+
+        def is_settled() -> bool:
+            waiting = sum(topic.startswith(("follow", "poll")) for topic in clients.waiting)
+            return sum(not task.done() for task in tasks) <= waiting and are_writers_done()
+
+        await asyncio.sleep(max((step.at_ms for step in self._steps), default=0) / 1000)
+        await wait_until(world, is_settled, _FAULT_SECONDS)
+        world.calm()
+        if not await wait_until(world, is_settled, PATIENCE_SECONDS) and clients.waiting:
+            topic, client = max(
+                clients.waiting.items(), key=lambda pair: pair[0].startswith("write")
+            )
+            raise Stalled("A call never ends.", f"{client} waits for {topic}", topic)
+
+    def _allow_disruptions(self, durability: str) -> None:
+        allow, process = self._world.allow, self._server.process
+        allow(faults.PARTITION, self._http.partition)
+        allow(faults.SERVER_PAUSE, self._as_outage(process.pause))
+        allow(faults.CLOCK_SKEW, self._as_outage(process.skew_clock))
+        if durability != "none":
+            allow(faults.SERVER_CRASH, self._as_outage(partial(self._disk.crash, process)))
+        if durability == "power":
+            allow(faults.POWER_LOSS, self._as_outage(partial(self._disk.lose_power, process)))
+
+    def _as_outage(self, disruption: Disruption) -> Disruption:
+        def disrupt(fault: Fault, topic: str) -> None:
+            self._site.history.append(Outage(name=fault.kind, start=self._site.now()))
+            disruption(fault, topic)
+
+        return disrupt
+
+    def _record(self, client: str, topic: str, kind: EventKind, text: str) -> None:
+        self._world.processes[client].record(topic, kind, text)
+
+    def _note_extra_copy(self, request: Request) -> None:
+        method, url, headers, body, topic = request
+        copy = exchange(topic, self._site.now(), method, url, headers, body)
+        copy.complete = False
+        self._site.history.append(copy)
+
+
+def _limits(settings: Settings) -> Limits:
+    return Limits(
+        body_bytes=settings.body_bytes,
+        page_bytes=settings.page_bytes,
+        readers=settings.live_readers,
+        appends_per_second=settings.appends_per_second or None,
+        long_poll_seconds=settings.long_poll_ms / 1000,
+        sse_seconds=settings.long_poll_ms / 1000,
+        compact_bytes=_COMPACT_BYTES,
+    )
