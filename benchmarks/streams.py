@@ -5,6 +5,7 @@ It needs the peers that `make test-peers` installs.
 
 import asyncio
 import contextlib
+import gc
 import re
 import statistics
 import subprocess
@@ -69,7 +70,7 @@ async def appends_per_second(port: int, writers: int) -> float:
 
 def exchanges_per_cpu_second() -> float:
     runner, exchanges, began = Runner(select(["streams/producers"])[0]), 0, time.process_time()
-    for seed in range(200):
+    for seed in range(400):
         trial = runner.run_seed(seed)
         trial.digest()
         exchanges += sum(isinstance(each, Exchange) for each in trial.findings.history)
@@ -93,6 +94,7 @@ def cost_of_the_check(operations: int) -> str:
 
 
 def main() -> None:
+    gc.freeze()  # as a campaign's workers do
     rounds: dict[str, list[float]] = {}
     with (
         serving(sys.executable, "-m", "wavetank", "serve", "streams", "--port=0", "--data") as ours,

@@ -1,6 +1,7 @@
 """An ASGI application as one function from a request to a response."""
 
 import asyncio
+import functools
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, MutableMapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -104,7 +105,7 @@ class Application:
         headers = self.common_headers | response.headers
         if isinstance(body, bytes) and status not in (204, 304) and request.method != "HEAD":
             headers["content-length"] = str(len(body))
-        fields = [(name.encode(), value.encode("latin-1")) for name, value in headers.items()]
+        fields = list(map(_encode_field, headers.items()))
         await send({"type": "http.response.start", "status": status, "headers": fields})
         if not isinstance(body, bytes):
             await request.while_connected(_pour(body, send))
@@ -126,6 +127,11 @@ class Application:
             if not too_large and not message.get("more_body"):
                 return bytes(body)
         raise Refusal(413, f"a body is at most {self.max_body_bytes:,} bytes")
+
+
+@functools.lru_cache(maxsize=256)
+def _encode_field(field: tuple[str, str]) -> tuple[bytes, bytes]:
+    return field[0].encode(), field[1].encode("latin-1")
 
 
 async def _pour(pieces: AsyncGenerator[bytes, None], send: Send) -> None:

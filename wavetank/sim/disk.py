@@ -156,7 +156,7 @@ class Disk(Storage):
                 raise _error(errno.ENOSPC if fault.kind == ENOSPC.name else errno.EIO, path)
             return action()
 
-        return await self._call(verb, basename(path)[:40], menu, perform, kind)
+        return await self._call(verb, path.rpartition("/")[2][:40], menu, perform, kind)
 
     def _drop_unsynced(self, node: Inode | Directory, path: str, topic: str) -> None:
         node.sync(self.world.clock.now_us - WRITEBACK_US)

@@ -6,7 +6,8 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from contextvars import Context
-from functools import partial
+from functools import lru_cache, partial
+from itertools import starmap
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -171,7 +172,7 @@ class Connection:
         method, url, headers, body, topic = self.request
         scheme, _, host, target = [*url.split("/", 3), ""][:4]
         path, _, query = f"/{target}".partition("?")
-        fields = [(name.encode(), value.encode("latin-1")) for name, value in headers.items()]
+        fields = list(starmap(_encode_field, headers.items()))
         fields.append((b"host", host.encode()))
         if body and "content-length" not in headers:
             fields.append((b"content-length", b"%d" % len(body)))
@@ -214,8 +215,7 @@ class Connection:
 
     async def _send(self, message: dict[str, Any]) -> None:
         if message["type"] == "http.response.start":
-            fields = message.get("headers", ())
-            headers = {name.decode().lower(): value.decode("latin-1") for name, value in fields}
+            headers = dict(starmap(_decode_field, message.get("headers", ())))
             self._answered = True
             self._menu = _SIZED_BODY if "content-length" in headers else _OPEN_BODY
             self._send_head(_Head(message["status"], headers))
@@ -298,3 +298,13 @@ class Connection:
         self._sees_disconnect = True
         if self._gone:
             self._gone.set()
+
+
+@lru_cache(maxsize=1024)
+def _encode_field(name: str, value: str) -> tuple[bytes, bytes]:
+    return name.encode(), value.encode("latin-1")
+
+
+@lru_cache(maxsize=1024)
+def _decode_field(name: bytes, value: bytes) -> tuple[str, str]:
+    return name.decode().lower(), value.decode("latin-1")

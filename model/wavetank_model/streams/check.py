@@ -1,5 +1,6 @@
 """From a history to its violations."""
 
+import gc
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -32,7 +33,14 @@ class Judgement(NamedTuple):
 
 
 def check(history: Iterable[StreamOperation], declared: Declared | None = None) -> Judgement:
-    return Checker(list(history), declared or Declared()).judge()
+    # Nearly all that a check makes lives to its end, and collections would make it quadratic.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return Checker(list(history), declared or Declared()).judge()
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 class Checker:

@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from wavetank.plan import Step
@@ -48,13 +48,13 @@ _COMPACT_BYTES = 200
 
 def durability_of(server: Any) -> str:
     """Only what is written through the simulated disk can outlive a simulated crash."""
-    takes_files = "files" in inspect.signature(server).parameters
+    takes_files = "files" in _parameters(server)
     return str(getattr(server, "durability", "process")) if takes_files else "none"
 
 
 def offering(factory: Callable[..., Any], **offers: Any) -> Callable[[], Any]:
     """Calls the factory with those of the offers that it names."""
-    wanted = inspect.signature(factory).parameters
+    wanted = _parameters(factory)
     return lambda: factory(**{name: offer for name, offer in offers.items() if name in wanted})
 
 
@@ -157,6 +157,11 @@ class Run:
         copy = exchange(topic, self._site.now(), method, url, headers, body)
         copy.complete = False
         self._site.history.append(copy)
+
+
+@cache
+def _parameters(factory: Callable[..., Any]) -> Mapping[str, object]:
+    return inspect.signature(factory).parameters
 
 
 def _limits(settings: Settings) -> Limits:
