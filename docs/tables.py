@@ -17,10 +17,11 @@ _SLOT = re.compile(r"(<!-- table: (\w+) ?([\w ]*) -->\n).*?(<!-- end -->)", re.D
 Table = Iterable[Sequence[object]]
 
 
-def invariants(workload: str) -> Table:
+def invariants(workload: str, *besides: str) -> Table:
     yield "Invariant", "Holds that", "From"
     for rule in WORKLOADS[workload].invariants:
-        yield f"`{rule.name}`", rule.holds, rule.source
+        if not any(rule in WORKLOADS[other].invariants for other in besides):
+            yield f"`{rule.name}`", rule.holds, rule.source
 
 
 def faults() -> Table:
@@ -29,9 +30,11 @@ def faults() -> Table:
         yield f"`{kind.name}`", kind.summary, f"{kind.least} to {kind.most:,}" if kind.most else ""
 
 
-def marks(workload: str) -> Table:
+def marks(workload: str, *besides: str) -> Table:
     yield "Mark", "Reached when"
-    yield from ((f"`{name}`", text) for name, text in WORKLOADS[workload].marks.items())
+    for name, text in WORKLOADS[workload].marks.items():
+        if text and not any(name in WORKLOADS[other].marks for other in besides):
+            yield f"`{name}`", text
 
 
 def settings(workload: str) -> Table:

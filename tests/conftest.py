@@ -1,9 +1,11 @@
+import asyncio
 import sys
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.servers import Served
 from wavetank.cli import main
 
 settings.register_profile(
@@ -31,3 +33,18 @@ def cli(tmp_path, monkeypatch, capsys):
         return SimpleNamespace(status=ended.value.code, out=out, err=err)
 
     return run
+
+
+@pytest.fixture
+def in_process():
+    """Starts the application that a function builds, and stops it after the test."""
+    servers = []
+
+    def start(build):
+        servers.append(Served(runner, build))
+        return servers[-1].start()
+
+    with asyncio.Runner() as runner:
+        yield start
+        for server in servers:
+            server.stop()

@@ -14,11 +14,11 @@ def test_random_search_catches(mutant):
     assert any(runner.run_seed(seed).violation(mutant.breaks) for seed in range(1500))
 
 
-@pytest.mark.parametrize("workload", WORKLOADS.values(), ids=WORKLOADS)
-def test_every_invariant_has_a_mutant(workload):
+def test_every_invariant_has_a_mutant():
     broken = {
-        mutant.breaks
+        rule
         for mutant in MUTANTS.values()
-        if select([mutant.scenario])[0].workload is workload
+        for rule in select([mutant.scenario])[0].workload.invariants
+        if rule.name == mutant.breaks
     }
-    assert {rule.name for rule in workload.invariants} <= broken
+    assert {rule for workload in WORKLOADS.values() for rule in workload.invariants} == broken

@@ -3,12 +3,11 @@
 import asyncio
 import contextlib
 import json
-import re
-import sys
 
 import pytest
 
-from tests.peers.restate_server import restate_server, running, wait_for
+from tests.peers.restate_server import restate_server, wait_for
+from tests.servers import ours
 from wavetank.sim.disk import Disk
 from wavetank.sim.network import Network
 from wavetank.sim.restate.endpoint import Endpoint
@@ -35,15 +34,9 @@ class Real:
 
     @contextlib.contextmanager
     def serving(self, handlers, *options):
-        log = self.folder / f"{handlers}.log"
-        command = [sys.executable, "-m", "wavetank", "serve", "offload", "--handlers", handlers]
-        with running([*command, "--port", "0", "--data", self.folder, *options], log) as process:
-
-            def announced():
-                assert process.poll() is None, log.read_text()
-                return re.search(r"(http://127\.0\.0\.1:\d+)\s", log.read_text())
-
-            self.server.register(wait_for(announced, "the endpoint's URL")[1])
+        options = "--handlers", handlers, "--data", self.folder, *options
+        with ours(self.folder, "offload", *options) as endpoint:
+            self.server.register(endpoint.url)
             yield
 
     def call(self, handler, argument=None):

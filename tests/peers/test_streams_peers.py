@@ -45,6 +45,14 @@ def test_the_official_client_works_against_our_server(tmp_path, live):
 
 
 @pytest.mark.parametrize("live", ["long-poll", "sse"])
+def test_the_official_client_drives_a_session(tmp_path, live):
+    with ours(tmp_path, "sessions") as server:
+        slots = f"{server.url}/pipes/demo/uppercase/invocations/one/streams"
+        command = ["node", "client.mjs", f"{slots}/inbox", f"{slots}/outbox", live, '["a","b","é"]']
+        assert json.loads(subprocess.check_output(command, cwd=PEERS, timeout=60)) == list("ABÉ")
+
+
+@pytest.mark.parametrize("live", ["long-poll", "sse"])
 def test_our_clients_work_against_the_official_server(tmp_path, live):
     async def copy(writer, reader, batches):
         async def read():

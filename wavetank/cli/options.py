@@ -45,6 +45,9 @@ Server = Annotated[
 Client = Annotated[
     str | None, typer.Option(help="The stream client: an adapter class.", metavar="NAME")
 ]
+Runtime = Annotated[
+    str | None, typer.Option(help="The host of agents: a `SessionServer` class.", metavar="NAME")
+]
 
 
 def subjects(**by_role: str | None) -> dict[str, str]:

@@ -23,6 +23,7 @@ def run(
     handlers: options.Handlers = None,
     server: options.Server = None,
     client: options.Client = None,
+    runtime: options.Runtime = None,
     seed: options.Seed = 0,
     seeds: options.Seeds = None,
     time: options.Time = None,
@@ -33,7 +34,7 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Run scenarios, and shrink the first violation in each to a short story."""
-    subjects = options.subjects(handlers=handlers, server=server, client=client)
+    subjects = options.subjects(handlers=handlers, server=server, client=client, runtime=runtime)
     chosen = customize(select(scenarios or []), subjects, assignments or [], allow or [])
     budget = Budget(seed, seeds, options.seconds(time), jobs or options.cores())
     options.prepare_folder(out)
@@ -51,11 +52,12 @@ def replay(
     handlers: options.Handlers = None,
     server: options.Server = None,
     client: options.Client = None,
+    runtime: options.Runtime = None,
     trace: Annotated[bool, typer.Option("--trace", help="Print every event first.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Run a saved failure again, on the same code or on a repair, and print its steps."""
-    subjects = options.subjects(handlers=handlers, server=server, client=client)
+    subjects = options.subjects(handlers=handlers, server=server, client=client, runtime=runtime)
     again = replaying.replay(file, subjects)
     if as_json:
         finish(

@@ -1,6 +1,7 @@
 """`serve`."""
 
 import asyncio
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -18,7 +19,9 @@ from wavetank.workloads import WORKLOADS
 from wavetank_impl.files import LocalFiles
 from wavetank_impl.objects import S3Objects
 from wavetank_impl.offload.archive import Storage
-from wavetank_impl.streams import Limits, StreamServer
+from wavetank_impl.sessions import Agent, DeclarationError, SessionLimits, SessionServer
+from wavetank_impl.sessions.example import pipe
+from wavetank_impl.streams import DurableStreamError, Limits, Secret, StreamServer
 
 app = typer.Typer(help="Serve a reference implementation.", no_args_is_help=True)
 
@@ -63,6 +66,38 @@ def streams(
 
 
 @app.command()
+def sessions(
+    agents: Annotated[
+        str | None,
+        typer.Option(
+            "--app",
+            help="An Agent, or a list of them: module:attribute or file.py:attribute.",
+            metavar="NAME",
+            show_default="the uppercase example",
+        ),
+    ] = None,
+    host: Host = "127.0.0.1",
+    port: Port = 4437,
+    data: Data = None,
+    long_poll: LongPoll = 30,
+) -> None:
+    """Serve agents. A `Secret` parameter NAME comes from the variable WAVETANK_SECRET_NAME."""
+    loaded = load_subject(agents or "uppercase", {"uppercase": pipe}, "app")
+    chosen = list(loaded) if isinstance(loaded, list | tuple) else [loaded]
+    if not chosen or not all(isinstance(each, Agent) for each in chosen):
+        raise BadInput(f"{agents} is neither an Agent nor a list of them")
+    methods = [method for agent in chosen for method in agent.methods]
+    secrets = {name: _secret(name) for method in methods for name in method.secrets}
+    try:
+        server = SessionServer(
+            chosen, _files(data), SessionLimits(long_poll_seconds=long_poll), secrets
+        )
+    except DeclarationError as error:
+        raise BadInput(f"{agents}: {error}") from None
+    _serve(", ".join(method.template for method in methods), server, host, port, data)
+
+
+@app.command()
 def offload(
     handlers: options.Handlers = None,
     host: Host = "127.0.0.1",
@@ -99,6 +134,14 @@ def _serve(what: str, server: StreamServer, host: str, port: int, data: Path | N
     with serving.listen(host, port) as listener:
         message = f"Serving {what} at {serving.url_of(listener)} from {data or 'memory'}"
         asyncio.run(serving.serve_streams(server, listener, data, lambda: show(message, stderr)))
+
+
+def _secret(name: str) -> Secret:
+    variable = f"WAVETANK_SECRET_{name.upper()}"
+    try:
+        return Secret(os.environ.get(variable, ""))
+    except DurableStreamError:
+        raise BadInput(f"set {variable} to a token of visible ASCII") from None
 
 
 def _files(data: Path | None) -> LocalFiles | None:

@@ -87,6 +87,22 @@ class EmptyBatchStalls(Source):
         return batch
 
 
+@mutant("cancel-read-as-eof", "true-eof", "sessions/cancel", "The official clients")
+class CancelReadAsEof(Reader[Any]):
+    """`Stream-Cancelled` is ignored."""
+
+    def is_end(self, batch: Batch) -> bool:
+        return batch.closed
+
+
+@mutant("sse-close-believed", "true-eof", "sessions/cancel")
+class SseCloseBelieved(Source):
+    """`streamClosed` ends the reader, with no look at whether the stream was cancelled."""
+
+    def on_control(self, control: Control, parts: list[bytes]) -> Batch:
+        return replace(super().on_control(control, parts), closed=control.stream_closed)
+
+
 @mutant("checkpoint-before-drain", "gapless-read", "streams/readers")
 class CheckpointBeforeDrain(Reader[Any]):
     """The checkpoint moves when a batch arrives, not when it has been given out."""

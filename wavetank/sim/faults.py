@@ -40,6 +40,8 @@ STALE_CACHE = FaultKind("stale-cache", "A shared cache gives an old answer that 
 
 SERVER_CRASH = FaultKind("server-crash", "The server dies and is back in N ms", 1, 5_000)
 SERVER_PAUSE = FaultKind("server-pause", "The server freezes for N ms", 1, 10_000)
+PEER_CRASH = FaultKind("peer-crash", "A server that an agent uses dies for N ms", 1, 5_000)
+AGENT_CRASH = FaultKind("agent-crash", "The host of a relaying agent dies for N ms", 1, 5_000)
 ENDPOINT_CRASH = FaultKind("endpoint-crash", "The endpoint dies and is back in N ms", 1, 5_000)
 ENDPOINT_PAUSE = FaultKind("endpoint-pause", "The endpoint freezes for N ms", 1, 900_000)
 CLOCK_SKEW = FaultKind(

@@ -4,7 +4,9 @@ from typing import Any
 
 from wavetank.workloads.base import Workload
 from wavetank.workloads.offload import Offload
+from wavetank.workloads.pipeline import Pipeline
+from wavetank.workloads.sessions import Sessions
 from wavetank.workloads.streams import Streams
 
-_ALL: list[Workload[Any]] = [Offload(), Streams()]
+_ALL: list[Workload[Any]] = [Offload(), Streams(), Sessions(), Pipeline()]
 WORKLOADS = {workload.name: workload for workload in _ALL}

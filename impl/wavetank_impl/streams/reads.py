@@ -29,6 +29,8 @@ class Page(NamedTuple):
 
 
 class Reads:
+    cache_control = "public, max-age=60, stale-while-revalidate=300"
+
     def __init__(self, store: Store, limits: Limits) -> None:
         self.store = store
         self.limits = limits
@@ -50,9 +52,8 @@ class Reads:
             self.admit(stream)
             with _reading(stream):
                 await request.while_connected(self.park(stream, position))
-            if stream.deleted:
-                await self.store.synced(stream)
-                raise Refusal(410 if stream.forks else 404, "the stream was deleted")
+            if status := self.gone(stream):
+                raise Refusal(status, "the stream was deleted")
         page = self.page(stream, position)
         response = self.respond(stream, page, query, request.headers.get("if-none-match", ""))
         await self.store.synced(stream)
@@ -65,12 +66,18 @@ class Reads:
         return position
 
     def admit(self, stream: Stream) -> None:
-        if stream.readers >= self.limits.readers:
-            reason = f"at most {self.limits.readers:,} live readers on a stream"
-            raise Refusal(429, reason, {"retry-after": "1"})
+        if stream.readers >= (most := self.most_readers(stream)):
+            raise Refusal(429, f"at most {most:,} live readers on a stream", {"retry-after": "1"})
+
+    def most_readers(self, stream: Stream) -> int:
+        return self.limits.readers
+
+    def gone(self, stream: Stream) -> int | None:
+        """The status of a stream that has been deleted under its reader."""
+        return (410 if stream.forks else 404) if stream.deleted else None
 
     def must_wait(self, stream: Stream, position: int) -> bool:
-        return position == stream.tail and not stream.closed and not stream.deleted
+        return position == stream.tail and not stream.closed and not self.gone(stream)
 
     async def park(self, stream: Stream, position: int) -> None:
         if self.must_wait(stream, position):  # a turn of the loop has passed
@@ -96,8 +103,6 @@ class Reads:
         headers["content-type"] = stream.content_type
         return Response(200, headers, page.body)
 
-    cache_control = "public, max-age=60, stale-while-revalidate=300"
-
     def page_headers(self, stream: Stream, page: Page) -> Headers:
         headers = {"stream-next-offset": wire.offset(page.end)}
         if page.up_to_date:
@@ -116,7 +121,7 @@ class Reads:
         loop = asyncio.get_running_loop()
         ends_at = loop.time() + self.limits.sse_seconds
         with contextlib.suppress(Refusal), _reading(stream):  # the client connects again
-            while not stream.deleted and loop.time() < ends_at:
+            while not self.gone(stream) and loop.time() < ends_at:
                 page = self.page(stream, position)
                 await self.store.synced(stream)
                 cursor = wire.next_cursor(cursor)

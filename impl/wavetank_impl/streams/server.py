@@ -55,8 +55,12 @@ class StreamServer(Application):
     async def handle(self, request: Request) -> Response:
         if request.method == "OPTIONS":
             return Response(204, _PREFLIGHT)
-        if self.store.log and not self._started:
-            raise Refusal(503, "the log is not open: run the application's lifespan, or start()")
+        if not self._started:
+            if self.store.log:
+                raise Refusal(
+                    503, "the log is not open: run the application's lifespan, or start()"
+                )
+            await self.start()
         try:
             return await self.route(request)
         except Refusal as refusal:

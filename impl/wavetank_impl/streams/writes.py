@@ -119,7 +119,7 @@ class Writes:
         stream_seq = headers.get("stream-seq")
         if stream_seq is not None and not self.is_in_order(stream, stream_seq):
             raise Refusal(409, "Stream-Seq must be greater than the last one")
-        data = self.chunk(stream.content_type, body) if body else b""
+        data = self.data(stream, body) if body else b""
         if body and not data:
             raise Refusal(400, "an empty array appends nothing")
         self.commit(stream, Appended(stream.id, data, closes, producer, stream_seq))
@@ -151,6 +151,9 @@ class Writes:
 
     def closes(self, headers: Headers) -> bool:
         return wire.closes(headers)
+
+    def data(self, stream: Stream, body: bytes) -> bytes:
+        return self.chunk(stream.content_type, body)
 
     def chunk(self, content_type: str, body: bytes) -> bytes:
         return b",".join(payloads.messages(body)) if payloads.is_json(content_type) else body

@@ -67,7 +67,7 @@ class Streams(Workload[Settings]):
         return world.run(Run(world, settings, subjects, steps).main())
 
     def not_checked(self, settings: Settings, subjects: Mapping[str, Any]) -> list[str]:
-        durability, mix = durability_of(subjects["server"]), settings.mix
+        durability = durability_of(subjects["server"])
         names = [] if durability == "power" else list(_POWER)
         if durability == "none":
             names += [
@@ -76,10 +76,15 @@ class Streams(Workload[Settings]):
                 "unavailable",
                 *(k.name for k in DISK_FAULTS),
             ]
+        return names + self.unused_rules(settings)
+
+    @staticmethod
+    def unused_rules(settings: Settings) -> list[str]:
+        mix = settings.mix
         unused = {
             invariants.FORK_ISOLATION: not mix.fork,
             invariants.DELETE_IS_FINAL: not (mix.delete or settings.expiring_share),
             invariants.EXPIRES_ON_TIME: not settings.expiring_share,
             invariants.PENDING_APPEND_UNCHANGED: not (mix.write or mix.restart),
         }
-        return names + [rule.name for rule, is_unused in unused.items() if is_unused]
+        return [rule.name for rule, is_unused in unused.items() if is_unused]

@@ -30,9 +30,9 @@ class Follower:
 
 
 class Clients:
-    def __init__(self, site: Site, library: Any) -> None:
+    def __init__(self, site: Site, library: Any, requests: type[Requests] = Requests) -> None:
         self.site = site
-        self.requests = Requests(site)
+        self.requests = requests(site)
         self.waiting: dict[str, str] = {}  # topic: client
         self.followers: dict[str, Follower] = {}  # by topic, while they read
         self._library = library
@@ -119,8 +119,7 @@ class Clients:
                 limit = 0 if tries else step.details.get("stop_after", 0)
                 consumed, result = await self._consume(follower, target, offset, limit)
                 offset, last = consumed.checkpoint, recorder.last
-                is_hopeless = last is None or (is_final(last) and (last.status or 0) >= 300)
-                if consumed.ending == "end" or offset is None or is_hopeless:
+                if consumed.ending == "end" or offset is None or _is_hopeless(last, consumed):
                     break
                 self.site.record(step.client, step.topic, "read", f"{result}; resumes")
                 await pause(tries)
@@ -168,6 +167,12 @@ def is_final(answer: Exchange) -> bool:
     return answer.status is not None and answer.status < 500 and answer.status != 429
 
 
+def _is_hopeless(last: Exchange | None, consumed: Consumed) -> bool:
+    if last is None or (consumed.ending == "error" and "stream-cancelled" in last.reply_headers):
+        return last is None or last.complete
+    return is_final(last) and (last.status or 0) >= 300
+
+
 async def pause(tries: int) -> None:
     await asyncio.sleep(min(0.05 * 2**tries, _LONGEST_PAUSE))
 
@@ -183,8 +188,8 @@ def _error(error: Exception) -> str:
 def _qualified(step: Step, result: str) -> str:
     """A story shows the step's name alone, so its result says what else was special about it."""
     details, notes = step.details, []
-    if "stream" in details and not details["stream"].endswith("-1"):
-        notes.append(details["stream"])
+    if stream_of(step) not in (f"{kind}-1" for kind in (*payloads.KINDS, "session")):
+        notes.append(stream_of(step))
     if step.action == "produce" or "as_producer" in details:
         notes.append(f"epoch {details.get('epoch', 0)}, seq {details.get('seq', 0)}")
     notes += [text for name, text in _NOTES.items() if name in details]

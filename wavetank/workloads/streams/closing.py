@@ -31,7 +31,7 @@ class Closing:
 
     async def read_everything(self) -> None:
         """Then each reader must reach the tail, and end once its stream is closed."""
-        tails = {stream: await self._read_all(stream) for stream in self._streams}
+        tails = {stream: await self.read_all(stream) for stream in self._streams}
         followers = self._clients.followers
         for follower in list(followers.values()):
             stream = stream_of(follower.step)
@@ -45,31 +45,40 @@ class Closing:
 
         await self._wait_for_none(lags, "A reader never reaches the tail.")
         for stream in dict.fromkeys(stream_of(each.step) for each in followers.values()):
-            await self._ask("close", "POST", stream, headers={"stream-closed": "true"})
+            await self.ask("close", "POST", stream, headers={"stream-closed": "true"})
         await self._wait_for_none(lambda _: True, "A reader outlasts its stream.")
 
     async def delete_forks(self, linger: float) -> None:
         """A deleted stream that forks hold must go when they do."""
-        if any([(await self._ask("head", "HEAD", each)).status == 410 for each in self._streams]):
+        if any([(await self.ask("head", "HEAD", each)).status == 410 for each in self._streams]):
             await self.delete_everything()
             for wait in 0, linger:
                 await asyncio.sleep(wait)
                 for stream in self._streams:
-                    await self._ask("head", "HEAD", stream)
+                    await self.ask("head", "HEAD", stream)
 
     async def try_extremes(self) -> None:
         """Any answer will do, but there must be one."""
         self._streams.append(stream := "bytes-0")
-        await self._ask("create", "PUT", stream, headers={"stream-ttl": str(2**64 - 1)})
+        await self.ask("create", "PUT", stream, headers={"stream-ttl": str(2**64 - 1)})
 
     async def delete_everything(self) -> None:
         for stream in reversed(self._streams):
-            await self._ask("delete", "DELETE", stream)
+            await self.ask("delete", "DELETE", stream)
 
-    async def _read_all(self, stream: str) -> str | None:
+    async def await_end(self, stream: str) -> None:
+        for tries in range(_MOST_TRIES + 4):
+            answer = await self.ask("head", "HEAD", stream)
+            if answer.status != 200 or answer.reply_headers.get("stream-closed") == "true":
+                return
+            await pause(tries)
+        evidence = f"{stream} is still open, though its input has ended"
+        raise Stalled("An agent never finishes.", evidence, answer.name)
+
+    async def read_all(self, stream: str) -> str | None:
         offset = "-1"
         for _ in range(_MOST_PAGES):
-            answer = await self._ask("read", "GET", stream, f"offset={quote(offset, safe='')}")
+            answer = await self.ask("read", "GET", stream, f"offset={quote(offset, safe='')}")
             headers = answer.reply_headers
             if answer.status != 200:
                 return None
@@ -78,7 +87,7 @@ class Closing:
                 break
         return offset
 
-    async def _ask(
+    async def ask(
         self,
         action: str,
         method: str,

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from wavetank.plan import Step
-from wavetank.workloads.streams.payloads import CONTENT_TYPES, FLAVOURS
+from wavetank.workloads.streams.payloads import FLAVOURS, KINDS
 from wavetank.workloads.streams.settings import Settings
 
 DEFAULT_STREAM = "json-1"
@@ -34,7 +34,7 @@ class Generator:
         settings, random = self._settings, self._random
         for number in range(1, settings.streams + 1):
             mixed = settings.content == "mixed"
-            kind = random.choice(["json", *CONTENT_TYPES]) if mixed else settings.content
+            kind = random.choice(["json", *KINDS]) if mixed else settings.content
             self._streams[stream := f"{kind}-{number}"] = self._configuration()
             self._add("setup", "create", stream, self._streams[stream])
         races_creation = settings.mix.create and self._chance(0.3)

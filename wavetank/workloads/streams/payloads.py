@@ -37,11 +37,25 @@ TEMPLATES: dict[str, dict[str, bytes]] = {
     },
 }
 FLAVOURS = tuple(TEMPLATES["json"])
+KINDS = tuple(TEMPLATES)
+
+# The slots of the uppercase example hold strings.
+_STRINGS = {
+    "spaces": b'" @ "',
+    "nested": '"@ stra\u00dfe"'.encode(),
+    "big": b'"@%s"' % (b"x" * 300),
+}
+for _slot in "inbox", "outbox", "session":
+    TEMPLATES[_slot], CONTENT_TYPES[_slot] = TEMPLATES["json"] | _STRINGS, CONTENT_TYPES["json"]
 
 
 def kind_of(stream: str) -> str:
     """The name of a stream starts with its kind: `json-1`."""
     return stream.partition("-")[0]
+
+
+def is_json(stream: str) -> bool:
+    return CONTENT_TYPES[kind_of(stream)] == CONTENT_TYPES["json"]
 
 
 def items(stream: str, name: str, details: dict[str, Any]) -> list[bytes]:
@@ -53,7 +67,7 @@ def items(stream: str, name: str, details: dict[str, Any]) -> list[bytes]:
 
 def body(stream: str, name: str, details: dict[str, Any]) -> bytes:
     parts = items(stream, name, details)
-    if kind_of(stream) != "json":
+    if not is_json(stream):
         return b"".join(parts)
     if len(parts) == 1 and not parts[0].startswith(b"["):
         return parts[0]
@@ -63,4 +77,4 @@ def body(stream: str, name: str, details: dict[str, Any]) -> bytes:
 def values(stream: str, name: str, details: dict[str, Any]) -> Any:
     """What a client library is given: a list of values, or bytes."""
     parts = items(stream, name, details)
-    return list(map(json.loads, parts)) if kind_of(stream) == "json" else b"".join(parts)
+    return list(map(json.loads, parts)) if is_json(stream) else b"".join(parts)

@@ -92,5 +92,5 @@ def describe(record: Exchange) -> str:
         words.append(repr(text[:48])[1:-1] + "…" * (len(text) > 48) or "nothing")
     says_closed = record.reply_headers.get("stream-closed", "").lower() == "true"
     if says_closed or (record.arrivals and b'"streamClosed":true' in record.reply):
-        words.append("closed")
+        words.append("cancelled" if "stream-cancelled" in record.reply_headers else "closed")
     return " ".join(words)

@@ -32,10 +32,11 @@ class Site:
     record: Callable[[str, str, EventKind, str], None]  # client, topic, kind, text
     timeout: float
     live_seconds: float  # how long a bare live read waits
+    locate: Callable[[str], str] = str  # from the name of a stream to its place below the base
     history: list[StreamOperation] = field(default_factory=list)
 
     def url(self, stream: str) -> str:
-        return f"{self.base_url}/{stream}"
+        return f"{self.base_url}/{self.locate(stream)}"
 
     def path(self, stream: str) -> str:
         return (url := self.url(stream))[url.find("/", 8) :]
@@ -64,7 +65,7 @@ class Requests:
         headers = self._put_headers(step) if is_put else _post_headers(step)
         has_body = "content" in details if is_put else step.action != "close"
         body = payloads.body(stream, step.name, details) if has_body else b""
-        if "broken" in details and kind_of(stream) == "json" and body:
+        if "broken" in details and payloads.is_json(stream) and body:
             body = b"{" + body
         if step.action != "fork" or "typed" in details or "wrong_type" in details or body:
             kind = kind_of(stream)

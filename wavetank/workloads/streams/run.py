@@ -30,11 +30,11 @@ from wavetank.workloads.streams import marks
 from wavetank.workloads.streams.clients import Clients
 from wavetank.workloads.streams.closing import Closing, Stalled
 from wavetank.workloads.streams.recorder import exchange
-from wavetank.workloads.streams.requests import Site
+from wavetank.workloads.streams.requests import Requests, Site
 from wavetank.workloads.streams.settings import Settings
 from wavetank_impl.streams import Limits
 from wavetank_model.streams import invariants
-from wavetank_model.streams.check import check
+from wavetank_model.streams.check import Judgement, check
 from wavetank_model.streams.existence import CLEAN_UP_SECONDS
 from wavetank_model.streams.history import Declared, Outage
 
@@ -42,7 +42,7 @@ HOST = "streams.test"
 
 _TIMEOUT_SECONDS = 3
 _FAULT_SECONDS = 60  # after the last step is due
-_READER_SECONDS = 300
+READER_SECONDS = 300
 _COMPACT_BYTES = 200
 
 
@@ -59,60 +59,74 @@ def offering(factory: Callable[..., Any], **offers: Any) -> Callable[[], Any]:
 
 
 class Run:
+    """Plain streams. A subclass serves something else, and judges it."""
+
+    base_path = ""
+    requests_type = Requests
+
     def __init__(
         self, world: World, settings: Settings, subjects: Mapping[str, Any], steps: list[Step]
     ) -> None:
         self._world, self._settings, self._steps = world, settings, steps
         self._http = http = Http(Network(world))
         self._disk = Disk(world)
-        build = offering(subjects["server"], files=self._disk, limits=_limits(settings))
-        self._server = AsgiServer(world, "server", build)
-        http.serve(HOST, self._server)
         http.on_extra_copy = self._note_extra_copy
         now = Stamps(lambda: world.clock.now_us / SECOND)
         transport = Cache(http) if world.chooser.may_choose(faults.STALE_CACHE) else http
         live_seconds = settings.long_poll_ms / 1000 + _TIMEOUT_SECONDS
-        self._site = Site(
-            f"https://{HOST}", transport, now, self._record, _TIMEOUT_SECONDS, live_seconds
-        )
-        self._clients = Clients(self._site, subjects["client"]())
-        self._allow_disruptions(durability_of(subjects["server"]))
+        url = f"https://{HOST}{self.base_path}"
+        self._site = Site(url, transport, now, self._record, _TIMEOUT_SECONDS, live_seconds)
+        self._clients = Clients(self._site, subjects["client"](), self.requests_type)
+        build, durability = self.server_of(subjects)
+        self._server = AsgiServer(world, "server", build)
+        http.serve(HOST, self._server)
+        self._allow_disruptions(durability)
+
+    def server_of(self, subjects: Mapping[str, Any]) -> tuple[Callable[[], Any], str]:
+        """What builds the server, and its durability."""
+        factory, limits = subjects["server"], _limits(self._settings)
+        return offering(factory, files=self._disk, limits=limits), durability_of(factory)
 
     async def main(self) -> Findings:
-        world, history, stalls = self._world, self._site.history, []
-        closing = Closing(self._clients, self._steps, _READER_SECONDS)
+        stalls = []
         try:
             await self._fault_phase()
-            await closing.read_everything()
-            if self._settings.expiring_share:
-                await closing.try_extremes()
-            if self._settings.mix.fork:
-                await closing.delete_forks(CLEAN_UP_SECONDS + 1)
+            await self.calm_phase()
         except Stalled as stall:
-            evidence = "; the server: ".join(
-                filter(None, (stall.evidence, self._server.last_error))
-            )
+            error = self._server.last_error
+            evidence = f"{stall.evidence}; the server: {error}" if error else stall.evidence
             rule = invariants.EVENTUALLY_DELIVERED
             stalls.append(rule.broken(self._site.now(), stall.headline, evidence, stall.topic))
-        settings = self._settings
-        declared = Declared(WALL_CLOCK_START, settings.drops_old_data, settings.forgets_producers)
-        violations, undecided = check(history, declared)
-        world.marks.update(
-            marks.reached(history), marks.races(history) if settings.mix.create else ()
-        )
-        if any(
-            event.kind == "effect" and event.text.startswith("rename") for event in world.events
-        ):
+        violations, undecided = self.judge()
+        self._world.marks.update(marks.reached(self._site.history))
+        return Findings(list(self._site.history), violations + stalls, undecided=undecided)
+
+    async def calm_phase(self) -> None:
+        closing = Closing(self._clients, self._steps, READER_SECONDS)
+        await closing.read_everything()
+        if self._settings.expiring_share:
+            await closing.try_extremes()
+        if self._settings.mix.fork:
+            await closing.delete_forks(CLEAN_UP_SECONDS + 1)
+
+    def judge(self) -> Judgement:
+        world, settings, history = self._world, self._settings, self._site.history
+        if settings.mix.create:
+            world.marks.update(marks.races(history))
+        effects = (event.text for event in world.events if event.kind == "effect")
+        if settings.mix.delete and any(text.startswith("rename") for text in effects):
             world.marks.add("log-compacted")
-        return Findings(list(history), violations + stalls, undecided=undecided)
+        declared = Declared(WALL_CLOCK_START, settings.drops_old_data, settings.forgets_producers)
+        return check(history, declared)
 
     async def _fault_phase(self) -> None:
         world, clients = self._world, self._clients
+        servers = self._http.servers.values()
         active, world.chooser.active = world.chooser.active, False
-        await wait_until(world, lambda: self._server.app is not None, PATIENCE_SECONDS)
+        await wait_until(world, lambda: all(each.app for each in servers), PATIENCE_SECONDS)
         world.chooser.active = active
         tasks = [
-            Process(world, client).spawn(follow(steps, clients.perform))
+            Process(world, client).spawn(follow(steps, self.perform))
             for client, steps in by_client(self._steps).items()
         ]
 
@@ -131,6 +145,9 @@ class Run:
                 clients.waiting.items(), key=lambda pair: pair[0].startswith("write")
             )
             raise Stalled("A call never ends.", f"{client} waits for {topic}", topic)
+
+    async def perform(self, step: Step) -> None:
+        await self._clients.perform(step)
 
     def _allow_disruptions(self, durability: str) -> None:
         allow, process = self._world.allow, self._server.process

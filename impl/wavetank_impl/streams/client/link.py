@@ -63,7 +63,7 @@ class Link:
             self.tries = failures + 1
             seconds = min(self.retry.timeout + wait, await self._time_left())
             attempt = partial(self._attempt, action, seconds)
-            outcome: T | Failure = await self.effects.run(label, attempt, result_type)
+            outcome: T | Failure = await self.effects.run(label, attempt, result_type | Failure)
             if not isinstance(outcome, Failure):
                 return outcome
             if not self.may_retry(outcome, failures):

@@ -69,7 +69,8 @@ class Reader(Generic[T]):
         """Abandons the reader. The stream is not touched."""
         self._items.clear()
         self._error = self._error or DurableStreamError("cancelled", "the reader was abandoned")
-        await self._source.aclose()
+        if self._live == "sse":
+            await self._link.effects.run("hang up", self._source.aclose, None)
         await self._link.aclose()
 
     async def __aenter__(self) -> Self:
@@ -132,7 +133,7 @@ class ByteReader(Reader[int]):
 
 
 class JsonReader(Reader[T]):
-    def __init__(self, item_type: type[T] | Any, url: str, **options: Any) -> None:
+    def __init__(self, item_type: type[T], url: str, **options: Any) -> None:
         super().__init__(url, **options)
         self._decode = msgspec.json.Decoder(list[item_type]).decode  # type: ignore[valid-type]
 

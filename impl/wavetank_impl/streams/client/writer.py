@@ -156,7 +156,7 @@ class ByteWriter(Writer):
 
 
 class JsonWriter(Writer, Generic[T]):
-    def __init__(self, item_type: type[T] | Any, url: str, **options: Any) -> None:
+    def __init__(self, item_type: type[T], url: str, **options: Any) -> None:
         super().__init__(url, **{"content_type": "application/json", **options})
         self._check = msgspec.json.Decoder(list[item_type]).decode  # type: ignore[valid-type]
 

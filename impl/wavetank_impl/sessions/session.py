@@ -1,0 +1,134 @@
+"""One invocation: its journal, and the state of its slots."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from wavetank_impl.sessions import journal
+from wavetank_impl.sessions.declare import Method, SlotSpec
+from wavetank_impl.sessions.journal import Began, Changed, Ending, Entry, Finished
+from wavetank_impl.streams import wire
+from wavetank_impl.streams.frames import UnusableLog
+from wavetank_impl.streams.records import Appended, Expiry
+from wavetank_impl.streams.store import Store
+from wavetank_impl.streams.stream import Stream
+
+
+class Address(NamedTuple):
+    method: Method
+    base: str
+    variables: dict[str, str]
+    fork: str | None
+    id: str | None
+    slot: str | None
+
+    @property
+    def session_path(self) -> str:
+        fork = f"/forks/{self.fork}" if self.fork else ""
+        return f"{self.base}{fork}/invocations/{self.id}"
+
+
+@dataclass(eq=False)
+class SlotState:
+    """A deleted slot keeps its data, since a replay needs it."""
+
+    session: "Session"
+    spec: SlotSpec
+    stream: Stream
+    ending: Ending | None = None
+    deleted: bool = False
+
+    @property
+    def is_open(self) -> bool:
+        return not self.ending and not self.deleted
+
+
+class Session:
+    def __init__(self, store: Store, address: Address) -> None:
+        self.store = store
+        self.address = address
+        self.path = address.session_path
+        self.log = store.by_path[self.path]
+        self.slots = {
+            name: SlotState(self, spec, store.by_path[f"{self.path}/streams/{name}"])
+            for name, spec in address.method.slots.items()
+        }
+        self.finished = False
+        self.on_entry: Callable[[], None] = lambda: None
+        began, *others = self.entries()
+        if not isinstance(began, Began) or began.format != journal.FORMAT:
+            raise UnusableLog(f"the journal of {self.path} is not in format {journal.FORMAT}")
+        self.began = began
+        for entry in others:
+            self._note(entry)
+
+    @classmethod
+    def create(cls, store: Store, address: Address, began: Began, expiry: Expiry) -> "Session":
+        log = store.create(address.session_path, journal.CONTENT_TYPE, expiry)
+        store.commit(Appended(log.id, journal.encode(began)))
+        for name, spec in address.method.slots.items():
+            store.create(f"{address.session_path}/streams/{name}", spec.content_type)
+        return cls(store, address)
+
+    def entries(self) -> Iterator[Entry]:
+        return map(journal.decode, self.log.chunks)
+
+    def add(self, entry: Entry, change: Appended | None = None) -> None:
+        """The entry and the change to its slot are one commit."""
+        self.store.commit(Appended(self.log.id, journal.encode(entry)))
+        self._note(entry)
+        if change:
+            self.store.commit(change)
+        self.on_entry()
+
+    def write(self, slot: SlotState, record: Appended, operation: int | None = None) -> None:
+        tail = slot.stream.tail + len(record.data)
+        ending: Ending | None = "closed" if record.closes else None
+        self.add(Changed(time.time(), slot.spec.name, tail, ending, False, operation), record)
+
+    def cancel(self, slot: SlotState, operation: int | None = None) -> None:
+        entry = Changed(
+            time.time(), slot.spec.name, slot.stream.tail, "cancelled", False, operation
+        )
+        self.add(entry, Appended(slot.stream.id, b"", closes=True))
+
+    def cancel_all(self) -> None:
+        """A stream that has ended keeps its outcome."""
+        for slot in self.slots.values():
+            if slot.is_open:
+                self.cancel(slot)
+
+    def tombstone(self, slot: SlotState) -> None:
+        entry = Changed(time.time(), slot.spec.name, slot.stream.tail, slot.ending, deleted=True)
+        self.add(entry, Appended(slot.stream.id, b""))
+
+    def manifest(self) -> dict[str, Any]:
+        fork = self.began.fork
+        return {
+            "session": self.address.id,
+            "streams": [
+                {
+                    "name": name,
+                    "contentType": slot.spec.content_type,
+                    "nextOffset": wire.offset(slot.stream.tail),
+                    "closed": slot.ending is not None,
+                    "cancelled": slot.ending == "cancelled",
+                    "deleted": slot.deleted,
+                }
+                for name, slot in self.slots.items()
+            ],
+            "closed": not any(slot.is_open for slot in self.slots.values()),
+            "fork": fork
+            and {
+                "sourcePath": fork.source_path,
+                "forkOffset": wire.offset(fork.position),
+                "subOffset": fork.sub_offset,
+            },
+        }
+
+    def _note(self, entry: Entry) -> None:
+        if isinstance(entry, Changed):
+            slot = self.slots[entry.slot]
+            slot.ending, slot.deleted = entry.ending, entry.deleted
+        self.finished |= isinstance(entry, Finished)

@@ -1,0 +1,63 @@
+"""Where a slot differs from a plain stream."""
+
+import msgspec
+
+from wavetank_impl.asgi import Headers, Refusal, Response
+from wavetank_impl.sessions.declare import SlotSpec
+from wavetank_impl.sessions.registry import Registry
+from wavetank_impl.sessions.session import SlotState
+from wavetank_impl.streams import payloads, wire
+from wavetank_impl.streams.reads import Page, Reads
+from wavetank_impl.streams.records import Appended
+from wavetank_impl.streams.stream import Stream
+from wavetank_impl.streams.writes import Writes
+
+
+class SlotWrites(Writes):
+    store: Registry
+
+    def commit(self, stream: Stream, record: Appended) -> None:
+        slot = self.store.slots[stream.id]
+        slot.session.write(slot, record)
+
+    def data(self, stream: Stream, body: bytes) -> bytes:
+        return checked(self.store, self.store.slots[stream.id].spec, body)
+
+
+class SlotReads(Reads):
+    store: Registry
+    cache_control = "no-store"  # a cache would outlive a tombstone
+
+    def head(self, stream: Stream) -> Response:
+        response, slot = super().head(stream), self.store.slots[stream.id]
+        response.headers |= self.outcome(slot) | wire.expiry_headers(
+            slot.session.log.created.expiry
+        )
+        return response
+
+    def page_headers(self, stream: Stream, page: Page) -> Headers:
+        headers = super().page_headers(stream, page)
+        return headers | self.outcome(self.store.slots[stream.id]) if page.closed else headers
+
+    def outcome(self, slot: SlotState) -> Headers:
+        return {"stream-cancelled": "true"} if slot.ending == "cancelled" else {}
+
+    def gone(self, stream: Stream) -> int | None:
+        return 404 if stream.deleted else 410 if self.store.slots[stream.id].deleted else None
+
+    def most_readers(self, stream: Stream) -> int:
+        return self.store.slots[stream.id].session.address.method.max_readers
+
+
+def checked(registry: Registry, spec: SlotSpec, body: bytes) -> bytes:
+    """A body as a chunk, if every item fits the slot's type."""
+    if not body or not payloads.is_json(spec.content_type):
+        return body
+    messages = payloads.messages(body)
+    if len(messages) > (most := registry.limits.messages):
+        raise Refusal(413, f"an append holds at most {most:,} messages")
+    try:
+        spec.decode(payloads.as_array(messages))
+    except msgspec.DecodeError as error:
+        raise Refusal(400, f"an item does not fit the type of {spec.name}: {error}") from None
+    return b",".join(messages)

@@ -1,0 +1,114 @@
+"""Sessions come and expire, slots are tombstoned, and both are cancelled."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from wavetank_model.sessions.invariants import CANCEL_IS_FINAL
+from wavetank_model.sessions.route import Branch, Route, may_have_acted
+from wavetank_model.streams import invariants as rules
+from wavetank_model.streams.calls import Call, is_true
+from wavetank_model.streams.existence import Existence
+from wavetank_model.streams.history import Consumed, Declared, Outage
+from wavetank_model.verdict import Invariant, Violation
+
+
+class Sighting(NamedTuple):
+    """What a HEAD, a read at the tail or a manifest said of a slot."""
+
+    call: Call
+    closed: bool
+    cancelled: bool
+    deleted: bool
+
+
+def sightings(branch: Branch, slot: str) -> list[Sighting]:
+    found = []
+    for call in branch.to(slot):
+        reply, is_read = call.reply_headers, call.method in ("GET", "HEAD") and call.succeeded
+        if call.status == 410 or (call.method == "DELETE" and call.succeeded):
+            found.append(Sighting(call, False, False, deleted=True))
+        elif is_read and (call.method == "HEAD" or is_true(reply, "stream-up-to-date")):
+            found.append(
+                Sighting(call, call.says_closed, is_true(reply, "stream-cancelled"), False)
+            )
+    for call in branch.to(""):
+        if call.method == "GET" and call.status == 200 and call.exchange.complete:
+            found += [
+                Sighting(call, entry["closed"], entry["cancelled"], entry["deleted"])
+                for entry in json.loads(call.exchange.reply)["streams"]
+                if entry["name"] == slot
+            ]
+    return sorted(found, key=lambda each: each.call.end)
+
+
+def check_existence(
+    branch: Branch, outages: Sequence[Outage], declared: Declared
+) -> Iterator[Violation]:
+    """A session lives as a stream does, but that only expiry removes it."""
+    if branch.is_fork and branch.may_expire:
+        return
+    calls, every = [], branch.every_call
+    created_by = min((c.end for c in every if c.succeeded), default=math.inf)
+    for call in every:
+        is_slot = call.path != branch.path
+        method = (
+            call.method if call.method == "PUT" or (is_slot and call.method != "DELETE") else "HEAD"
+        )
+        headers = {k: v for k, v in call.headers.items() if k != "stream-forked-from"}
+        exchange = replace(call.exchange, path=branch.path, method=method, headers=headers)
+        if call.status != 410:
+            calls.append(Call(exchange))
+        if method == "POST" and call.status != 404 and call.start < created_by:
+            calls.append(lazy := Call(replace(exchange, method="PUT", status=None)))
+            lazy.end = created_by  # a POST creates a session, but never a second one
+    yield from Existence(calls, outages, declared).violations()
+
+
+def check_tombstone(branch: Branch, slot: str) -> Iterator[Violation]:
+    seen, path = sightings(branch, slot), branch.slot_path(slot)
+    gone = next((each.call for each in seen if each.deleted), None)
+    if gone is None:
+        return
+    if not any(call.start < gone.end for call in branch.deletions(slot)):
+        yield _broken(rules.NO_LOST_MESSAGE, f"{path} is deleted, though nobody asked.", gone)
+    alive = [call for call in branch.to(slot) if call.succeeded]
+    for call in alive + [each.call for each in seen if not each.deleted]:
+        if call.start > gone.end:
+            yield _broken(rules.DELETE_IS_FINAL, f"The tombstone of {path} has lifted.", gone, call)
+
+
+def check_outcome(
+    route: Route, branch: Branch, slot: str, reads: list[Consumed]
+) -> Iterator[Violation]:
+    seen, path = sightings(branch, slot), branch.slot_path(slot)
+    cancelled = next((each.call for each in seen if each.cancelled), None)
+    clean = next((each.call for each in seen if each.closed and not each.cancelled), None)
+    if cancelled and clean:
+        yield _broken(
+            CANCEL_IS_FINAL, f"{path} is both cancelled and cleanly closed.", clean, cancelled
+        )
+    if cancelled and not branch.deletions("", route.inbox, route.outbox):
+        yield _broken(CANCEL_IS_FINAL, f"{path} is cancelled, though nobody asked.", cancelled)
+    for cancel in branch.to(""):
+        for each in seen if cancel.method == "DELETE" and cancel.succeeded else ():
+            if each.call.start > cancel.end and not (each.closed or each.deleted):
+                yield _broken(CANCEL_IS_FINAL, f"{path} is open after a cancel.", cancel, each.call)
+    inputs = (call for kin in branch.kin for call in kin.to(route.inbox))
+    was_closed = any(call.closes and may_have_acted(call) for call in inputs)
+    was_closed &= not any(each.cancelled for each in sightings(branch, route.inbox))
+    if clean and not was_closed:
+        yield _broken(rules.TRUE_EOF, f"{path} ends cleanly, and its input did not.", clean)
+    for read in reads:
+        if read.path == path and read.ending == "end" and cancelled:
+            evidence = f"{read.name} ended cleanly; {cancelled} says cancelled"
+            headline = "A reader takes a cancelled stream for a finished one."
+            yield rules.TRUE_EOF.broken(read.end, headline, evidence, read.name)
+
+
+def _broken(rule: Invariant, headline: str, *calls: Call) -> Violation:
+    time, evidence = max(call.end for call in calls), "; ".join(map(str, calls))
+    return rule.broken(time, headline, evidence, *(call.name for call in calls))

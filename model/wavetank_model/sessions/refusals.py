@@ -1,0 +1,57 @@
+"""What a route must not accept."""
+
+import json
+from collections.abc import Iterator
+
+from wavetank_model.sessions.invariants import ROUTE_RULES
+from wavetank_model.sessions.route import Branch, Route
+from wavetank_model.streams.calls import Call
+from wavetank_model.verdict import Violation
+
+
+def check_refusals(route: Route, branch: Branch, restarted: bool) -> Iterator[Violation]:
+    for slot, calls in branch.calls.items():
+        accepted = [call for call in calls if call.succeeded]
+        problems = [(call, _forbidden(route, branch, slot, call)) for call in accepted if slot]
+        if not branch.may_expire and not restarted:  # either renews the budget
+            problems += _over_rate(route, accepted)
+        for call, problem in problems:
+            if problem:
+                yield ROUTE_RULES.broken(
+                    call.end, f"The route accepts {problem}.", str(call), call.name
+                )
+
+
+def messages(body: bytes) -> list[object] | None:
+    try:
+        value = json.loads(body or b"[]")
+    except ValueError:
+        return None
+    return value if isinstance(value, list) else [value]
+
+
+def _forbidden(route: Route, branch: Branch, slot: str, call: Call) -> str | None:
+    if slot not in (route.inbox, route.outbox):
+        return "a slot that it does not have"
+    if slot == route.outbox and (call.body or call.closes):
+        return "a write to its output"
+    if len(call.body) > route.body_bytes:
+        return "a body above its limit"
+    if call.appended or call.status == 201:
+        items = messages(call.body)
+        if items is None or not all(isinstance(item, str) for item in items):
+            return "an item of the wrong type"
+    if call.source and call.source not in (each.slot_path(slot) for each in branch.family):
+        return "a fork of another slot or session"
+    return None
+
+
+def _over_rate(route: Route, accepted: list[Call]) -> Iterator[tuple[Call, str]]:
+    """Generous, to fit any limiter: two seconds' worth may come at once, as at a window's edge."""
+    most = 2 * route.appends_per_second
+    posts = [call for call in accepted if call.method == "POST"]
+    for first, last in zip(posts, posts[most:], strict=False):
+        between = [call for call in posts if first.start <= call.start and call.end <= last.end]
+        if last.end - first.start < 0.5 and len(between) > most:
+            yield last, f"{len(between)} appends in half a second"
+            return

@@ -1,0 +1,78 @@
+"""A route with one input and one output of strings, and the calls to it by session."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from wavetank_model.streams.calls import Call
+from wavetank_model.streams.history import Exchange
+
+
+class Route(NamedTuple):
+    """The defaults are those of the uppercase example."""
+
+    base: str
+    inbox: str = "inbox"
+    outbox: str = "outbox"
+    transform: Callable[[str], str] = str.upper
+    appends_per_second: int = 25
+    body_bytes: int = 1024 * 1024
+
+
+@dataclass(eq=False)
+class Branch:
+    """A session, or a fork of one."""
+
+    path: str
+    is_fork: bool
+    family: list["Branch"]  # all branches of the session, this one too
+    calls: dict[str, list[Call]] = field(default_factory=dict)  # by slot; "" is the session's URL
+
+    def slot_path(self, slot: str) -> str:
+        return f"{self.path}/streams/{slot}"
+
+    def to(self, slot: str) -> list[Call]:
+        return self.calls.get(slot, [])
+
+    @property
+    def every_call(self) -> list[Call]:
+        return sorted((c for calls in self.calls.values() for c in calls), key=lambda c: c.start)
+
+    @property
+    def kin(self) -> list["Branch"]:
+        """The branches whose past this one may share."""
+        return self.family if self.is_fork else [self]
+
+    @property
+    def may_expire(self) -> bool:
+        return any(
+            "stream-ttl" in call.headers or "stream-expires-at" in call.headers
+            for branch in self.kin
+            for call in branch.every_call
+        )
+
+    def deletions(self, *slots: str) -> list[Call]:
+        calls = (call for branch in self.kin for slot in slots for call in branch.to(slot))
+        return [call for call in calls if call.method == "DELETE" and may_have_acted(call)]
+
+
+def may_have_acted(call: Call) -> bool:
+    return call.succeeded or call.status is None or (call.status == 410 and call.method == "POST")
+
+
+def branches(route: Route, history: Iterable[object]) -> list[Branch]:
+    pattern = re.compile(
+        rf"({re.escape(route.base)}(/forks/[^/]+)?/invocations/([^/]+))(?:/streams/([^/]+))?"
+    )
+    families: dict[str, list[Branch]] = {}
+    by_path: dict[str, Branch] = {}
+    sent = (each for each in history if isinstance(each, Exchange) and each.outcome != "fail")
+    for exchange in sorted(sent, key=lambda each: each.start):
+        if match := pattern.fullmatch(exchange.path):
+            path, fork, session, slot = match.groups()
+            if path not in by_path:
+                by_path[path] = Branch(path, bool(fork), families.setdefault(session, []))
+                families[session].append(by_path[path])
+            by_path[path].calls.setdefault(slot or "", []).append(Call(exchange))
+    return list(by_path.values())
