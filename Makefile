@@ -5,8 +5,8 @@ BIN := .venv/bin
 
 install: .venv/installed
 
-# An editable install copies the scenarios, so a change to one needs a new install.
-.venv/installed: pyproject.toml $(wildcard scenarios/* scenarios/*/*)
+# An editable install copies the scenarios and notebooks, so a change to one needs a new install.
+.venv/installed: pyproject.toml $(wildcard scenarios/* scenarios/*/* notebooks/*)
 	test -d .venv || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@

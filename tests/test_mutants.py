@@ -21,4 +21,5 @@ def test_every_invariant_has_a_mutant():
         for rule in select([mutant.scenario])[0].workload.invariants
         if rule.name == mutant.breaks
     }
-    assert {rule for workload in WORKLOADS.values() for rule in workload.invariants} == broken
+    ours = [workload for name, workload in WORKLOADS.items() if name != "custom"]
+    assert {rule for workload in ours for rule in workload.invariants} == broken

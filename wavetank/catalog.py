@@ -43,6 +43,22 @@ def select(wanted: Sequence[str]) -> list[Scenario]:
     return list(chosen.values())
 
 
+def choose(wanted: Sequence[str], subjects: Mapping[str, str]) -> list[Scenario]:
+    """With nothing wanted but code to test, the scenarios that test it.
+
+    Those that name their own subject, or expect a violation, are about something else.
+    """
+    scenarios = select(wanted)
+    if wanted or not subjects:
+        return scenarios
+    return [
+        each
+        for each in scenarios
+        if subjects.keys() & each.workload.subjects.keys()
+        and not (each.document.subject or each.document.expect)
+    ]
+
+
 def customize(
     scenarios: Sequence[Scenario],
     subjects: Mapping[str, str],

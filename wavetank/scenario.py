@@ -63,7 +63,7 @@ class Scenario:
 
     @property
     def subject_names(self) -> dict[str, str]:
-        defaults = {role: next(iter(names)) for role, names in self.workload.subjects.items()}
+        defaults = {role: next(iter(names), "") for role, names in self.workload.subjects.items()}
         return defaults | self.document.subject
 
     @property

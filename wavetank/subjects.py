@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from wavetank.errors import BadInput, unknown
+from wavetank.sim.ambient import patched
 
 
 def load_subject(name: str, built_in: Mapping[str, Any], role: str) -> Any:
@@ -19,7 +20,8 @@ def load_subject(name: str, built_in: Mapping[str, Any], role: str) -> Any:
     if not source:
         raise BadInput(f"{unknown(role, name, built_in)}, module:attribute or file.py:attribute")
     try:
-        module = _load_file(Path(source).resolve()) if source.endswith(".py") else _load(source)
+        with patched():
+            module = _load_file(Path(source).resolve()) if source.endswith(".py") else _load(source)
     except Exception as error:
         raise BadInput(f"cannot load {source}: {type(error).__name__}: {error}") from None
     if not hasattr(module, attribute):
@@ -35,6 +37,9 @@ def _load(module: str) -> Any:
 
 @functools.cache
 def _load_file(path: Path) -> Any:
+    for module in list(sys.modules.values()):  # such as the test that is running
+        if getattr(module, "__file__", None) == str(path):
+            return module
     _make_importable(path.parent)
     spec = importlib.util.spec_from_file_location(f"wavetank_subject_{path.stem}", path)
     assert spec is not None

@@ -1,14 +1,17 @@
 """Handlers that misbehave as a process, rather than as a protocol."""
 
+import itertools
 import os
-import time
+import threading
 
 from wavetank_impl.offload import Hardened
+
+_calls = itertools.count()
 
 
 class Nondeterministic(Hardened):
     async def append(self, ctx, message):
-        ctx.set(f"noise/{os.urandom(4).hex()}", 1)
+        ctx.set(f"noise/{next(_calls)}", 1)
         await super().append(ctx, message)
 
 
@@ -21,7 +24,7 @@ class Exits(Hardened):
 
 class Hangs(Hardened):
     async def append(self, ctx, message):
-        time.sleep(600)
+        threading.Event().wait(600)
 
 
 class Awakeable(Hardened):

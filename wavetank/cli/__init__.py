@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from wavetank.cli import listing, running, serving
+from wavetank.cli import gating, listing, outside, running, serving
 from wavetank.cli.output import print_error
 from wavetank.errors import BadInput
 
@@ -18,6 +18,12 @@ app = typer.Typer(
 app.command("list")(listing.list_all)
 app.command()(running.run)
 app.command()(running.replay)
+app.command()(gating.gate)
+app.command()(gating.merge)
+app.command()(gating.pin)
+app.command()(gating.report)
+app.command()(outside.live)
+app.command()(outside.check)
 app.add_typer(serving.app, name="serve")
 
 

@@ -1,7 +1,8 @@
 """Options that several commands share."""
 
+import contextlib
 import os
-import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -9,10 +10,17 @@ import typer
 
 from wavetank.errors import BadInput
 from wavetank.scenario import MOST_SEEDS
+from wavetank.search.campaign import Source
 
 DEFAULT_OUT = Path("reports/latest")
-_SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}
 
+Scenarios = Annotated[
+    list[str] | None,
+    typer.Argument(help="A name, a group, a file or a folder.", show_default="all that apply"),
+]
+Cluster = Annotated[
+    str | None, typer.Option(help="Run on this Dask scheduler's workers.", metavar="ADDRESS")
+]
 Seed = Annotated[int, typer.Option(min=0, max=2**53, help="The first seed.", metavar="N")]
 Seeds = Annotated[
     int | None, typer.Option(min=1, max=MOST_SEEDS, help="Runs for each scenario.", metavar="N")
@@ -54,13 +62,17 @@ def subjects(**by_role: str | None) -> dict[str, str]:
     return {role: name for role, name in by_role.items() if name is not None}
 
 
-def seconds(span: str | None) -> float | None:
-    if span is None:
-        return None
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|)", span.strip())
-    if not match or not float(match[1]):
-        raise BadInput(f'--time takes a span above zero, such as 30s, 5m or 1h, not "{span}"')
-    return float(match[1]) * _SECONDS[match[2]]
+@contextlib.contextmanager
+def source(jobs: int | None, cluster: str | None) -> Iterator[Source]:
+    if cluster is None:
+        yield Source(jobs or cores())
+        return
+    try:
+        from wavetank.search.cluster import connect
+    except ModuleNotFoundError:
+        raise BadInput("--cluster needs Dask: install wavetank with its extra `cluster`") from None
+    with connect(cluster) as remote:
+        yield remote
 
 
 def cores() -> int:

@@ -1,8 +1,6 @@
 """What a person sees in the terminal."""
 
 import json
-import re
-import shlex
 import time
 from typing import Any, NoReturn
 
@@ -12,11 +10,12 @@ from rich.console import Console
 from rich.text import Text
 
 from wavetank.scenario import Scenario
-from wavetank.search.campaign import Progress, ScenarioResult, Verdict
+from wavetank.search.campaign import Progress
+from wavetank.search.outcome import Found, ScenarioResult, Verdict
+from wavetank.text import printable, replay_command
 
 EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
 _STYLES = {"PASS": "green", "FAIL": "bold red", "INCONCLUSIVE": "yellow", "EXPECTED": "cyan"}
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 stdout = Console(soft_wrap=True, highlight=False, markup=False, emoji=False)
 stderr = Console(stderr=True, soft_wrap=True, highlight=False, markup=False, emoji=False)
@@ -24,7 +23,7 @@ stderr = Console(stderr=True, soft_wrap=True, highlight=False, markup=False, emo
 
 def show(message: str = "", console: Console = stdout) -> None:
     """Prints text as text: whatever a message holds, it cannot steer the terminal."""
-    text = Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], message))
+    text = Text(printable(message))
     for word, style in _STYLES.items():
         text.highlight_regex(rf"^{word}\b", style)
     text.highlight_regex(r"<- fault", "yellow")
@@ -41,8 +40,18 @@ def finish(verdict: Verdict, result: dict[str, Any] | None = None) -> NoReturn:
     raise typer.Exit(EXIT_STATUS[verdict])
 
 
-def replay_command(file: object) -> str:
-    return f"replay: wavetank replay {shlex.quote(str(file))}"
+def conclude(result: dict[str, Any], as_json: bool, totals: bool) -> NoReturn:
+    if totals and not as_json:
+        counts = f"{result['runs']:,} runs, {result['operations']:,} operations"
+        show(f"{result['verdict'].upper()}: {counts}, digest {result['digest'][:12]}")
+    finish(result["verdict"], result if as_json else None)
+
+
+def show_found(found: Found) -> None:
+    show("\n" + found.failure.render("EXPECTED" if found.expected else "FAIL"))
+    if found.count > 1 and not found.expected:
+        show(f"\n{found.count:,} runs broke this rule.")
+    show(f"\n{replay_command(found)}\n")
 
 
 class TerminalProgress(Progress):
@@ -97,15 +106,13 @@ class TerminalProgress(Progress):
         details += result.doubts
         if summary["allowed"]:
             details.append(f"allowed: {', '.join(summary['allowed'])}")
-        if self._alone and not result.found:
-            if summary["not_checked"]:
-                details.append(f"not checked: {', '.join(summary['not_checked'])}")
-            if result.runs == 1:
-                details += result.notes
+        is_foreign = any(":" in name for name in result.scenario.subject_names.values())
+        if (self._alone or is_foreign) and summary["not_checked"] and not result.violated:
+            details.append(f"not checked: {', '.join(summary['not_checked'])}")
+        is_single = self._alone and result.runs == 1 and not result.found
+        details += [note for note in result.notes if is_single or note.startswith("skipped")]
         for detail in details:
             show(f"     {detail}")
         for found in result.found:
             if self._alone or not found.expected:
-                show()
-                show(found.failure.render("EXPECTED" if found.expected else "FAIL"))
-                show(f"\n{replay_command(found.file)}\n")
+                show_found(found)

@@ -1,25 +1,23 @@
 """`run` and `replay`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from wavetank.catalog import customize, select
+from wavetank.catalog import choose, customize
 from wavetank.cli import options
-from wavetank.cli.output import TerminalProgress, finish, replay_command, show
+from wavetank.cli.output import TerminalProgress, conclude, finish, show
 from wavetank.search import replay as replaying
-from wavetank.search.campaign import Budget, Found, run_campaign
+from wavetank.search.campaign import Budget, run_campaign
+from wavetank.search.failure import Failure
+from wavetank.search.outcome import Found
+from wavetank.spans import seconds
+from wavetank.text import replay_command
 
 
 def run(
-    scenarios: Annotated[
-        list[str] | None,
-        typer.Argument(
-            help="A name, a group, a file or a folder.", show_default="all built-in ones"
-        ),
-    ] = None,
+    scenarios: options.Scenarios = None,
     handlers: options.Handlers = None,
     server: options.Server = None,
     client: options.Client = None,
@@ -28,6 +26,7 @@ def run(
     seeds: options.Seeds = None,
     time: options.Time = None,
     jobs: options.Jobs = None,
+    cluster: options.Cluster = None,
     out: options.Out = options.DEFAULT_OUT,
     assignments: options.Set = None,
     allow: options.Allow = None,
@@ -35,16 +34,13 @@ def run(
 ) -> None:
     """Run scenarios, and shrink the first violation in each to a short story."""
     subjects = options.subjects(handlers=handlers, server=server, client=client, runtime=runtime)
-    chosen = customize(select(scenarios or []), subjects, assignments or [], allow or [])
-    budget = Budget(seed, seeds, options.seconds(time), jobs or options.cores())
+    chosen = customize(choose(scenarios or [], subjects), subjects, assignments or [], allow or [])
+    budget = Budget(seed, seeds, seconds(time))
     options.prepare_folder(out)
-    campaign = run_campaign(chosen, budget, out, TerminalProgress(as_json, alone=len(chosen) == 1))
-    result = campaign.to_json()
-    (out / "result.json").write_text(json.dumps(result, indent=2) + "\n")
-    if not as_json and len(chosen) > 1:
-        totals = f"{result['runs']:,} runs, {result['operations']:,} operations"
-        show(f"{campaign.verdict.upper()}: {totals}, digest {result['digest'][:12]}")
-    finish(campaign.verdict, result if as_json else None)
+    with options.source(jobs, cluster) as source:
+        progress = TerminalProgress(as_json, alone=len(chosen) == 1)
+        campaign = run_campaign(chosen, budget, out, progress, source)
+    conclude(campaign.save(out), as_json, totals=len(chosen) > 1)
 
 
 def replay(
@@ -58,6 +54,15 @@ def replay(
 ) -> None:
     """Run a saved failure again, on the same code or on a repair, and print its steps."""
     subjects = options.subjects(handlers=handlers, server=server, client=client, runtime=runtime)
+    if (saved := Failure.load(file)).requests:
+        if not as_json:
+            show(f"{saved.render()}\n\nThis is what a real server did. Nothing was run again.")
+        finish(
+            "fail",
+            {"verdict": "fail", "violations": [Found(saved, file, False).to_json()]}
+            if as_json
+            else None,
+        )
     again = replaying.replay(file, subjects)
     if as_json:
         finish(
@@ -79,7 +84,7 @@ def replay(
     if again.failure:
         show(again.failure.render())
         if not subjects:
-            show(f"\n{replay_command(file)}")
+            show(f"\n{replay_command(Found(again.failure, file, False))}")
     else:
         saved = again.saved
         title = f"{again.verdict.upper()} {saved.scenario}  seed {saved.plan.seed}"

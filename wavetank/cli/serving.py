@@ -16,6 +16,7 @@ from wavetank.errors import BadInput
 from wavetank.scenario import convert
 from wavetank.subjects import load_subject
 from wavetank.workloads import WORKLOADS
+from wavetank.workloads.offload.subject import handlers_of
 from wavetank_impl.files import LocalFiles
 from wavetank_impl.objects import S3Objects
 from wavetank_impl.offload.archive import Storage
@@ -121,11 +122,11 @@ def offload(
     if problem := workload.check_subject("handlers", version):
         raise BadInput(f"{name} cannot be the handlers: {problem}")
     sizes = convert(dict(map(parse_assignment, assignments or [])), _Sizes, "--set")
-    history = version(_storage(data), **msgspec.structs.asdict(sizes))
+    services = handlers_of(version).services(_storage(data), *msgspec.structs.astuple(sizes))
     with serving.listen(host, port) as listener:
         url = serving.url_of(listener)
         show(f"Serving {name} at {url}\nRegister it: restate deployments register {url}", stderr)
-        asyncio.run(serving.serve(restate.app([history.virtual_object]), listener))
+        asyncio.run(serving.serve(restate.app(services), listener))
 
 
 def _serve(what: str, server: StreamServer, host: str, port: int, data: Path | None) -> None:

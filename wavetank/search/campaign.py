@@ -1,24 +1,23 @@
 """Many seeds of many scenarios, folded into one verdict."""
 
 import contextlib
-import hashlib
 import time
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
 
+from wavetank.errors import BadInput
 from wavetank.scenario import Scenario
+from wavetank.search import tables
 from wavetank.search.failure import Failure
+from wavetank.search.outcome import Campaign, Found, ScenarioResult
 from wavetank.search.shrink import Shrinker
+from wavetank.search.summary import RunSummary
 from wavetank.search.trial import Runner
-from wavetank.search.workers import RunSummary, run_seeds
+from wavetank.search.workers import run_seeds
+from wavetank.sim.ambient import Unsupported
 
-Verdict = Literal["pass", "fail", "inconclusive"]
-
-RESULT_FORMAT = 1
-_MOST_PROBLEMS_LISTED = 3
+Runs = Generator[RunSummary, None, None]
 
 
 @dataclass(frozen=True)
@@ -26,117 +25,51 @@ class Budget:
     first_seed: int = 0
     seeds: int | None = None  # for each scenario; with no time either, the scenario's own number
     seconds: float | None = None  # for all scenarios together
-    jobs: int = 1
 
-    def seeds_for(self, scenario: Scenario) -> range:
+    def count(self, scenario: Scenario) -> int:
         document = scenario.document
         wanted = self.seeds or (document.max_seeds if self.seconds else document.seeds)
-        return range(self.first_seed, self.first_seed + min(wanted, document.max_seeds))
+        return min(wanted, document.max_seeds)
+
+    def seeds_for(self, scenario: Scenario) -> Iterable[int]:
+        return range(self.first_seed, self.first_seed + self.count(scenario))
+
+    def may_stop(self, scenario: Scenario, seed: int) -> bool:
+        """Whether the time running out may end the search after this seed."""
+        return True
 
 
-@dataclass
-class Found:
-    failure: Failure
-    file: Path
-    expected: bool
+class Source:
+    """Where runs come from: here, worker processes."""
 
-    def to_json(self) -> dict[str, Any]:
-        failure = self.failure
-        return {
-            "invariant": failure.invariant,
-            "scenario": failure.scenario,
-            "seed": failure.plan.seed,
-            "steps": len(failure.story),
-            "file": str(self.file),
-            "headline": failure.headline,
-        }
+    stops_at_a_violation = True
 
+    def __init__(self, jobs: int = 1) -> None:
+        self.jobs = jobs
 
-@dataclass
-class ScenarioResult:
-    scenario: Scenario
-    not_checked: list[str]
-    runs: int = 0
-    operations: int = 0
-    succeeded: int = 0
-    marks: Counter[str] = field(default_factory=Counter)  # in how many runs each was reached
-    found: list[Found] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-    problem_runs: int = 0
-    missed_cues: set[str] | None = None  # the scripted faults that fired in no run
-    notes: tuple[str, ...] = ()
-    hasher: Any = field(default_factory=hashlib.sha256)
+    def not_checked(self, scenario: Scenario) -> list[str]:
+        try:
+            return scenario.workload.not_checked(scenario.settings, scenario.load_subjects())
+        except Unsupported as error:
+            raise BadInput(str(error)) from None
+        except Exception:
+            return []  # every run has reported the same error
 
-    def add(self, run: RunSummary) -> None:
-        self.runs += 1
-        self.operations += run.operations
-        self.succeeded += run.succeeded
-        self.marks.update(run.marks)
-        self.hasher.update(run.digest)
-        self.notes = self.notes or run.notes
-        if run.problem:
-            self.problem_runs += 1
-            if len(self.problems) < _MOST_PROBLEMS_LISTED:
-                self.problems.append(f"seed {run.seed}: {run.problem}")
-        elif self.missed_cues is None:
-            self.missed_cues = set(run.missed_cues)
-        else:
-            self.missed_cues &= set(run.missed_cues)
+    def runs(self, scenario: Scenario, seeds: Iterable[int]) -> Runs:
+        return run_seeds(scenario, seeds, self.jobs)
 
-    @property
-    def violated(self) -> bool:
-        return any(not each.expected for each in self.found)
-
-    @property
-    def absent(self) -> list[str]:
-        """The expected violations that did not occur."""
-        seen = {each.failure.invariant for each in self.found}
-        return [] if self.violated else [n for n in self.scenario.document.expect if n not in seen]
-
-    @property
-    def missed_marks(self) -> list[str]:
-        required = self.scenario.document.require
-        return [mark for mark in required if not self.marks[mark] and mark not in self.not_checked]
-
-    @property
-    def doubts(self) -> list[str]:
-        """Why a lack of violations proves too little."""
-        doubts = list(self.problems)
-        if self.problem_runs > len(doubts):
-            doubts.append(f"{self.problem_runs - len(doubts)} more runs proved nothing")
-        if self.violated:
-            return doubts
-        if self.missed_marks:
-            doubts.append(f"no run reached {', '.join(self.missed_marks)}; try more seeds")
-        doubts += [f"the scripted {cue} never struck" for cue in sorted(self.missed_cues or ())]
-        if not self.succeeded:
-            doubts.append("no operation succeeded")
-        return doubts
-
-    @property
-    def verdict(self) -> Verdict:
-        if self.violated or (self.absent and not self.problems):
-            return "fail"
-        return "inconclusive" if self.doubts else "pass"
-
-    def to_json(self) -> dict[str, Any]:
-        document = self.scenario.document
-        relevant = {*document.faults, *document.require}
-        relevant.update(rule.name for rule in self.scenario.workload.invariants)
-        return {
-            "scenario": self.scenario.name,
-            "subject": self.scenario.subject_names,
-            "verdict": self.verdict,
-            "runs": self.runs,
-            "operations": self.operations,
-            "digest": self.hasher.hexdigest(),
-            "marks": dict(sorted(self.marks.items())),
-            "missed_marks": self.missed_marks,
-            "absent": self.absent,
-            "doubts": self.doubts,
-            "allowed": list(document.allow),
-            "not_checked": [name for name in self.not_checked if name in relevant],
-        }
+    def explain(
+        self, scenario: Scenario, run: RunSummary, invariant: str, keep: Callable[[Failure], None]
+    ) -> None:
+        """Gives `keep` the smallest failure that it reaches, even if it is interrupted."""
+        assert run.plan
+        runner = Runner(scenario)
+        if (trial := runner.run_plan(run.plan)).violation(invariant):
+            shrinker = Shrinker(runner, trial, invariant)
+            try:
+                shrinker.shrink()
+            finally:
+                keep(Failure.of(scenario, shrinker.best, invariant))
 
 
 class Progress:
@@ -148,101 +81,78 @@ class Progress:
     def ended(self, result: ScenarioResult) -> None: ...
 
 
-@dataclass
-class Campaign:
-    results: list[ScenarioResult] = field(default_factory=list)
-    interrupted: bool = False
-
-    @property
-    def verdict(self) -> Verdict:
-        verdicts = {result.verdict for result in self.results}
-        if "fail" in verdicts:
-            return "fail"
-        return "inconclusive" if self.interrupted or verdicts != {"pass"} else "pass"
-
-    def to_json(self) -> dict[str, Any]:
-        found = [each for result in self.results for each in result.found]
-        digests = b"".join(result.hasher.digest() for result in self.results)
-        return {
-            "kind": "wavetank-result",
-            "format": RESULT_FORMAT,
-            "verdict": self.verdict,
-            "runs": sum(result.runs for result in self.results),
-            "operations": sum(result.operations for result in self.results),
-            "digest": hashlib.sha256(digests).hexdigest(),
-            "violations": [each.to_json() for each in found if not each.expected],
-            "expected": [each.to_json() for each in found if each.expected],
-            "interrupted": self.interrupted,
-            "scenarios": [result.to_json() for result in self.results],
-        }
-
-
 def run_campaign(
-    scenarios: Sequence[Scenario], budget: Budget, out: Path, progress: Progress | None = None
+    scenarios: Sequence[Scenario],
+    budget: Budget,
+    out: Path,
+    progress: Progress | None = None,
+    source: Source | Callable[[Scenario], Source] | None = None,
+    shard: str | None = None,
 ) -> Campaign:
     """Each scenario stops at its first unexpected violation. Ctrl-C keeps what was found."""
-    progress = progress or Progress()
-    campaign, began = Campaign(), time.monotonic()
-    try:
+    progress, source = progress or Progress(), source or Source()
+    campaign, began = Campaign(shard=shard), time.monotonic()
+    with tables.writing(out, campaign.results) as rows:
         for index, scenario in enumerate(scenarios):
-            runner = Runner(scenario)
-            unchecked = scenario.workload.not_checked(scenario.settings, runner.subjects)
-            campaign.results.append(result := ScenarioResult(scenario, unchecked))
+            own = source if isinstance(source, Source) else source(scenario)
+            result = ScenarioResult(scenario, [], is_partial=shard is not None)
+            campaign.results.append(result)
             deadline = None
             if budget.seconds:
                 now = time.monotonic()
                 deadline = now + (began + budget.seconds - now) / (len(scenarios) - index)
             try:
-                _search(runner, result, budget, deadline, out, progress)
+                _Search(own, result, rows, out, progress).run(budget, deadline)
             except KeyboardInterrupt:
                 result.problems.append("interrupted")
-                progress.ended(result)
-                raise
+                campaign.interrupted = True
             progress.ended(result)
-    except KeyboardInterrupt:
-        campaign.interrupted = True
+            if campaign.interrupted:
+                break
     return campaign
 
 
-def _search(
-    runner: Runner,
-    result: ScenarioResult,
-    budget: Budget,
-    deadline: float | None,
-    out: Path,
-    progress: Progress,
-) -> None:
-    scenario = runner.scenario
-    seeds, expected = budget.seeds_for(scenario), scenario.document.expect
-    progress.began(scenario, None if deadline and not budget.seeds else len(seeds))
-    with contextlib.closing(run_seeds(scenario, seeds, budget.jobs)) as runs:
-        for run in runs:
-            result.add(run)
-            progress.ran()
-            seen = {each.failure.invariant for each in result.found}
-            for invariant in () if run.problem else run.broken:
-                if invariant not in seen:
-                    progress.shrinking(invariant)
-                    _shrink(runner, result, run.seed, invariant, invariant in expected, out)
-                if result.violated:
-                    return
-            if deadline and time.monotonic() > deadline:
-                return
+@dataclass
+class _Search:
+    source: Source
+    result: ScenarioResult
+    rows: tables.Tables
+    out: Path
+    progress: Progress
 
+    def run(self, budget: Budget, deadline: float | None) -> None:
+        result, scenario = self.result, self.result.scenario
+        is_open_ended = deadline and not budget.seeds
+        self.progress.began(scenario, None if is_open_ended else budget.count(scenario))
+        with contextlib.closing(self.source.runs(scenario, budget.seeds_for(scenario))) as runs:
+            for run in runs:
+                result.add(run)
+                self.rows.add(result, run)
+                self.progress.ran()
+                is_late = deadline and time.monotonic() > deadline
+                if self._has_ended(run) or (is_late and budget.may_stop(scenario, run.seed)):
+                    break
+        result.not_checked = self.source.not_checked(scenario)
 
-def _shrink(
-    runner: Runner, result: ScenarioResult, seed: int, invariant: str, expected: bool, out: Path
-) -> None:
-    trial = runner.run_seed(seed)
-    if trial.violation(invariant) is None:
-        result.problem_runs += 1
-        result.problems.append(
-            f"seed {seed}: {invariant} broke in a worker, but not when run again"
-        )
-        return
-    shrinker = Shrinker(runner, trial, invariant)
-    try:
-        shrinker.shrink()
-    finally:
-        failure = Failure.of(runner.scenario, shrinker.best, invariant)
-        result.found.append(Found(failure, failure.save(out), expected))
+    def _has_ended(self, run: RunSummary) -> bool:
+        for invariant in () if run.problem else run.broken:
+            if all(each.failure.invariant != invariant for each in self.result.found):
+                self._explain(run, invariant)
+            if self.result.violated and self.source.stops_at_a_violation:
+                return True
+        return False
+
+    def _explain(self, run: RunSummary, invariant: str) -> None:
+        result, before = self.result, len(self.result.found)
+
+        def keep(failure: Failure) -> None:
+            expected = invariant in result.scenario.document.expect
+            result.found.append(Found(failure, failure.save(self.out), expected))
+
+        self.progress.shrinking(invariant)
+        self.source.explain(result.scenario, run, invariant, keep)
+        if len(result.found) == before:
+            result.problem_runs += 1
+            result.problems.append(
+                f"seed {run.seed}: {invariant} broke once, and not when run again"
+            )

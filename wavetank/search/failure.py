@@ -12,6 +12,7 @@ from wavetank.plan import Plan
 from wavetank.scenario import Scenario
 from wavetank.search.story import Line, tell
 from wavetank.search.trial import Trial
+from wavetank.sim.trace import Event
 
 FORMAT = 1
 MOST_BYTES = 64 * 1024 * 1024
@@ -33,6 +34,8 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
     digest: str  # of the trace
     definition: dict[str, Any]  # the scenario, with the command line applied
     plan: Plan
+    events: list[Event] = []  # the trace, so that a report need not run the code
+    requests: list[str] = []  # against a real server, as curl commands
 
     @classmethod
     def of(cls, scenario: Scenario, trial: Trial, invariant: str) -> "Failure":
@@ -42,15 +45,17 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
         definition = msgspec.to_builtins(scenario.document)
         definition["settings"] = msgspec.to_builtins(scenario.settings)
         definition["subject"] = scenario.subject_names
+        story = tell(trial.events, violation)
         return cls(
             scenario=scenario.name,
             invariant=invariant,
             headline=violation.headline,
             evidence=violation.evidence,
-            story=tell(trial.events, violation),
+            story=story,
             digest=trial.digest().hex(),
             definition=definition,
             plan=trial.plan,
+            events=trial.events[: max((line.event for line in story), default=0) + 1],
         )
 
     @classmethod
@@ -71,9 +76,12 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
             raise BadInput(f"{path}: not a failure file: {error}") from None
 
     def save(self, folder: Path) -> Path:
-        path = folder / re.sub(r"[^\w-]+", "-", self.scenario).strip("-")[-120:]
-        path.mkdir(parents=True, exist_ok=True)
-        path /= f"{self.invariant}-{self.plan.seed}.json"
+        return self.write(
+            folder / file_name(self.scenario) / f"{self.invariant}-{self.plan.seed}.json"
+        )
+
+    def write(self, path: Path) -> Path:
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
         return path
 
@@ -88,4 +96,9 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
             text = f"{line.node:<{node_width}}  {line.what:<{what_width}}  {line.result}"
             steps.append(f"{number:>3}  {text}".rstrip() + "  <- fault" * line.fault)
         title = f"{label} {self.scenario}  seed {self.plan.seed}  {self.invariant}"
-        return "\n".join([title, self.headline, "", *steps, f"     {self.evidence}"])
+        commands = ["", *self.requests] if self.requests else []
+        return "\n".join([title, self.headline, "", *steps, f"     {self.evidence}", *commands])
+
+
+def file_name(scenario: str) -> str:
+    return re.sub(r"[^\w-]+", "-", scenario).strip("-")[-120:]

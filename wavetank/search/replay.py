@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wavetank.catalog import customize
-from wavetank.search.campaign import Verdict
+from wavetank.scenario import Scenario
 from wavetank.search.failure import Failure
+from wavetank.search.outcome import Verdict
 from wavetank.search.trial import Runner, Trial
 
 
@@ -24,7 +25,10 @@ class Replay:
 
 def replay(path: Path, subjects: Mapping[str, str]) -> Replay:
     saved = Failure.load(path)
-    [scenario] = customize([saved.to_scenario(path)], subjects)
+    return run_again(saved, customize([saved.to_scenario(path)], subjects)[0])
+
+
+def run_again(saved: Failure, scenario: Scenario) -> Replay:
     trial = Runner(scenario).run_plan(saved.plan)
     violations = trial.findings.violations
     violation = trial.violation(saved.invariant) or (violations[0] if violations else None)

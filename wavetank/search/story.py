@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 import msgspec
+from msgspec.structs import replace
 
 from wavetank.sim.clock import SECOND
 from wavetank.sim.trace import Event
@@ -23,6 +24,7 @@ class Line(msgspec.Struct, frozen=True):
     what: str
     result: str = ""
     fault: bool = False
+    event: int = 0  # the place in the trace of the last event that it tells
 
 
 def tell(events: Sequence[Event], violation: Violation) -> list[Line]:
@@ -34,10 +36,12 @@ def tell(events: Sequence[Event], violation: Violation) -> list[Line]:
         del events[endings[-1] + 1 :]
     opened = _opened_topics(events, violation)
     witnesses = set(violation.witnesses)
+    places = {id(event): place for place, event in enumerate(events)}
     shown = [event for event in events if _is_shown(event, opened, witnesses)]
     lines: list[Line] = []
     for is_folded, run in groupby(shown, lambda event: event.topic not in opened):
-        lines += (_fold if is_folded else _detail)(list(run))
+        told = (_fold if is_folded else _detail)(list(run))
+        lines += (replace(line, event=places[id(last)]) for line, last in told)
     return lines
 
 
@@ -65,7 +69,7 @@ def _is_shown(event: Event, opened: set[str], witnesses: set[str]) -> bool:
     return event.kind in ("effect", "fault", "end")
 
 
-def _detail(events: list[Event]) -> Iterator[Line]:
+def _detail(events: list[Event]) -> Iterator[tuple[Line, Event]]:
     def together(event: Event) -> object:
         return (
             (event.topic, event.node)
@@ -78,13 +82,11 @@ def _detail(events: list[Event]) -> Iterator[Line]:
         texts = list(dict.fromkeys(event.text for event in (first, *rest)))
         if len(texts) > _MOST_EFFECTS_IN_A_LINE:
             texts = [texts[0], "…", *texts[-2:]]
-        if first.topic:
-            yield Line(first.node, first.topic, ", ".join(texts), first.kind == "fault")
-        else:
-            yield Line(first.node, first.text, "", first.kind == "fault")
+        told = (first.topic, ", ".join(texts)) if first.topic else (first.text, "")
+        yield Line(first.node, *told, first.kind == "fault"), rest[-1] if rest else first
 
 
-def _fold(endings: list[Event]) -> Iterator[Line]:
+def _fold(endings: list[Event]) -> Iterator[tuple[Line, Event]]:
     groups: dict[tuple[str, str], list[Event]] = {}
     for event in endings:
         kind = event.topic.partition(" ")[0], event.text
@@ -92,9 +94,8 @@ def _fold(endings: list[Event]) -> Iterator[Line]:
     for (action, result), group in groups.items():
         nodes = {event.node for event in group}
         names = _span([event.topic.partition(" ")[2].partition(" #")[0] for event in group])
-        yield Line(
-            nodes.pop() if len(nodes) == 1 else "clients", f"{action} {names}".strip(), result
-        )
+        node = nodes.pop() if len(nodes) == 1 else "clients"
+        yield Line(node, f"{action} {names}".strip(), result), group[-1]
 
 
 def _span(names: list[str]) -> str:

@@ -9,10 +9,11 @@ from wavetank.errors import BadInput
 from wavetank.plan import Plan, Step
 from wavetank.scenario import Scenario
 from wavetank.sim import trace
+from wavetank.sim.ambient import Unsupported
 from wavetank.sim.choices import Chooser
 from wavetank.sim.faults import Fault
 from wavetank.sim.trace import Event
-from wavetank.sim.world import Unfinished, Unsupported, World
+from wavetank.sim.world import Unfinished, World
 from wavetank.workloads.base import Findings
 from wavetank_model.verdict import Violation
 

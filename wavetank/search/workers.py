@@ -12,49 +12,15 @@ from itertools import islice
 from multiprocessing.connection import wait
 from typing import Any
 
-import msgspec
-
 from wavetank.errors import BadInput
 from wavetank.scenario import Scenario
+from wavetank.search.summary import RunSummary, summarize
 from wavetank.search.trial import Runner
 
 # A run takes milliseconds, and even one that reaches its step bound takes well under this.
 PATIENCE_SECONDS = 120.0
 
 _BATCH = 8
-_RERUN_ONE_IN = 50
-
-
-class RunSummary(msgspec.Struct):
-    seed: int
-    digest: bytes = b""
-    operations: int = 0
-    succeeded: int = 0
-    marks: frozenset[str] = frozenset()
-    broken: tuple[str, ...] = ()  # invariants, earliest first
-    missed_cues: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-    problem: str = ""
-
-
-def summarize(runner: Runner, seed: int) -> RunSummary:
-    trial = runner.run_seed(seed)
-    findings, digest, problem = trial.findings, trial.digest(), trial.problem
-    # Rerunning from the plan also proves that a failure file would replay.
-    sampled = seed % _RERUN_ONE_IN == 0 or findings.violations
-    if sampled and not problem and runner.run_plan(trial.plan).digest() != digest:
-        problem = "a second run gave another trace, so something in it is not deterministic"
-    return RunSummary(
-        seed,
-        digest,
-        len(findings.history),
-        sum(operation.outcome == "ok" for operation in findings.history),
-        frozenset(trial.marks),
-        tuple(dict.fromkeys(violation.invariant for violation in findings.violations)),
-        tuple(f'{cue.kind} at "{cue.at}"' for cue in trial.missed_cues),
-        tuple(findings.notes),
-        problem,
-    )
 
 
 def run_seeds(

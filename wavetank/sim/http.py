@@ -11,6 +11,7 @@ from itertools import starmap
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from wavetank.sim.ambient import refuse
 from wavetank.sim.asgi import AsgiServer
 from wavetank.sim.clock import MS
 from wavetank.sim.faults import CUT, DELAY, DISCONNECT, DROP, EARLY_END, RECHUNK, Fault
@@ -18,7 +19,6 @@ from wavetank.sim.loop import current_loop
 from wavetank.sim.network import LATENCY_US, Network
 from wavetank.sim.process import Process
 from wavetank.sim.trace import current_topic, duration
-from wavetank.sim.world import Unsupported
 
 _HEAD = (DELAY, DROP, DISCONNECT)
 _SIZED_BODY = (CUT, RECHUNK)
@@ -62,7 +62,7 @@ class Http:
         client = self.world.processes[current_loop().node]
         host = url.split("/", 3)[2]
         if host not in self.servers:
-            raise Unsupported(f"a request goes to {host}, which is not in the simulation")
+            refuse(self.world, f"sends a request to {host}, which is not in the simulation")
         if client.name not in self._watched:
             self._watch(client)
         request = Request(method, url, headers, body, current_topic.get() or client.name)

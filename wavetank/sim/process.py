@@ -42,6 +42,9 @@ class Process:
     def wall_time(self) -> float:
         return WALL_CLOCK_START + (self.world.clock.now_us + self._skew_ms * MS) / SECOND
 
+    def wall_time_ns(self) -> int:
+        return 1000 * (WALL_CLOCK_START * SECOND + self.world.clock.now_us + self._skew_ms * MS)
+
     def record(self, topic: str, kind: EventKind, text: str) -> None:
         world = self.world
         self.last_event = len(world.events)

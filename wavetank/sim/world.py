@@ -28,13 +28,6 @@ class Unfinished(Exception):
     """The run ended before its main task did."""
 
 
-class Unsupported(BaseException):
-    """The code under test used something that the simulator lacks.
-
-    It is no `Exception`, so that the code's own error handling does not hide it.
-    """
-
-
 class World:
     def __init__(
         self, chooser: Chooser | None = None, step_bound: int = 1_000_000, seed: int = 0

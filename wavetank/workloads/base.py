@@ -18,6 +18,8 @@ from wavetank_model.verdict import Invariant, Violation
 
 S = TypeVar("S")
 
+Series = dict[str, list[dict[str, Any]]]  # tables, by name
+
 # Longer than any fault lasts, and than several of the longest retry intervals after it.
 PATIENCE_SECONDS = 1_800
 
@@ -28,6 +30,7 @@ class Findings:
     violations: list[Violation]
     notes: list[str] = field(default_factory=list)
     undecided: list[str] = field(default_factory=list)
+    series: Callable[[], Series] = dict  # for the reports, and computed for few runs
 
 
 class Workload(ABC, Generic[S]):

@@ -19,19 +19,21 @@ from wavetank.sim.asgi import AsgiServer
 from wavetank.sim.disk import Disk
 from wavetank.sim.http import Http
 from wavetank.sim.network import Network
+from wavetank.sim.scratch import private_directory
 from wavetank.sim.trace import current_topic
 from wavetank.sim.world import World
 from wavetank.workloads.base import PATIENCE_SECONDS, Findings, Workload, wait_until
 from wavetank.workloads.offload import Offload
 from wavetank.workloads.offload import settings as offload
 from wavetank.workloads.offload.run import Run
+from wavetank.workloads.offload.subject import handlers_of
 from wavetank.workloads.sessions import check_runtime
 from wavetank.workloads.streams import HTTP_FAULTS
 from wavetank_impl.sessions import Agent, SessionLimits, SessionServer, Stream, durably
 from wavetank_impl.sessions.example import pipe
 from wavetank_impl.streams import JsonReader, JsonWriter, Retry
 from wavetank_impl.streams.client.effects import current_effects
-from wavetank_model.offload.invariants import APPEND_NEVER_WAITS, BACKLOG_DRAINS, INVARIANTS
+from wavetank_model.offload.invariants import INVARIANTS
 from wavetank_model.sessions.invariants import HISTORY_EQUALS_STREAM
 from wavetank_model.verdict import excerpt, first_difference
 
@@ -66,7 +68,7 @@ class PipelineRun(Run):
     def __init__(
         self, world: World, settings: Settings, subjects: Mapping[str, Any], steps: list[Step]
     ) -> None:
-        super().__init__(world, settings.as_offload(), subjects["handlers"], steps)
+        super().__init__(world, settings.as_offload(), handlers_of(subjects["handlers"]), steps)
         self._http = http = Http(Network(world))
         self._key = self._settings.conversations[0]
         self._writer = JsonWriter(str, f"{_SLOTS}/inbox", retry=_PATIENT, transport=http)
@@ -166,7 +168,8 @@ class Pipeline(Workload[Settings]):
     def simulate(
         self, world: World, settings: Settings, subjects: Mapping[str, Any], steps: list[Step]
     ) -> Findings:
-        return world.run(PipelineRun(world, settings, subjects, steps).main())
+        with private_directory(not handlers_of(subjects["handlers"]).is_ours):
+            return world.run(PipelineRun(world, settings, subjects, steps).main())
 
     def not_checked(self, settings: Settings, subjects: Mapping[str, Any]) -> list[str]:
-        return [BACKLOG_DRAINS.name, APPEND_NEVER_WAITS.name]
+        return Offload().not_checked(settings.as_offload(), subjects)

@@ -47,7 +47,8 @@ class Reads:
             headers = {"content-type": "text/event-stream", "cache-control": "no-cache"}
             if not _is_text(stream):
                 headers["stream-sse-data-encoding"] = "base64"
-            return Response(200, headers, self.events(stream, position, query.cursor))
+            await anext(events := self.events(stream, position, query.cursor))
+            return Response(200, headers, events)
         if query.live and self.must_wait(stream, position):
             self.admit(stream)
             with _reading(stream):
@@ -118,12 +119,18 @@ class Reads:
     async def events(
         self, stream: Stream, position: int, cursor: str
     ) -> AsyncGenerator[bytes, None]:
+        """The first piece is empty. By then the reader counts, and the status may be sent."""
         loop = asyncio.get_running_loop()
         ends_at = loop.time() + self.limits.sse_seconds
-        with contextlib.suppress(Refusal), _reading(stream):  # the client connects again
+        with _reading(stream):
+            await self.store.synced(stream)
+            yield b""
             while not self.gone(stream) and loop.time() < ends_at:
                 page = self.page(stream, position)
-                await self.store.synced(stream)
+                try:
+                    await self.store.synced(stream)
+                except Refusal:
+                    return  # the client connects again, and is told why
                 cursor = wire.next_cursor(cursor)
                 yield self.data_event(stream, page) + self.control_event(page, cursor)
                 if page.closed:

@@ -21,10 +21,10 @@ from restate.server_context import (
     restate_context_is_replaying,
 )
 
+from wavetank.sim.ambient import Unsupported
 from wavetank.sim.process import Process
 from wavetank.sim.restate.frames import Start
 from wavetank.sim.restate.journal import Journal
-from wavetank.sim.world import Unsupported
 
 
 class _Tasks:

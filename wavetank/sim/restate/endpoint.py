@@ -7,13 +7,14 @@ from typing import Any
 from restate.exceptions import SdkInternalBaseException
 from restate.handler import Handler
 
+from wavetank.sim.ambient import Unsupported
 from wavetank.sim.network import Socket
 from wavetank.sim.process import Process
 from wavetank.sim.restate.context import Context
 from wavetank.sim.restate.frames import Start
 from wavetank.sim.restate.journal import Journal
 from wavetank.sim.trace import current_topic
-from wavetank.sim.world import Unsupported, World
+from wavetank.sim.world import World
 
 
 class Endpoint:

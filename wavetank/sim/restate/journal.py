@@ -14,6 +14,7 @@ from restate import vm
 from restate.exceptions import SdkInternalException, SuspendedException, TerminalError
 from restate.server_context import DisconnectedException
 
+from wavetank.sim.ambient import Unsupported
 from wavetank.sim.network import Socket
 from wavetank.sim.restate.frames import (
     CANCELLED,
@@ -28,7 +29,6 @@ from wavetank.sim.restate.frames import (
     Suspend,
     id_handle,
 )
-from wavetank.sim.world import Unsupported
 
 
 class Journal:

@@ -6,13 +6,15 @@ from typing import Any, ClassVar
 
 from wavetank.plan import Step
 from wavetank.sim import faults
+from wavetank.sim.scratch import private_directory
 from wavetank.sim.world import World
 from wavetank.workloads.base import Findings, Workload
 from wavetank.workloads.offload.deployment import RESEND, STRAY_APPLY
 from wavetank.workloads.offload.run import Run
 from wavetank.workloads.offload.settings import Settings, generate
+from wavetank.workloads.offload.sizing import first_offload, prefill
+from wavetank.workloads.offload.subject import FORMS, conversation_in, handlers_of
 from wavetank_impl.offload import Hardened, Original
-from wavetank_impl.offload.versions import ConversationHistory
 from wavetank_model.offload.invariants import APPEND_NEVER_WAITS, BACKLOG_DRAINS, INVARIANTS
 
 _DISK_FAULTS = (
@@ -23,6 +25,11 @@ _DISK_FAULTS = (
     faults.FAILED_FSYNC,
 )
 _STORE_FAULTS = (faults.STORE_503, faults.LOST_ACK, faults.LATE_WRITE)
+_BY_ANY = ["retry-met-result", "server-recovered-call"]
+_FROM_INSIDE = (
+    *("archive-before-reclaim", "archive-immutable", "sealed-reservation"),
+    *("hot-state-bounded", "backlog-drains"),
+)
 
 
 class Offload(Workload[Settings]):
@@ -79,9 +86,7 @@ class Offload(Workload[Settings]):
     }
 
     def check_subject(self, role: str, subject: Any) -> str | None:
-        if isinstance(subject, type) and issubclass(subject, ConversationHistory):
-            return None
-        return "it is not a subclass of wavetank_impl.offload.Hardened or Original"
+        return None if callable(subject) or conversation_in(subject) else f"it is not {FORMS}"
 
     def generate(self, settings: Settings, random: Random) -> list[Step]:
         return generate(settings, random)
@@ -89,13 +94,25 @@ class Offload(Workload[Settings]):
     def simulate(
         self, world: World, settings: Settings, subjects: Mapping[str, Any], steps: list[Step]
     ) -> Findings:
-        return world.run(Run(world, settings, subjects["handlers"], steps).main())
+        handlers = handlers_of(subjects["handlers"])
+        before = prefill(handlers, settings, world.seed)
+        with private_directory(not handlers.is_ours):
+            return world.run(Run(world, settings, handlers, steps, before).main())
 
     def not_checked(self, settings: Settings, subjects: Mapping[str, Any]) -> list[str]:
-        unused = _STORE_FAULTS if settings.archive == "files" else _DISK_FAULTS
+        handlers = handlers_of(subjects["handlers"])
+        unused = {"files": _STORE_FAULTS, "objects": _DISK_FAULTS}.get(
+            handlers.archive_kind(settings.archive),
+            (*_STORE_FAULTS, *_DISK_FAULTS, faults.SLOW_STORAGE),
+        )
         names = [kind.name for kind in unused]
+        if not handlers.is_ours:
+            # Which of these other code can reach depends on how it is written.
+            certain = _BY_ANY + ["view-with-archive"] * bool(first_offload(handlers, settings))
+            names += [*_FROM_INSIDE, *(mark for mark in self.marks if mark not in certain)]
+            names += [kind.name for kind in (*_STORE_FAULTS, *_DISK_FAULTS, RESEND, STRAY_APPLY)]
         if not settings.check_backlog:
             names.append(BACKLOG_DRAINS.name)
-        if not settings.hang_archive:
+        if not settings.hang_archive or not handlers.has_port:
             names.append(APPEND_NEVER_WAITS.name)
         return names

@@ -2,8 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable
-from typing import Protocol
+from collections.abc import Awaitable, Callable
+from typing import Any, Protocol
 
 import msgspec
 
@@ -16,7 +16,7 @@ from wavetank_model.verdict import excerpt
 
 _FIRST_TIMEOUT, _LONGEST_TIMEOUT = 1.0, 60.0
 
-_decode_view = msgspec.json.Decoder(View).decode
+_decode_view = msgspec.json.Decoder(View | list[str]).decode
 
 
 class Deployment(Protocol):
@@ -31,8 +31,14 @@ class Deployment(Protocol):
     ) -> Awaitable[Reply | None]:
         """The ingress's reply, or None if there was none in time."""
 
+    @property
+    def archive_file(self) -> Callable[[str], bytes | None]: ...
+
+    @property
+    def rebuild(self) -> Callable[[Any], list[str]] | None:
+        """The handlers' own way from a view to the conversation, if they have one."""
+
     def archive_names(self, directory: str) -> list[str]: ...
-    def archive_file(self, path: str) -> bytes | None: ...
     def record(self, client: str, topic: str, kind: EventKind, text: str) -> None: ...
 
 
@@ -42,6 +48,7 @@ class Clients:
     def __init__(self, deployment: Deployment, now: Stamps) -> None:
         self.history: list[Append | Read] = []
         self.waiting: dict[str, str] = {}  # topic: client
+        self.saw_archive = False
         self._deployment = deployment
         self._now = now
 
@@ -81,18 +88,30 @@ class Clients:
             read.end, read.outcome, read.problem = self._now(), "fail", _error(reply)
             self._end(client, topic, read.problem)
             return read
-        try:
-            view = _decode_view(reply.body)
-        except msgspec.DecodeError as error:
-            rebuilt, text = Rebuilt([], f"the answer is not a view: {error}"), "not a view"
-        else:
-            rebuilt = rebuild(view, deployment.archive_names, deployment.archive_file)
-            count = view.archive.message_count if view.archive else 0
-            text = f"messageCount={count}, recent={excerpt(view.recent)}"
+        rebuilt, text = self._rebuild(reply.body)
         read.end, read.outcome = self._now(), "ok"
         read.messages, read.problem = rebuilt
         self._end(client, topic, text)
         return read
+
+    def _rebuild(self, answer: bytes) -> tuple[Rebuilt, str]:
+        deployment = self._deployment
+        if deployment.rebuild:
+            try:
+                messages = list(deployment.rebuild(json.loads(answer)))
+            except Exception as error:
+                return Rebuilt([], f"`rebuild` raised {type(error).__name__}"), "cannot be rebuilt"
+            return Rebuilt(messages), excerpt(messages)
+        try:
+            view = _decode_view(answer)
+        except msgspec.DecodeError as error:
+            return Rebuilt([], f"the answer is not a view: {error}"), "not a view"
+        if isinstance(view, list):
+            return Rebuilt(view), excerpt(view)
+        count = view.archive.message_count if view.archive else 0
+        self.saw_archive |= count > 0
+        text = f"messageCount={count}, recent={excerpt(view.recent)}"
+        return rebuild(view, deployment.archive_names, deployment.archive_file), text
 
     def note_extra_copy(self, key: str, message: str, keyed: bool) -> None:
         name, start = f"append {message}", self._now()

@@ -1,13 +1,15 @@
 """The simulated system: a Restate server, an endpoint and an archive, watched by the model."""
 
 import json
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from wavetank.sim import faults
+from wavetank.sim.ambient import Unsupported
 from wavetank.sim.clock import SECOND
 from wavetank.sim.disk import Disk
 from wavetank.sim.faults import Fault, FaultKind
@@ -17,11 +19,12 @@ from wavetank.sim.restate.endpoint import Endpoint
 from wavetank.sim.restate.frames import Call
 from wavetank.sim.restate.ingress import Ingress, Reply
 from wavetank.sim.restate.server import Server
+from wavetank.sim.scratch import LocalArchive
 from wavetank.sim.trace import EventKind
 from wavetank.sim.world import World
+from wavetank.workloads.base import Series
 from wavetank.workloads.offload.settings import Settings
-from wavetank_impl.offload.state import OBJECT_NAME
-from wavetank_impl.offload.versions import ConversationHistory
+from wavetank.workloads.offload.subject import Handlers
 from wavetank_model.offload.steps import META_KEY, Conversation
 from wavetank_model.verdict import Violation, quote
 
@@ -33,26 +36,28 @@ STRAY_APPLY = FaultKind(
     1,
 )
 
-Version = type[ConversationHistory]
-
 
 class SimulatedDeployment:
-    def __init__(self, network: Network, settings: Settings, version: Version) -> None:
+    def __init__(self, network: Network, settings: Settings, handlers: Handlers) -> None:
         self.world: World = network.world
         self.violations: list[Violation] = []
-        self.storage = Disk(self.world) if settings.archive == "files" else ObjectStore(self.world)
+        self.metas: list[tuple[float, str, Any]] = []
+        kind = handlers.archive_kind(settings.archive)
+        self.storage = ObjectStore(self.world) if kind == "objects" else Disk(self.world)
         self.server = Server(network, settings.eager_state_bytes)
         self.ingress = Ingress(self.server)
         self.conversations = {
-            key: Conversation(version.directory(key), self.storage.peek)
-            for key in settings.conversations
+            key: Conversation(handlers.directory(key), self.storage.peek)
+            for key in (settings.conversations if handlers.is_ours else ())
         }
-        self.archive_names, self.archive_file = self.storage.peek_names, self.storage.peek
+        self._archive = self.storage if handlers.has_port else LocalArchive()
+        self.archive_file = self._archive.peek
         self._network = network
         self._settings = settings
-        self._deploy(version)
+        self._deploy(handlers)
         self.server.describe = self._describe
-        self.server.on_state = self._state_changed
+        if handlers.is_ours:
+            self.server.on_state = self._state_changed
         self.storage.on_change = self._archive_changed
         self._allow_disruptions()
 
@@ -66,14 +71,37 @@ class SimulatedDeployment:
         timeout: float,
     ) -> Awaitable[Reply | None]:
         return self.ingress.call(
-            Call(OBJECT_NAME, handler, key, body, idempotency_key), topic, timeout
+            Call(self.handlers.name, handler, key, body, idempotency_key), topic, timeout
         )
+
+    def archive_names(self, directory: str) -> list[str]:
+        if not self.handlers.has_port and not Path(directory).resolve().is_relative_to(Path.cwd()):
+            raise Unsupported(f"the archive {directory} is not under the run's working directory")
+        return self._archive.peek_names(directory)
+
+    @property
+    def rebuild(self) -> Callable[[Any], list[str]] | None:
+        return self.handlers.rebuild
 
     def record(self, client: str, topic: str, kind: EventKind, text: str) -> None:
         self.world.processes[client].record(topic, kind, text)
 
     def now(self) -> float:
         return self.world.clock.now_us / SECOND
+
+    def series(self) -> Series:
+        size = self._settings.segment_size
+        boundary = [
+            {
+                "seconds": time,
+                "conversation": key,
+                "messages": meta.message_sequence,
+                "cold": meta.head_segment * size,
+                "bound": (self._settings.keep_segments + 1) * size,
+            }
+            for time, key, meta in self.metas
+        ]
+        return {"boundary": boundary}
 
     def is_idle(self) -> bool:
         return all(each.status == "paused" for each in self.server.unfinished.values())
@@ -83,24 +111,21 @@ class SimulatedDeployment:
             if invocation.status == "paused":
                 self.server.resume(invocation)
 
-    def upgrade(self, version: Version) -> None:
+    def upgrade(self, handlers: Handlers) -> None:
         """The documented steps: stop the old endpoint, register the new one, kill what is left."""
         old = self.endpoint
         old.process.stop()
-        self._deploy(version)
+        self._deploy(handlers)
         for invocation in list(self.server.unfinished.values()):
             if invocation.endpoint is old:
                 self.server.kill(invocation)
         for key, conversation in self.conversations.items():
-            conversation.directory = version.directory(key)
+            conversation.directory = handlers.directory(key)
 
-    def _deploy(self, version: Version) -> None:
-        size, keep = self._settings.segment_size, self._settings.keep_segments
-
-        def build() -> Iterable[Any]:
-            return [version(self.storage, segment_size=size, keep_segments=keep).virtual_object]
-
-        self.endpoint = Endpoint(self.world, build)
+    def _deploy(self, handlers: Handlers) -> None:
+        sizes = self._settings.segment_size, self._settings.keep_segments
+        self.handlers = handlers
+        self.endpoint = Endpoint(self.world, partial(handlers.services, self.storage, *sizes))
         self.server.register(self.endpoint)
 
     def _allow_disruptions(self) -> None:
@@ -115,9 +140,10 @@ class SimulatedDeployment:
         allow(faults.DISCONNECT, server.disconnect_as_fault)
         allow(faults.CANCEL, server.cancel_as_fault)
         allow(faults.KILL, server.kill_as_fault)
-        allow(RESEND, partial(self._call_by_hand, "offloadPrefix"))
-        allow(STRAY_APPLY, partial(self._call_by_hand, "applyOffload"))
-        if isinstance(disk := self.storage, Disk):
+        if self.handlers.is_ours:
+            allow(RESEND, partial(self._call_by_hand, "offloadPrefix"))
+            allow(STRAY_APPLY, partial(self._call_by_hand, "applyOffload"))
+        if self.handlers.has_port and isinstance(disk := self.storage, Disk):
             allow(faults.POWER_LOSS, lambda *at: disk.lose_power(self.endpoint.process, *at))
 
     def _partition(self, fault: Fault, topic: str) -> None:
@@ -129,14 +155,14 @@ class SimulatedDeployment:
         reserved = self.conversations[key].meta.offload
         if self.server.process.up and (reserved or fault.amount):
             body = b"{}" if fault.amount else msgspec.json.encode(reserved)
-            call = Call(OBJECT_NAME, handler, key, body)
+            call = Call(self.handlers.name, handler, key, body)
             self.world.inject(fault, "operator", "", f"calls {self._describe(call)} at the ingress")
             self.server.process.deliver(
                 self.ingress.accept, call, self._describe(call), lambda _: None
             )
 
     def _describe(self, call: Call) -> str:
-        argument = json.loads(call.body or b"null")
+        argument = json.loads(call.body) if call.body.startswith(b"{") else None
         if not isinstance(argument, dict):
             text = call.handler
         elif argument.keys() >= {"firstSegment", "lastSegment"}:
@@ -144,12 +170,16 @@ class SimulatedDeployment:
             text = f"{call.handler} {'takeover' if 'messageCount' in argument else span}"
         else:
             text = f"{call.handler} {quote(argument)}"
-        return text if len(self.conversations) == 1 else f"{text} of {quote(call.key[:12])}"
+        return (
+            text if len(self._settings.conversations) == 1 else f"{text} of {quote(call.key[:12])}"
+        )
 
     def _state_changed(self, key: str, name: str, value: bytes | None) -> None:
         conversation = self.conversations[key]
         before = conversation.meta
         self.violations += conversation.state_changed(self.now(), name, value)
+        if name == META_KEY:
+            self.metas.append((self.now(), key, conversation.meta))
         if name == META_KEY and (reserved := before.offload):
             if conversation.meta.head_segment == before.head_segment:
                 self.world.marks.add("append-during-offload")

@@ -20,8 +20,9 @@ from wavetank.workloads.base import (
     wait_until,
 )
 from wavetank.workloads.offload.clients import Clients
-from wavetank.workloads.offload.deployment import SimulatedDeployment, Version
+from wavetank.workloads.offload.deployment import SimulatedDeployment
 from wavetank.workloads.offload.settings import Settings
+from wavetank.workloads.offload.subject import Handlers, handlers_of
 from wavetank_impl.offload import Original
 from wavetank_model.offload import invariants
 from wavetank_model.offload.views import Read, check_views
@@ -37,13 +38,19 @@ class _Stalled(Exception):
 
 class Run:
     def __init__(
-        self, world: World, settings: Settings, version: Version, steps: list[Step]
+        self,
+        world: World,
+        settings: Settings,
+        version: Handlers,
+        steps: list[Step],
+        prefill: int = 0,
     ) -> None:
+        self._prefill = prefill
         self._world = world
         self._settings = settings
         self._steps = steps
-        self._next_version = version if settings.upgrade_from else None
-        first_version = Original if settings.upgrade_from else version
+        self._next_version = version if settings.upgrade_from and version.is_ours else None
+        first_version = handlers_of(Original) if self._next_version else version
         self._system = SimulatedDeployment(Network(world), settings, first_version)
         self._now = Stamps(self._system.now)
         self._clients = Clients(self._system, self._now)
@@ -60,10 +67,13 @@ class Run:
             pass
         history = self._clients.history
         violations = [*self._system.violations, *check_views(history)]
-        return Findings(history, violations, self._notes)
+        return Findings(history, violations, self._notes, series=self._system.series)
 
     async def _fault_phase(self) -> None:
         world, system = self._world, self._system
+        active, world.chooser.active = world.chooser.active, False
+        await self._finish(self._fill_before())
+        world.chooser.active = active
         tasks = [
             Process(world, client).spawn(follow(steps, self._perform))
             for client, steps in by_client(self._steps).items()
@@ -84,8 +94,8 @@ class Run:
     async def _calm_phase(self) -> None:
         settings = self._settings
         await self._upgrade("harness")
-        self._notes = [self._describe(key) for key in settings.conversations]
-        if settings.hang_archive:
+        self._notes = [self._describe(key) for key in self._system.conversations]
+        if settings.hang_archive and self._system.handlers.has_port:
             self._system.storage.hang()
             self._system.record("harness", "", "effect", "the archive hangs")
             await self._finish(
@@ -111,8 +121,8 @@ class Run:
         elif step.action == "upgrade":
             await self._upgrade(step.client)
         elif self._next_version is None:  # the views of the old version are not on trial
-            read = await self._clients.read(step.client, key, step.name)
-            if read.messages and self._system.conversations[key].meta.head_segment:
+            await self._clients.read(step.client, key, step.name)
+            if self._clients.saw_archive:
                 self._world.marks.add("view-with-archive")
 
     async def _upgrade(self, operator: str) -> None:
@@ -121,7 +131,7 @@ class Run:
             return
         while not system.server.process.up or system.server.process.loop.paused:
             await asyncio.sleep(0.1)
-        system.record(operator, "", "effect", f"upgrades to {self._next_version.__name__.lower()}")
+        system.record(operator, "", "effect", f"upgrades to {self._next_version.label}")
         system.upgrade(self._next_version)
         self._next_version = None
         for key, conversation in system.conversations.items():
@@ -139,6 +149,10 @@ class Run:
                 and conversation.directory != Original.directory(key),
             }
             self._world.marks.update(mark for mark, holds in reached.items() if holds)
+
+    async def _fill_before(self) -> None:
+        for number in range(1, self._prefill + 1):
+            await self._clients.append("harness", self._settings.conversations[0], f"p{number}")
 
     async def _fill(self, segments: int) -> None:
         for key in self._settings.conversations:

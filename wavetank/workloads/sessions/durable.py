@@ -41,7 +41,7 @@ _MOST_TRIES = 80
 def generate(settings: Settings, random: Random) -> list[Step]:
     steps = [Step("setup", 0, "create", "c1")]
     if settings.agent == "copy":
-        mix = streams.Mix(write=3, append=1)
+        mix = streams.Mix(write=1)  # a bare append may land twice, and values must be unique
         steps = Generator(
             streams.Settings(content="json", steps=settings.steps, mix=mix), random
         ).steps()

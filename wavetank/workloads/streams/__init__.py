@@ -1,17 +1,20 @@
 """Durable Streams as a workload."""
 
 from collections.abc import Mapping
+from functools import cache
 from random import Random
 from typing import Any, ClassVar
 
 from wavetank.plan import Step
 from wavetank.sim import faults
+from wavetank.sim.scratch import private_directory
 from wavetank.sim.world import World
 from wavetank.workloads.base import Findings, Workload
+from wavetank.workloads.streams import features
 from wavetank.workloads.streams.generate import Generator
 from wavetank.workloads.streams.library import ReferenceClient
 from wavetank.workloads.streams.marks import MARKS, RACES
-from wavetank.workloads.streams.run import Run, durability_of
+from wavetank.workloads.streams.run import Run, durability_of, parameters_of
 from wavetank.workloads.streams.settings import Settings
 from wavetank_impl.streams import StreamServer
 from wavetank_model.streams import invariants
@@ -52,10 +55,12 @@ class Streams(Workload[Settings]):
     marks: ClassVar[Mapping[str, str]] = MARKS | RACES
 
     def check_subject(self, role: str, subject: Any) -> str | None:
-        if not callable(subject):
-            return "it is not a class or a function"
-        if role == "client" and not (hasattr(subject, "reader") or hasattr(subject, "writer")):
-            return "it is not a class with a `reader` or a `writer` method"
+        if role == "client":
+            has_part = hasattr(subject, "reader") or hasattr(subject, "writer")
+            is_adapter = isinstance(subject, type) and has_part
+            return None if is_adapter else "it is not a class with a `reader` or a `writer` method"
+        if not callable(subject) or "receive" in parameters_of(subject):
+            return "it is not a function that builds a new ASGI application for each run"
         return None
 
     def generate(self, settings: Settings, random: Random) -> list[Step]:
@@ -64,7 +69,9 @@ class Streams(Workload[Settings]):
     def simulate(
         self, world: World, settings: Settings, subjects: Mapping[str, Any], steps: list[Step]
     ) -> Findings:
-        return world.run(Run(world, settings, subjects, steps).main())
+        steps = features.without(_missing(server := subjects["server"]), steps)
+        with private_directory(not _is_ours(server)):
+            return world.run(Run(world, settings, subjects, steps).main())
 
     def not_checked(self, settings: Settings, subjects: Mapping[str, Any]) -> list[str]:
         durability = durability_of(subjects["server"])
@@ -76,6 +83,12 @@ class Streams(Workload[Settings]):
                 "unavailable",
                 *(k.name for k in DISK_FAULTS),
             ]
+        if not _is_ours(server := subjects["server"]):
+            names += ["log-compacted", "unavailable", *features.not_checked(_missing(server))]
+            names += [] if "files" in parameters_of(server) else [k.name for k in DISK_FAULTS]
+            names += [*_LIMITS, "stale-cache", "poll-woken-by-close", "close-repeated"]
+        if not issubclass(subjects["client"], ReferenceClient):
+            names += ["reader-ended", "reader-resumed", "retry-met-append"]
         return names + self.unused_rules(settings)
 
     @staticmethod
@@ -88,3 +101,16 @@ class Streams(Workload[Settings]):
             invariants.PENDING_APPEND_UNCHANGED: not (mix.write or mix.restart),
         }
         return [rule.name for rule, is_unused in unused.items() if is_unused]
+
+
+def _is_ours(server: Any) -> bool:
+    return isinstance(server, type) and issubclass(server, StreamServer)
+
+
+@cache
+def _missing(server: Any) -> frozenset[str]:
+    if _is_ours(server):
+        return frozenset()
+    world, subjects = World(), {"server": server, "client": ReferenceClient}
+    with private_directory():
+        return world.run(Run(world, Settings(), subjects, []).probe())

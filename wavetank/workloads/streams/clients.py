@@ -76,15 +76,17 @@ class Clients:
         if answer.method == "GET" or answer.status != 200:
             self.site.record(client, answer.name, "read", describe(answer))
 
-    def _adapter(self, part: str) -> Any:
-        return getattr(self._library, part, None) or getattr(ReferenceClient(), part)
+    def _open(self, part: str, *arguments: Any) -> Any:
+        """Ours stands in where the adapter lacks the part, or declines with None."""
+        theirs = getattr(self._library, part, lambda *_: None)(*arguments)
+        return getattr(ReferenceClient(), part)(*arguments) if theirs is None else theirs
 
     async def _write(self, step: Step) -> str:
         stream, site = stream_of(step), self.site
         if (step.client, stream) not in self._writers:
             producer, _, epoch = step.client.partition(".")
             target, recorder = self._target(step, step.client)
-            writer = self._adapter("writer")(target, producer, int(epoch or 0))
+            writer = self._open("writer", target, producer, int(epoch or 0))
             self._writers[step.client, stream] = writer, recorder
         writer, recorder = self._writers[step.client, stream]
         values = payloads.values(stream, step.name, step.details)
@@ -137,7 +139,7 @@ class Clients:
         site.history.append(consumed)
         items: list[Any] = []
         result = "stops"
-        reader = self._adapter("reader")(target, offset, "sse" if by_sse else "long-poll")
+        reader = self._open("reader", target, offset, "sse" if by_sse else "long-poll")
         follower.reader = reader
         try:
             async for item in reader:

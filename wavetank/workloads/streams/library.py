@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+import httpx
+
+from wavetank.sim.httpx_bridge import httpx_client
 from wavetank_impl.http import Transport
 from wavetank_impl.streams import ByteReader, ByteWriter, JsonReader, JsonWriter, Retry
 
@@ -20,6 +23,9 @@ class Target:
     @property
     def is_json(self) -> bool:
         return self.content_type == "application/json"
+
+    def httpx(self, **options: Any) -> httpx.AsyncClient:
+        return httpx_client(self.transport, **options)
 
 
 class ReferenceClient:

@@ -8,6 +8,7 @@ from typing import Any
 
 from wavetank.plan import Step
 from wavetank.sim import faults
+from wavetank.sim.ambient import Unsupported
 from wavetank.sim.asgi import AsgiServer
 from wavetank.sim.cache import Cache
 from wavetank.sim.clock import SECOND
@@ -16,7 +17,7 @@ from wavetank.sim.faults import Fault
 from wavetank.sim.http import Http, Request
 from wavetank.sim.network import Network
 from wavetank.sim.process import WALL_CLOCK_START, Process
-from wavetank.sim.trace import EventKind
+from wavetank.sim.trace import EventKind, current_topic
 from wavetank.sim.world import Disruption, World
 from wavetank.workloads.base import (
     PATIENCE_SECONDS,
@@ -29,8 +30,10 @@ from wavetank.workloads.base import (
 from wavetank.workloads.streams import marks
 from wavetank.workloads.streams.clients import Clients
 from wavetank.workloads.streams.closing import Closing, Stalled
+from wavetank.workloads.streams.features import PROBES, NoStreams, missing_features
 from wavetank.workloads.streams.recorder import exchange
 from wavetank.workloads.streams.requests import Requests, Site
+from wavetank.workloads.streams.series import series
 from wavetank.workloads.streams.settings import Settings
 from wavetank_impl.streams import Limits
 from wavetank_model.streams import invariants
@@ -47,14 +50,16 @@ _COMPACT_BYTES = 200
 
 
 def durability_of(server: Any) -> str:
-    """Only what is written through the simulated disk can outlive a simulated crash."""
-    takes_files = "files" in _parameters(server)
-    return str(getattr(server, "durability", "process")) if takes_files else "none"
+    """Only what is written through the simulated disk can meet a power loss."""
+    declared = str(
+        getattr(server, "durability", "process" if "files" in parameters_of(server) else "none")
+    )
+    return "process" if declared == "power" and "files" not in parameters_of(server) else declared
 
 
 def offering(factory: Callable[..., Any], **offers: Any) -> Callable[[], Any]:
     """Calls the factory with those of the offers that it names."""
-    wanted = _parameters(factory)
+    wanted = parameters_of(factory)
     return lambda: factory(**{name: offer for name, offer in offers.items() if name in wanted})
 
 
@@ -99,7 +104,8 @@ class Run:
             stalls.append(rule.broken(self._site.now(), stall.headline, evidence, stall.topic))
         violations, undecided = self.judge()
         self._world.marks.update(marks.reached(self._site.history))
-        return Findings(list(self._site.history), violations + stalls, undecided=undecided)
+        history = list(self._site.history)
+        return Findings(history, violations + stalls, [], undecided, partial(series, history))
 
     async def calm_phase(self) -> None:
         closing = Closing(self._clients, self._steps, READER_SECONDS)
@@ -119,12 +125,25 @@ class Run:
         declared = Declared(WALL_CLOCK_START, settings.drops_old_data, settings.forgets_producers)
         return check(history, declared)
 
+    async def await_servers(self) -> None:
+        world, servers = self._world, self._http.servers.values()
+        active, world.chooser.active = world.chooser.active, False
+        if not await wait_until(world, lambda: all(each.app for each in servers), PATIENCE_SECONDS):
+            raise Unsupported(f"with no fault at all, the server: {self._server.last_error}")
+        world.chooser.active = active
+
+    async def probe(self) -> frozenset[str]:
+        await self.await_servers()
+        current_topic.set("probe")
+        try:
+            return await missing_features(self._clients.requests, self._site.path(PROBES[0]))
+        except NoStreams as error:
+            cause = f" ({self._server.last_error})" if self._server.last_error else ""
+            raise Unsupported(f"the application is no stream server: {error}{cause}") from None
+
     async def _fault_phase(self) -> None:
         world, clients = self._world, self._clients
-        servers = self._http.servers.values()
-        active, world.chooser.active = world.chooser.active, False
-        await wait_until(world, lambda: all(each.app for each in servers), PATIENCE_SECONDS)
-        world.chooser.active = active
+        await self.await_servers()
         tasks = [
             Process(world, client).spawn(follow(steps, self.perform))
             for client, steps in by_client(self._steps).items()
@@ -177,7 +196,7 @@ class Run:
 
 
 @cache
-def _parameters(factory: Callable[..., Any]) -> Mapping[str, object]:
+def parameters_of(factory: Callable[..., Any]) -> Mapping[str, object]:
     return inspect.signature(factory).parameters
 
 

@@ -1,0 +1,57 @@
+"""Handlers as a user might write them, with their own state keys, sizes and ordinary files.
+
+wavetank gate --handlers examples/chat_handlers.py:chat
+"""
+
+import hashlib
+import json
+import uuid
+from pathlib import Path
+
+import restate
+
+PAGE = 5
+HOT = 10
+
+chat = restate.VirtualObject("Chat")
+
+
+def directory(key: str) -> str:
+    return f"pages/{hashlib.sha256(key.encode()).hexdigest()}"
+
+
+async def load(ctx) -> dict:
+    # One key, so that a reader never sees half of an update.
+    return await ctx.get("log") or {"archived": 0, "recent": []}
+
+
+def write_page(folder: str, first: int, messages: list[str]) -> None:
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    staged = Path(f"pages/{uuid.uuid4()}.tmp")
+    staged.write_text(json.dumps(messages))
+    staged.replace(f"{folder}/{first:09}.json")
+
+
+@chat.handler()
+async def append(ctx: restate.ObjectContext, message: str) -> None:
+    log = await load(ctx)
+    log["recent"].append(message)
+    ctx.set("log", log)
+    if len(log["recent"]) > HOT:
+        ctx.object_send(archive, key=ctx.key(), arg=None)
+
+
+@chat.handler()
+async def archive(ctx: restate.ObjectContext) -> None:
+    log = await load(ctx)
+    if len(log["recent"]) > HOT:
+        page = {"first": log["archived"], "messages": log["recent"][:PAGE]}
+        await ctx.run_typed("write page", write_page, folder=directory(ctx.key()), **page)
+        ctx.set("log", {"archived": log["archived"] + PAGE, "recent": log["recent"][PAGE:]})
+
+
+@chat.handler(kind="shared")
+async def history(ctx: restate.ObjectSharedContext) -> dict:
+    log = await load(ctx)
+    cold = {"directory": directory(ctx.key()), "messageCount": log["archived"]}
+    return {"archive": cold if log["archived"] else None, "recent": log["recent"]}

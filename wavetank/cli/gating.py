@@ -1,0 +1,128 @@
+"""`gate`, `merge`, `pin` and `report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wavetank.cli import options
+from wavetank.cli.output import TerminalProgress, conclude, print_error, show, show_found
+from wavetank.errors import BadInput
+from wavetank.gate import ci, config, pins, shards
+from wavetank.gate.budget import GateBudget, parse_shard, seed_of_commit
+from wavetank.search.outcome import Campaign, Check, Found
+from wavetank.spans import seconds
+
+
+def gate(
+    scenarios: options.Scenarios = None,
+    handlers: options.Handlers = None,
+    server: options.Server = None,
+    client: options.Client = None,
+    runtime: options.Runtime = None,
+    seed: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            max=2**53,
+            help="The first fresh seed.",
+            metavar="N",
+            show_default="by the commit",
+        ),
+    ] = None,
+    seeds: options.Seeds = None,
+    time: options.Time = None,
+    shard: Annotated[str | None, typer.Option(help="Do this part alone.", metavar="I/N")] = None,
+    jobs: options.Jobs = None,
+    cluster: options.Cluster = None,
+    out: options.Out = options.DEFAULT_OUT,
+    assignments: options.Set = None,
+    allow: options.Allow = None,
+    as_json: options.Json = False,
+) -> None:
+    """Gate a release, as the table tool.wavetank in pyproject.toml says."""
+    from wavetank.gate.run import run_gate  # it imports every mutant
+
+    stored = config.load()
+    waivers = [config.Waiver(name, "given on the command line") for name in allow or ()]
+    chosen = stored.overridden(
+        options.subjects(handlers=handlers, server=server, client=client, runtime=runtime)
+        | {
+            "scenarios": scenarios,
+            "seeds": seeds,
+            "time": time,
+            "waivers": stored.waivers + waivers,
+        }
+    )
+    first_seed = seed_of_commit() if seed is None else seed
+    budget = GateBudget(first_seed, chosen.seeds, seconds(chosen.time), *parse_shard(shard))
+    options.prepare_folder(out)
+
+    def on_check(check: Check, found: Found | None) -> None:
+        if not as_json:
+            show(f"{check.verdict.upper()} {check.kind} {check.name}  {check.detail}")
+            if found:
+                show_found(found)
+
+    if not as_json:
+        show(f"Fresh seeds start at {first_seed}.")
+    with options.source(jobs, cluster) as source:
+        progress = TerminalProgress(as_json, alone=False)
+        campaign = run_gate(chosen, assignments or [], budget, source, out, progress, on_check)
+    _publish(campaign, out, as_json)
+
+
+def merge(
+    folders: Annotated[list[Path], typer.Argument(help="The folders of every `gate --shard`.")],
+    out: options.Out = options.DEFAULT_OUT,
+    as_json: options.Json = False,
+) -> None:
+    """Merge the shards of a gate into the result that one job would give."""
+    options.prepare_folder(out)
+    _publish(shards.merge(folders, out, TerminalProgress(as_json, alone=False)), out, as_json)
+
+
+def pin(
+    file: Annotated[Path, typer.Argument(help="A failure file, or a pin.")],
+    refresh: Annotated[bool, typer.Option("--refresh", help="Move faults that miss.")] = False,
+    retire: Annotated[bool, typer.Option("--retire", help="Delete the pin.")] = False,
+) -> None:
+    """Make every later gate replay a failure."""
+    stored = config.load()
+    if refresh and retire:
+        raise BadInput("choose --refresh or --retire")
+    if retire:
+        pins.retire(stored, file)
+        show(f"Retired {file}.")
+    elif refresh:
+        show("\n".join(pins.refresh(stored, file)) or "Every fault still strikes.")
+    else:
+        show(f"Pinned as {pins.add(stored, file)}. Commit that file.")
+
+
+def report(
+    folder: Annotated[Path, typer.Argument(help="A result folder.")] = options.DEFAULT_OUT,
+    baseline: Annotated[
+        Path | None, typer.Option(help="An earlier result to compare with.", metavar="DIR")
+    ] = None,
+) -> None:
+    """Write report.ipynb and a self-contained report.html into a result folder."""
+    from wavetank.report.build import build  # pandas and Jupyter are slow to import
+
+    show(f"report: {build(folder, baseline)}")
+
+
+def _publish(campaign: Campaign, out: Path, as_json: bool) -> None:
+    from wavetank.report.build import build
+
+    result = campaign.save(out)
+    ci.write(campaign, out)
+    if not campaign.shard and not campaign.interrupted:
+        try:
+            page = build(out)
+        except Exception as error:  # the verdict stands without its picture
+            print_error(f"the report could not be built: {error}")
+        else:
+            if not as_json:
+                show(f"report: {page}")
+    conclude(result, as_json, totals=True)

@@ -1,0 +1,69 @@
+"""Which seeds the gate runs: the same ones every time, and then fresh ones."""
+
+import hashlib
+import os
+import re
+import subprocess
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import chain
+
+from wavetank.errors import BadInput
+from wavetank.scenario import Scenario
+from wavetank.search.campaign import Budget
+
+_DEFAULT_MULTIPLE = 2  # of a scenario's own number of seeds
+_MOST_SHARDS = 256
+
+
+@dataclass(frozen=True)
+class GateBudget(Budget):
+    """`first_seed` is the first fresh one. The fixed ones alone should reach every mark."""
+
+    shard: int = 0
+    shards: int = 1
+
+    def count(self, scenario: Scenario) -> int:
+        return len(range(self.shard, self._total(scenario), self.shards))
+
+    def seeds_for(self, scenario: Scenario) -> Iterable[int]:
+        fixed, total = self._fixed(scenario), self._total(scenario)
+        start = max(self.first_seed, fixed)
+        skipped = (self.shard - fixed) % self.shards
+        fresh = range(start + skipped, start + total - fixed, self.shards)
+        return chain(range(self.shard, fixed, self.shards), fresh)
+
+    def may_stop(self, scenario: Scenario, seed: int) -> bool:
+        return seed >= self._fixed(scenario)
+
+    def _total(self, scenario: Scenario) -> int:
+        document = scenario.document
+        default = document.max_seeds if self.seconds else _DEFAULT_MULTIPLE * document.seeds
+        return min(self.seeds or default, document.max_seeds)
+
+    def _fixed(self, scenario: Scenario) -> int:
+        return min(scenario.document.seeds, (self._total(scenario) + 1) // 2)
+
+
+def parse_shard(text: str | None) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,3})/(\d{1,3})", text or "1/1")
+    if not match or not 1 <= int(match[1]) <= int(match[2]) <= _MOST_SHARDS:
+        raise BadInput(
+            f'--shard takes i/n, from 1/n to n/n with n up to {_MOST_SHARDS}, not "{text}"'
+        )
+    return int(match[1]) - 1, int(match[2])
+
+
+def seed_of_commit() -> int:
+    """Outside any repository there is no commit, and the fresh seeds are always the same."""
+    commit = os.environ.get("GITHUB_SHA") or os.environ.get("CI_COMMIT_SHA") or _head()
+    return 1_000_000 + int(hashlib.sha256(commit.encode()).hexdigest()[:7], 16) * 1_000
+
+
+def _head() -> str:
+    try:
+        return subprocess.run(
+            ["git", "rev-parse", "HEAD"], capture_output=True, text=True
+        ).stdout.strip()
+    except FileNotFoundError:
+        return ""

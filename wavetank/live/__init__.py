@@ -1,0 +1,1 @@
+"""The same workloads and checks, against real servers."""

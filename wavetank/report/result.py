@@ -1,0 +1,103 @@
+"""A result folder, as pandas DataFrames."""
+
+import json
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from wavetank.errors import BadInput
+from wavetank.report import markup
+from wavetank.search.failure import Failure, file_name
+from wavetank.search.outcome import RESULT_FILE, RESULT_FORMAT
+from wavetank.search.tables import COLUMNS, SERIES_FILE, table_path
+
+_TEXT = ("scenario", "outcome", "problem", "kind", "action", "invariant", "headline", "mark")
+
+
+@dataclass(repr=False)
+class Result:
+    folder: Path
+    summary: dict[str, Any]  # result.json
+    runs: pd.DataFrame
+    faults: pd.DataFrame
+    operations: pd.DataFrame
+    violations: pd.DataFrame
+    marks: pd.DataFrame
+
+    @property
+    def verdict(self) -> str:
+        return str(self.summary["verdict"])
+
+    @cached_property
+    def failures(self) -> list[Failure]:
+        """The shrunk failures that were not expected."""
+        return [Failure.load(self._find(each)) for each in self.summary["violations"]]
+
+    def series(self, name: str) -> tuple[str, pd.DataFrame] | None:
+        """The richest sample of a kind, with the scenario and seed that it is from."""
+        path = self.folder / SERIES_FILE
+        stored = json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
+        frames = {
+            scenario: pd.DataFrame(each[name])
+            for scenario, each in stored.items()
+            if each.get(name)
+        }
+        if not frames:
+            return None
+        scenario = max(frames, key=lambda each: frames[each].nunique().clip(upper=6).sum())
+        seed = next(
+            s["sample_seed"] for s in self.summary["scenarios"] if s["scenario"] == scenario
+        )
+        return f"{scenario}, seed {seed}", frames[scenario]
+
+    def __repr__(self) -> str:
+        return f"<Result {self.verdict}: {len(self.runs):,} runs in {self.folder}>"
+
+    def _repr_html_(self) -> str:
+        return markup.verdict(self.summary)
+
+    def _find(self, violation: dict[str, Any]) -> Path:
+        """The folder may have moved since the path was written."""
+        name = Path(file_name(violation["scenario"]), Path(violation["file"]).name)
+        is_pin = Path(violation["file"]).parent.parent.name == "pins"
+        pinned = self.folder / "pins" / name
+        return pinned if is_pin and pinned.exists() else self.folder / name
+
+
+def load(folder: str | os.PathLike[str]) -> Result:
+    folder = Path(folder)
+    summary = _summary(folder)
+    return Result(folder, summary, *(_table(folder, name) for name in COLUMNS))
+
+
+def _summary(folder: Path) -> dict[str, Any]:
+    if not folder.is_dir():
+        raise BadInput(f"{folder} is not a folder")
+    if not (path := folder / RESULT_FILE).exists():
+        if table_path(folder, "runs").exists():
+            raise BadInput(f"{folder} is partial: its campaign still runs, or was killed")
+        raise BadInput(f"{folder} holds no result; `wavetank run --out {folder}` makes one")
+    try:
+        summary = json.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise BadInput(f"{path} cannot be read: {error}") from None
+    if not isinstance(summary, dict) or summary.get("kind") != "wavetank-result":
+        raise BadInput(f"{path} is not a result of wavetank")
+    if summary.get("format") != RESULT_FORMAT:
+        raise BadInput(
+            f"{path}: this release reads format {RESULT_FORMAT}, not {summary.get('format')}"
+        )
+    return summary
+
+
+def _table(folder: Path, name: str) -> pd.DataFrame:
+    columns = ["scenario", "seed", *COLUMNS[name]]
+    types: Any = {column: "category" for column in columns if column in _TEXT}
+    try:
+        return pd.read_csv(table_path(folder, name), usecols=columns, dtype=types, na_filter=False)
+    except (OSError, EOFError, ValueError) as error:
+        raise BadInput(f"{folder} is partial: the table {name} cannot be read: {error}") from None

@@ -1,0 +1,90 @@
+"""What is kept of a run."""
+
+from collections import Counter
+
+import msgspec
+
+from wavetank.plan import Plan
+from wavetank.search.trial import Runner, Trial
+from wavetank.sim.clock import MS
+from wavetank.workloads.base import Series
+
+_RERUN_ONE_IN = 50
+_SAMPLED_IN_1000 = 8
+
+
+class Action(msgspec.Struct, array_like=True):
+    """The calls of one kind in one run."""
+
+    name: str
+    calls: int = 0
+    retries: int = 0  # tries that got no answer, a 429 or a 5xx
+    total_ms: float = 0
+    longest_ms: float = 0
+
+
+class RunSummary(msgspec.Struct):
+    seed: int
+    digest: bytes = b""
+    operations: int = 0
+    succeeded: int = 0
+    marks: frozenset[str] = frozenset()
+    broken: dict[str, str] = {}  # invariants, earliest first, with their headlines
+    missed_cues: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    problem: str = ""
+    faults: dict[str, int] = {}
+    actions: list[Action] = []
+    plan: Plan | None = None  # if it broke anything
+    series: Series | None = None
+
+
+def summarize(runner: Runner, seed: int) -> RunSummary:
+    trial = runner.run_seed(seed)
+    summary = summary_of(trial)
+    # Rerunning from the plan also proves that a failure file would replay.
+    is_rerun = (seed % _RERUN_ONE_IN == 0 or summary.broken) and not trial.problem
+    if is_rerun and runner.run_plan(trial.plan).digest() != summary.digest:
+        summary.problem = "a second run gave another trace, so something in it is not deterministic"
+    return summary
+
+
+def summary_of(trial: Trial) -> RunSummary:
+    findings, seed, broken = trial.findings, trial.plan.seed, dict[str, str]()
+    for violation in findings.violations:
+        broken.setdefault(violation.invariant, violation.headline)
+    return RunSummary(
+        seed,
+        trial.digest(),
+        len(findings.history),
+        sum(operation.outcome == "ok" for operation in findings.history),
+        frozenset(trial.marks),
+        broken,
+        tuple(f'{cue.kind} at "{cue.at}"' for cue in trial.missed_cues),
+        tuple(findings.notes),
+        trial.problem,
+        dict(Counter(fault.kind for fault in trial.plan.faults)),
+        _actions(trial),
+        trial.plan if broken else None,
+        findings.series() if seed % 1000 < _SAMPLED_IN_1000 else None,
+    )
+
+
+def _actions(trial: Trial) -> list[Action]:
+    """Those of the plan, without the harness's own checks."""
+    actions = {step.action: Action(step.action) for step in trial.plan.steps}
+    planned = {step.topic: actions[step.action] for step in trial.plan.steps}
+    started: dict[str, int] = {}
+    for event in trial.events:
+        if event.kind == "start":
+            started[event.topic] = event.time_us
+        elif event.kind == "end" and (action := planned.get(event.topic)):
+            milliseconds = (event.time_us - started.get(event.topic, event.time_us)) / MS
+            action.calls += 1
+            action.total_ms += milliseconds
+            action.longest_ms = max(action.longest_ms, milliseconds)
+    for each in trial.findings.history:
+        is_retried = each.outcome != "ok" or getattr(each, "status", None) == 429
+        if is_retried and (action := planned.get(each.name)):
+            action.retries += 1
+    return [action for action in actions.values() if action.calls]

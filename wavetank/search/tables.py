@@ -1,0 +1,69 @@
+"""The tidy tables of a result folder, written as the runs come in."""
+
+import contextlib
+import csv
+import gzip
+import io
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from wavetank.search.outcome import RESULT_FILE, ScenarioResult
+from wavetank.search.summary import RunSummary
+
+# Each table starts with the columns `scenario` and `seed`.
+COLUMNS = {
+    "runs": ("outcome", "operations", "succeeded", "faults", "problem"),
+    "faults": ("kind", "count"),
+    "operations": ("action", "calls", "retries", "mean_ms", "longest_ms"),
+    "violations": ("invariant", "expected", "headline"),
+    "marks": ("mark",),
+}
+SERIES_FILE = "series.json"
+
+# Left by an earlier campaign, these would pass for part of the new one.
+_DERIVED = (RESULT_FILE, "report.html", "report.ipynb", "junit.xml", "summary.md", "shard.msgpack")
+
+
+def table_path(folder: Path, name: str) -> Path:
+    return folder / f"{name}.csv.gz"
+
+
+class Tables:
+    def __init__(self, writers: dict[str, Any]) -> None:
+        self._writers = writers
+
+    def add(self, result: ScenarioResult, run: RunSummary) -> None:
+        key, expected = (result.scenario.name, run.seed), result.scenario.document.expect
+        outcome = "inconclusive" if run.problem else "violation" if run.broken else "clean"
+        faults = sum(run.faults.values())
+        rows: dict[str, Any] = {
+            "runs": [(outcome, run.operations, run.succeeded, faults, run.problem)],
+            "faults": sorted(run.faults.items()),
+            "operations": [
+                (a.name, a.calls, a.retries, round(a.total_ms / a.calls, 1), round(a.longest_ms, 1))
+                for a in run.actions
+            ],
+            "violations": [(name, name in expected, text) for name, text in run.broken.items()],
+            "marks": [(mark,) for mark in sorted(run.marks - run.faults.keys())],
+        }
+        for name, writer in self._writers.items():
+            writer.writerows([key + row for row in rows[name]])
+
+
+@contextlib.contextmanager
+def writing(folder: Path, results: list[ScenarioResult]) -> Iterator[Tables]:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in _DERIVED:
+        (folder / name).unlink(missing_ok=True)
+    with contextlib.ExitStack() as stack:
+        writers = {}
+        for name, columns in COLUMNS.items():
+            packed = gzip.GzipFile(table_path(folder, name), "wb", compresslevel=3, mtime=0)
+            text = io.TextIOWrapper(packed, "utf-8", "backslashreplace", newline="")
+            writers[name] = csv.writer(stack.enter_context(text))
+            writers[name].writerow(("scenario", "seed", *columns))
+        yield Tables(writers)
+    series = {each.scenario.name: each.sample.series for each in results if each.sample}
+    (folder / SERIES_FILE).write_text(json.dumps(series), encoding="utf-8")

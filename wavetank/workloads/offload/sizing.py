@@ -1,0 +1,55 @@
+"""Finding out how many messages unknown handlers keep before they archive any."""
+
+import asyncio
+import functools
+
+from msgspec.structs import replace
+
+from wavetank.sim.network import Network
+from wavetank.sim.scratch import private_directory
+from wavetank.sim.world import World
+from wavetank.workloads.base import Stamps, wait_until
+from wavetank.workloads.offload.clients import Clients
+from wavetank.workloads.offload.deployment import SimulatedDeployment
+from wavetank.workloads.offload.settings import Settings
+from wavetank.workloads.offload.subject import Handlers
+
+MOST_MESSAGES = 4_096
+_APPENDS_A_RUN = 60  # that filling may cost, on average
+
+
+@functools.cache
+def first_offload(handlers: Handlers, settings: Settings) -> int | None:
+    """After how many appends a view first has an archive, to within 4."""
+    world = World(step_bound=20_000_000)
+
+    async def probe() -> int | None:
+        clients = Clients(system, Stamps(system.now))
+        for count in range(1, MOST_MESSAGES + 1):
+            await clients.append("harness", "probe", f"m{count}")
+            if count % 4 == 0:
+                await wait_until(world, system.is_idle, 10)
+                await clients.read("harness", "probe", "r1")
+                clients.history.clear()
+                if clients.saw_archive:
+                    return count
+        return None
+
+    with private_directory():
+        system = SimulatedDeployment(
+            Network(world), replace(settings, conversations=("probe",)), handlers
+        )
+        try:
+            return world.run(asyncio.wait_for(probe(), 24 * 3600))
+        except TimeoutError:
+            return None  # the runs themselves will show which call never ends
+
+
+def prefill(handlers: Handlers, settings: Settings, seed: int) -> int:
+    """How many messages a run starts with, so that its steps straddle the first offload.
+
+    Where that takes many, only some of the runs pay for it.
+    """
+    threshold = None if handlers.is_ours else first_offload(handlers, settings)
+    count = max(0, (threshold or 0) - 4 - settings.appends // (3 * len(settings.conversations)))
+    return count if seed % (1 + count // _APPENDS_A_RUN) == 0 else 0
