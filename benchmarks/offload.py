@@ -7,7 +7,7 @@ import tempfile
 import time
 
 from wavetank.catalog import select
-from wavetank.search.trial import Runner
+from wavetank.search.runner import Runner
 from wavetank_model.offload.views import Append
 
 ROUNDS = 7

@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from wavetank.catalog import customize, select
-from wavetank.search.trial import Runner
+from wavetank.search.runner import Runner
 from wavetank_model.streams.check import check
 from wavetank_model.streams.history import Exchange
 

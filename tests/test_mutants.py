@@ -2,7 +2,7 @@ import pytest
 
 from wavetank.catalog import customize, select
 from wavetank.mutants import MUTANTS
-from wavetank.search.trial import Runner
+from wavetank.search.runner import Runner
 from wavetank.workloads import WORKLOADS
 
 

@@ -19,8 +19,8 @@ from wavetank.scenario import Scenario
 from wavetank.search.campaign import Budget, Runs, Source, run_campaign
 from wavetank.search.failure import Failure, file_name
 from wavetank.search.outcome import Found
+from wavetank.search.runner import Runner
 from wavetank.search.summary import summarize
-from wavetank.search.trial import Runner
 from wavetank.sim.faults import Fault
 from wavetank.text import replay_command
 from wavetank_impl.streams import StreamServer

@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -39,6 +39,7 @@ class Document(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     summary: str = ""
     seeds: Seeds = 200
     max_seeds: Seeds = MOST_SEEDS
+    strategy: Literal["mix", "swarm", "pct", "guided"] = "mix"
     require: tuple[str, ...] = ()
     expect: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()

@@ -10,8 +10,8 @@ from tests.support import wavetank_json
 from wavetank.catalog import customize, select
 from wavetank.errors import BadInput
 from wavetank.search.campaign import Budget, run_campaign
+from wavetank.search.runner import Runner
 from wavetank.search.shrink import Shrinker
-from wavetank.search.trial import Runner
 from wavetank.search.workers import run_seeds
 
 SUBJECTS = Path(__file__).with_name("subjects.py")

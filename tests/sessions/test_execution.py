@@ -10,7 +10,7 @@ import pytest
 from tests.servers import ours
 from tests.sessions.calls import CLOSE, INBOX, JSON, OUTBOX, in_fork, to_the_end
 from wavetank.catalog import select
-from wavetank.search.trial import Runner
+from wavetank.search.runner import Runner
 from wavetank.workloads.sessions.durable import TOKEN
 from wavetank_impl.sessions import Agent, Stream, durably
 

@@ -11,6 +11,7 @@ from itertools import chain
 from wavetank.errors import BadInput
 from wavetank.scenario import Scenario
 from wavetank.search.campaign import Budget
+from wavetank.search.strategies.base import BLOCK
 
 _DEFAULT_MULTIPLE = 2  # of a scenario's own number of seeds
 _MOST_SHARDS = 256
@@ -24,14 +25,13 @@ class GateBudget(Budget):
     shards: int = 1
 
     def count(self, scenario: Scenario) -> int:
-        return len(range(self.shard, self._total(scenario), self.shards))
+        return self._total(scenario) // self.shards
 
     def seeds_for(self, scenario: Scenario) -> Iterable[int]:
         fixed, total = self._fixed(scenario), self._total(scenario)
         start = max(self.first_seed, fixed)
-        skipped = (self.shard - fixed) % self.shards
-        fresh = range(start + skipped, start + total - fixed, self.shards)
-        return chain(range(self.shard, fixed, self.shards), fresh)
+        every = chain(range(fixed), range(start, start + total - fixed))
+        return (seed for seed in every if seed // BLOCK % self.shards == self.shard)
 
     def may_stop(self, scenario: Scenario, seed: int) -> bool:
         return seed >= self._fixed(scenario)

@@ -12,7 +12,7 @@ from wavetank.scenario import Scenario
 from wavetank.search.failure import Failure, file_name
 from wavetank.search.outcome import Check, Found
 from wavetank.search.replay import run_again
-from wavetank.search.trial import Runner
+from wavetank.search.runner import Runner
 
 
 def add(config: Config, file: Path) -> Path:

@@ -49,7 +49,16 @@ def _stock(name: str) -> Any:
 
 class StreamsRound(Round):
     requests_type = Requests
-    rotation = ("close", "lifecycle", "close", "producers", "forks", "close", "readers")
+    rotation: tuple[str, ...] = (
+        "pairs",
+        "lifecycle",
+        "pairs",
+        "producers",
+        "forks",
+        "pairs",
+        "close",
+        "readers",
+    )
 
     def __init__(self, proxy: Proxy, seed: int, scenario: Scenario, prefix: str) -> None:
         super().__init__(proxy, seed)
@@ -132,7 +141,7 @@ class StreamsRound(Round):
 
 class SessionsRound(StreamsRound):
     requests_type = pipe.PipeRequests
-    rotation = ("pipe", "cancel", "forks")  # type: ignore[assignment]
+    rotation = ("pipe", "cancel", "forks")
 
     @staticmethod
     def locate(prefix: str, name: str) -> str:

@@ -10,6 +10,7 @@ from wavetank.plan import Plan
 from wavetank.scenario import Scenario
 from wavetank.search.failure import Failure
 from wavetank.search.trial import Trial
+from wavetank.workloads.base import Findings
 from wavetank_model.offload.views import Append
 from wavetank_model.streams.history import Exchange
 
@@ -30,7 +31,9 @@ def failure_of(target: LiveTarget, scenario: Scenario, trial: Trial, invariant: 
         e for e in trial.events if e.topic in topics or (not e.topic and e.time_us >= since_us)
     ]
     plan = Plan(trial.plan.seed, [step for step in trial.plan.steps if step.topic in topics], [])
-    failure = Failure.of(scenario, Trial(plan, events, trial.findings, set(), [], ""), invariant)
+    ends = [e.time_us / 1e6 for e in events if e.kind == "end" and e.topic in topics]
+    told = Findings([], [violation._replace(time=max([violation.time, *ends]))])
+    failure = Failure.of(scenario, Trial(plan, events, told, set(), [], ""), invariant)
     sent = [each for each in history if each.name in topics and each.outcome != "fail"]
     commands = [command for each in sent if (command := _curl(target, each))]
     failure = replace(failure, requests=commands[:2] + commands[2:][2 - _MOST_REQUESTS :] or ["#"])

@@ -58,6 +58,11 @@ class CloseAfterAppend(Writes):
             close = replace(record, data=b"")
             asyncio.get_running_loop().call_later(_A_MOMENT, self.store.commit, close)
 
+    def append(self, stream: Stream, request: Request) -> Response:
+        response = super().append(stream, request)
+        response.headers |= {"stream-closed": "true"} if wire.closes(request.headers) else {}
+        return response
+
 
 @mutant("close-case-sensitive", "complete-answers", "streams/close", "DS 248")
 class CloseCaseSensitive(Writes):

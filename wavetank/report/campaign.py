@@ -145,7 +145,7 @@ def confidence(result: Result) -> Html:
 def difference(result: Result, baseline: Result | None) -> Html:
     if baseline is None:
         return markup.paragraph(
-            "There is no baseline. `wavetank report DIR --baseline OLD` adds one."
+            "There is no baseline. To add one: wavetank report DIR --baseline OLD"
         )
     old, new = (
         {s["scenario"]: s for s in each.summary["scenarios"]} for each in (baseline, result)

@@ -11,7 +11,7 @@ from wavetank.report import markup
 from wavetank.report.markup import Html
 from wavetank.report.result import Result
 from wavetank.report.style import BLUE, GREEN, GREY, ORANGE, SKY, VERMILION, Plot, label, plot
-from wavetank.search.trial import Runner
+from wavetank.search.runner import Runner
 
 _OUTCOMES = {
     "accepted": ("o", BLUE),
@@ -158,6 +158,6 @@ def _draw_boundary(axes: Axes, rows: pd.DataFrame) -> None:
         linewidth=1,
         label="the bound on hot state",
     )
-    axes.set(xlabel="time, in writes of the metadata", ylabel="messages", ylim=(0, None), xmargin=0)
+    axes.set(xlabel="time, in writes of the metadata", ylabel="messages", xmargin=0)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))

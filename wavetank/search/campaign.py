@@ -11,9 +11,9 @@ from wavetank.scenario import Scenario
 from wavetank.search import tables
 from wavetank.search.failure import Failure
 from wavetank.search.outcome import Campaign, Found, ScenarioResult
+from wavetank.search.runner import Runner
 from wavetank.search.shrink import Shrinker
 from wavetank.search.summary import RunSummary
-from wavetank.search.trial import Runner
 from wavetank.search.workers import run_seeds
 from wavetank.sim.ambient import Unsupported
 

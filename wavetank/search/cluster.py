@@ -3,7 +3,6 @@
 import contextlib
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import Any
 
 import distributed
@@ -11,10 +10,10 @@ import distributed
 from wavetank.errors import BadInput
 from wavetank.scenario import Scenario
 from wavetank.search.campaign import Runs, Source
+from wavetank.search.strategies.base import blocks
 from wavetank.search.summary import RunSummary
 from wavetank.search.workers import run_seeds
 
-_BATCH = 50
 _CONNECT_SECONDS = 10
 
 
@@ -33,11 +32,11 @@ class _Cluster(Source):
         self._client = client
 
     def runs(self, scenario: Scenario, seeds: Iterable[int]) -> Runs:
-        waiting, running = iter(seeds), deque[Any]()
+        waiting, running = blocks(seeds), deque[Any]()
         window = 2 * max(1, sum(self._client.nthreads().values()))
         try:
             while True:
-                while len(running) < window and (batch := list(islice(waiting, _BATCH))):
+                while len(running) < window and (batch := next(waiting, None)):
                     running.append(self._client.submit(_run_batch, scenario, batch, pure=False))
                 if not running:
                     return

@@ -8,7 +8,8 @@ from wavetank.catalog import customize
 from wavetank.scenario import Scenario
 from wavetank.search.failure import Failure
 from wavetank.search.outcome import Verdict
-from wavetank.search.trial import Runner, Trial
+from wavetank.search.runner import Runner
+from wavetank.search.trial import Trial
 
 
 @dataclass

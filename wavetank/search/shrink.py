@@ -8,7 +8,8 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from wavetank.plan import Plan
-from wavetank.search.trial import Runner, Trial
+from wavetank.search.runner import Runner
+from wavetank.search.trial import Trial
 from wavetank.sim.clock import MS
 from wavetank.sim.faults import Fault
 

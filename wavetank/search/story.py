@@ -38,6 +38,8 @@ def tell(events: Sequence[Event], violation: Violation) -> list[Line]:
     witnesses = set(violation.witnesses)
     places = {id(event): place for place, event in enumerate(events)}
     shown = [event for event in events if _is_shown(event, opened, witnesses)]
+    # The harness's own looks change nothing, and only the last can have seen the violation.
+    shown = [e for e in shown[:-1] if e.topic in opened or not _is_a_look(e)] + shown[-1:]
     lines: list[Line] = []
     for is_folded, run in groupby(shown, lambda event: event.topic not in opened):
         told = (_fold if is_folded else _detail)(list(run))
@@ -59,6 +61,10 @@ def _opened_topics(events: Sequence[Event], violation: Violation) -> set[str]:
         effects = [e for e in events if e.kind == "effect" and e.time_us == events[-1].time_us]
         opened.update(event.topic for event in effects)
     return opened
+
+
+def _is_a_look(event: Event) -> bool:
+    return event.node == "harness" and event.topic.startswith(("read", "head", "manifest"))
 
 
 def _is_shown(event: Event, opened: set[str], witnesses: set[str]) -> bool:

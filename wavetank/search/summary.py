@@ -5,7 +5,8 @@ from collections import Counter
 import msgspec
 
 from wavetank.plan import Plan
-from wavetank.search.trial import Runner, Trial
+from wavetank.search.runner import Runner
+from wavetank.search.trial import Trial
 from wavetank.sim.clock import MS
 from wavetank.workloads.base import Series
 

@@ -8,34 +8,33 @@ import sys
 import time
 from collections import deque
 from collections.abc import Generator, Iterable
-from itertools import islice
 from multiprocessing.connection import wait
 from typing import Any
 
 from wavetank.errors import BadInput
 from wavetank.scenario import Scenario
+from wavetank.search.runner import Runner
+from wavetank.search.strategies.base import BLOCK, blocks
 from wavetank.search.summary import RunSummary, summarize
-from wavetank.search.trial import Runner
 
 # A run takes milliseconds, and even one that reaches its step bound takes well under this.
 PATIENCE_SECONDS = 120.0
-
-_BATCH = 8
+_LOW_WATER = 4
 
 
 def run_seeds(
     scenario: Scenario, seeds: Iterable[int], jobs: int, patience: float = PATIENCE_SECONDS
 ) -> Generator[RunSummary, None, None]:
     """A worker that dies or hangs costs the one run that it was on."""
-    waiting = iter(seeds)
+    waiting = blocks(seeds)
     order: deque[int] = deque()
     ready: dict[int, RunSummary] = {}
     workers = [_Worker(scenario) for _ in range(jobs)]
     try:
         while True:
             for worker in workers:
-                if len(worker.seeds) < _BATCH and len(ready) < 100 * _BATCH * jobs:
-                    batch = list(islice(waiting, _BATCH))
+                if len(worker.seeds) < _LOW_WATER and len(ready) < 25 * BLOCK * jobs:
+                    batch = next(waiting, [])
                     order += batch
                     worker.assign(batch)
             if not order:

@@ -52,10 +52,6 @@ class Chooser:
             return self._draw(menu, site, nth)
         return None
 
-    def may_choose(self, kind: FaultKind) -> bool:
-        planned = (*self._faults.values(), *(cue.fault for cue in self._script))
-        return kind.name in self._rates or any(fault.kind == kind.name for fault in planned)
-
     def missed_cues(self, fired: Iterable[Fault]) -> list[Fault]:
         """The scripted faults that never took effect."""
         took_effect = set(fired)
@@ -71,9 +67,12 @@ class Chooser:
 
     def _draw(self, menu: Menu, site: str, nth: int) -> Fault:
         [kind] = self._random.choices(menu, [self._rates.get(kind.name, 0) for kind in menu])
-        # Log-uniform, since a race needs milliseconds and a timeout needs minutes.
-        span = kind.most - kind.least + 2
-        return Fault(kind.name, site, nth, kind.least + int(span ** self._random.random()) - 1)
+        return Fault(kind.name, site, nth, draw_amount(kind, self._random))
+
+
+def draw_amount(kind: FaultKind, random: Random) -> int:
+    """Log-uniform, since a race needs milliseconds and a timeout needs minutes."""
+    return kind.least + int((kind.most - kind.least + 2) ** random.random()) - 1
 
 
 class _Cue:

@@ -52,6 +52,8 @@ class Call:
         self.producer = _producer(headers) if "producer-id" in headers else None
         self.offset = reply.get("stream-next-offset")
         self.says_closed = is_true(reply, "stream-closed")
+        if self.closes and self.status in (200, 201, 204) and not self.says_closed:
+            self.closes = False  # `form` reports it, and it should break no other rule
 
     @property
     def succeeded(self) -> bool:

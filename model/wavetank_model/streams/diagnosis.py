@@ -82,7 +82,9 @@ class Diagnosis:
             raise Contradiction(rules.PAYLOAD_INTACT.broken(time, headline, evidence, name))
         for written, read in changed[:1]:
             evidence = f"written {written[:90].decode()}, read {read[:90].decode()}"
-            self._note(rules.PAYLOAD_INTACT, time, "A value reads back changed.", evidence, name)
+            writer = next((c.name for c in self._context.calls if written in c.body), name)
+            headline = "A value reads back changed."
+            self._note(rules.PAYLOAD_INTACT, time, headline, evidence, writer, name)
         return keys
 
     def compare(
@@ -140,6 +142,11 @@ class Diagnosis:
         return self._broken(rules.PAYLOAD_INTACT, span.end, headline, read, span.call)
 
     def lost(self, append: Call, data: bytes, reader: Call) -> Contradiction:
+        if reader is self._birth:
+            headline = f"{self.show(data)} lies before what the stream was created with."
+            evidence = f"{append} gave offset {append.offset}, and {reader} gave {reader.offset}"
+            time = max(append.end, reader.end)
+            return self._broken(rules.ATOMIC_APPEND, time, headline, evidence, append, reader)
         headline = f"{self.show(data)} was acknowledged, and is not in the stream."
         evidence = (
             f"{append} put it before offset {append.offset}; "
@@ -202,8 +209,10 @@ class Diagnosis:
         shown = [self.show(self._message_at(data, at)) for data in (expected, seen)]
         return f"expected {shown[0]}, read {shown[1]}"
 
-    def _note(self, rule: Invariant, time: float, headline: str, evidence: str, name: str) -> None:
-        self._context.violations.append(rule.broken(time, headline, evidence, name))
+    def _note(
+        self, rule: Invariant, time: float, headline: str, evidence: str, *names: str
+    ) -> None:
+        self._context.violations.append(rule.broken(time, headline, evidence, *names))
 
     def _broken(
         self, rule: Invariant, time: float, headline: str, evidence: str, *calls: Call

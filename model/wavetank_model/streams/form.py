@@ -16,9 +16,11 @@ def check_form(calls: Iterable[Call]) -> Iterator[Violation]:
 
 def _missing(call: Call) -> str | None:
     reply, query = call.reply_headers, call.exchange.query
+    is_close = is_true(call.headers, "stream-closed")
+    is_fresh = call.appended or call.status == 201 or (call.status == 204 and not call.producer)
+    if is_close and is_fresh and not call.says_closed:
+        return "the Stream-Closed that was asked for"
     if call.method == "POST":
-        if call.appended and call.closes and not call.says_closed:
-            return "Stream-Closed"
         if call.succeeded and call.producer and call.body and not call.says_closed:
             stated = "producer-epoch" in reply and "producer-seq" in reply
             return None if stated else "Producer-Epoch and Producer-Seq"

@@ -116,7 +116,7 @@ class Timeline:
         elif "repeat" in answers:
             headline = f"The tuple {call.producer} took effect twice."
             evidence = (
-                f"{shown} was appended after {before.producer}. Across a crash, "
+                f"expected {shown} once, read it again. Across a crash, "
                 "the rule is a SHOULD (5.2.1), and --allow idempotent-producer waives it."
             )
         return rule.broken(time, headline, evidence, before.name, call.name)

@@ -97,7 +97,7 @@ class SimulatedDeployment:
                 "conversation": key,
                 "messages": meta.message_sequence,
                 "cold": meta.head_segment * size,
-                "bound": (self._settings.keep_segments + 1) * size,
+                "bound": self._settings.keep_segments * size,
             }
             for time, key, meta in self.metas
         ]

@@ -15,6 +15,7 @@ TTL_SECONDS = 1
 # Mean milliseconds between steps. An append takes 4, so the first two make most steps race.
 _PACES_MS = (0.7, 2, 8, 40)
 _SETUP_MS = 12
+_PAIR_MS = 60
 _LETTERS = {"write": "m", "append": "m", "produce": "m", "follow": "r", "read": "r", "poll": "r"}
 
 Details = dict[str, Any]
@@ -29,6 +30,7 @@ class Generator:
         self._epochs = [0] * settings.writers
         self._tuples: dict[str, tuple[int, int]] = {}
         self._at_ms = 0.0
+        self._client = ""
 
     def steps(self) -> list[Step]:
         settings, random = self._settings, self._random
@@ -37,6 +39,8 @@ class Generator:
             kind = random.choice(["json", *KINDS]) if mixed else settings.content
             self._streams[stream := f"{kind}-{number}"] = self._configuration()
             self._add("setup", "create", stream, self._streams[stream])
+        if settings.in_pairs:
+            return self._pairs()
         races_creation = settings.mix.create and self._chance(0.3)
         self._at_ms = 0 if races_creation else _SETUP_MS
         # Swarm testing: each seed leans on some kinds of step.
@@ -50,13 +54,37 @@ class Generator:
                 self._at_ms += random.choice((1, 1, 4)) * TTL_SECONDS * 1000 - random.randrange(8)
         return self._steps
 
+    def _pairs(self) -> list[Step]:
+        """A long run buries most races under a close or a delete that came before."""
+        random, mix = self._random, msgspec.structs.asdict(self._settings.mix)
+        for number, stream in enumerate(list(self._streams)):
+            self._at_ms = began = _PAIR_MS * (number + 1)
+            for prepare, share in (self._produce, 0.5), (self._fork, 0.1), (self._park, 0.5):
+                if self._chance(share):
+                    prepare(stream)
+                self._at_ms += _PAIR_MS / 4
+            for client, action in enumerate(random.choices(list(mix), list(mix.values()), k=2), 1):
+                self._client = f"client-{2 * number + client}"
+                getattr(self, f"_{action}")(stream)
+                self._at_ms += random.choice((0, 0, 1, 2))
+            self._at_ms = began + 2 * _PAIR_MS
+            self._head(stream)
+            self._client = ""
+        return sorted(self._steps, key=lambda step: step.at_ms)
+
+    def _park(self, stream: str) -> None:
+        client = f"poller-{self._counts.get('r', 0) + 1}"
+        self._add(client, "poll", stream, {"back": 1, "sse": self._chance(0.4)})
+
     def _add(self, client: str, action: str, stream: str, details: Details) -> None:
         letter = _LETTERS.get(action, action[0])
         self._counts[letter] = number = self._counts.get(letter, 0) + 1
         details = {name: value for name, value in details.items() if value}
         if stream != DEFAULT_STREAM:
             details["stream"] = stream
-        client = client or f"client-{self._random.randrange(self._settings.clients) + 1}"
+        client = (
+            client or self._client or f"client-{self._random.randrange(self._settings.clients) + 1}"
+        )
         self._steps.append(Step(client, int(self._at_ms), action, f"{letter}{number}", details))
 
     def _chance(self, share: float) -> bool:
@@ -90,7 +118,7 @@ class Generator:
         self._write(stream)
 
     def _append(self, stream: str) -> None:
-        stream_seq = self._chance(0.15) and f"{len(self._steps) + self._random.randint(-4, 4):07d}"
+        stream_seq = self._chance(0.3) and f"{len(self._steps) + self._random.randint(-4, 4):07d}"
         details = {"stream_seq": stream_seq, "wrong_type": self._chance(0.03)}
         self._add("", "append", stream, self._payload() | details)
 

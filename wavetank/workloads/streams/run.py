@@ -77,7 +77,7 @@ class Run:
         self._disk = Disk(world)
         http.on_extra_copy = self._note_extra_copy
         now = Stamps(lambda: world.clock.now_us / SECOND)
-        transport = Cache(http) if world.chooser.may_choose(faults.STALE_CACHE) else http
+        transport = Cache(http)
         live_seconds = settings.long_poll_ms / 1000 + _TIMEOUT_SECONDS
         url = f"https://{HOST}{self.base_path}"
         self._site = Site(url, transport, now, self._record, _TIMEOUT_SECONDS, live_seconds)

@@ -38,6 +38,9 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     mix: Annotated[Mix, Meta(description="The weight of each kind of step")] = Mix(
         write=6, append=2, follow=1, read=2, head=1
     )
+    in_pairs: Annotated[
+        bool, Meta(description="Each stream gets one race of two steps, and little else")
+    ] = False
     pace_ms: Annotated[
         int, Meta(ge=0, le=60_000, description="Time between steps; 0 lets each seed choose")
     ] = 0

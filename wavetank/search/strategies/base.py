@@ -1,0 +1,34 @@
+"""What a strategy is."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import Protocol
+
+from wavetank.plan import Step
+from wavetank.scenario import Scenario
+from wavetank.search.trial import Trial
+from wavetank.sim.choices import Chooser
+
+# A strategy may learn from the earlier seeds of a block, so work is handed out in whole blocks.
+BLOCK = 32
+MOST_FAULTS = 30  # and one more for each step
+
+
+def blocks(seeds: Iterable[int]) -> Iterator[list[int]]:
+    return (list(block) for _, block in groupby(seeds, lambda seed: seed // BLOCK))
+
+
+class Executor(Protocol):
+    scenario: Scenario
+
+    def execute(self, seed: int, steps: list[Step], chooser: Chooser) -> Trial: ...
+
+
+class Strategy:
+    def __init__(self, executor: Executor) -> None:
+        self.executor = executor
+        self.scenario = executor.scenario
+        self.script = executor.scenario.script
+
+    def run(self, seed: int) -> Trial:
+        raise NotImplementedError
