@@ -1,7 +1,7 @@
 """Judging a history that was recorded elsewhere. docs/live.md describes the format."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -29,7 +29,7 @@ class Header(msgspec.Struct, forbid_unknown_fields=True):
     forgets_producers: bool = False
 
 
-class _Timed(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+class _Timed(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     start: float
     end: float | None = None
 
@@ -84,6 +84,40 @@ def judge(path: Path) -> tuple[int, Judgement]:
     if not offload and not any(each.status for each in exchanges):
         unjudged.append("no operation succeeded")
     return len(history), Judgement([*violations, *check_views(offload)], undecided + unjudged)
+
+
+def dump(history: Iterable[object], header: Header, path: Path) -> None:
+    """The body of an error is left out, since a server may quote a credential in it."""
+    lines: list[object] = [header]
+    for each in history:
+        if isinstance(each, Outage):
+            lines.append(_Call(action="outage", start=each.start))
+        elif isinstance(each, Exchange) and each.outcome != "fail":
+            reply = each.reply if (each.status or 0) < 300 else b""
+            end = each.arrivals[-1][0] if each.arrivals else each.end
+            lines.append(
+                _Request(
+                    start=each.start,
+                    end=end if each.status else None,
+                    method=each.method,  # type: ignore[arg-type]
+                    url=f"{each.path}?{each.query}".rstrip("?"),
+                    client=each.client,
+                    headers=each.headers,
+                    status=each.status,
+                    reply_headers=each.reply_headers,
+                    complete=each.complete,
+                    **_as_text("body", each.body),
+                    **_as_text("reply", reply),
+                )
+            )
+    path.write_bytes(msgspec.json.Encoder().encode_lines(lines))
+
+
+def _as_text(name: str, data: bytes) -> dict[str, Any]:
+    try:
+        return {name: data.decode()}
+    except UnicodeDecodeError:
+        return {f"{name}_base64": data}
 
 
 def _lines(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -100,6 +100,9 @@ ALLOWED = {
     "an event turns CR into LF, and the last omits upToDate": [
         put(), post(b"a\r\nb", 204, 4), close(4), events("a\ndata:b", 4, ',"streamClosed":true'),
     ],
+    "a PUT that an append raced gives the later tail": [
+        call("PUT", 201, 2, end=1.7), post(b"a;", 204, 2), get(b"a;", 2),
+    ],
     "a page ends inside an append": [
         put(), post(b"abcd;", 204, 5), get(b"ab", 2, fresh=False), get(b"cd;", 5, after=2),
     ],

@@ -58,7 +58,7 @@ def live(
     options.prepare_folder(out)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server is stopped too
     progress = TerminalProgress(as_json, alone=True)
-    campaign = run_campaign([scenario], Budget(), out, progress, LiveSource(target))
+    campaign = run_campaign([scenario], Budget(), out, progress, LiveSource(target, out))
     conclude(campaign.save(out), as_json, totals=campaign.verdict == "fail")
 
 

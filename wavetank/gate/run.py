@@ -10,6 +10,7 @@ from wavetank.gate import canary, pins
 from wavetank.gate.budget import GateBudget
 from wavetank.gate.config import Config
 from wavetank.gate.shards import Keeping, Shard
+from wavetank.live.source import LiveSource
 from wavetank.scenario import Scenario
 from wavetank.search.campaign import Progress, Source, run_campaign
 from wavetank.search.outcome import Campaign, Check, Found
@@ -25,8 +26,6 @@ def run_gate(
     on_check: Callable[[Check, Found | None], None],
 ) -> Campaign:
     """What is not split by seed falls to the first shard."""
-    from wavetank.live.source import LiveSource
-
     live = {target.scenario_name: target for target in config.live}
     scenarios = config.simulated(assignments) + [target.scenario() for target in config.live]
     if not scenarios or len(live) < len(config.live):
@@ -46,7 +45,7 @@ def run_gate(
     )
 
     def source_of(scenario: Scenario) -> Source:
-        own = LiveSource(live[scenario.name]) if scenario.name in live else source
+        own = LiveSource(live[scenario.name], out) if scenario.name in live else source
         return Keeping(own, shard) if budget.shards > 1 else own
 
     label = f"{budget.shard + 1}/{budget.shards}" if budget.shards > 1 else None

@@ -5,8 +5,11 @@ import contextlib
 import itertools
 import secrets
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
+from wavetank import histories
 from wavetank.errors import BadInput
 from wavetank.live import offload, witness
 from wavetank.live.proxy import Proxy
@@ -38,7 +41,8 @@ _UNSEEN = {
 class LiveSource(Source):
     stops_at_a_violation = False
 
-    def __init__(self, target: LiveTarget) -> None:
+    def __init__(self, target: LiveTarget, out: Path) -> None:
+        self._out = out
         self._target = target
         self._missing = frozenset[str]()
         self._prefix = f"wavetank-{secrets.token_hex(4)}"
@@ -69,7 +73,12 @@ class LiveSource(Source):
     def explain(
         self, scenario: Scenario, run: RunSummary, invariant: str, keep: Callable[[Failure], None]
     ) -> None:
-        keep(witness.failure_of(self._target, scenario, self._trial, invariant))
+        target = self._target
+        keep(failure := witness.failure_of(target, scenario, self._trial, invariant))
+        if target.protocol != "offload":
+            route = urlsplit(target.url).path if target.protocol == "sessions" else None
+            path = failure.path_in(self._out).with_suffix(".jsonl")
+            histories.dump(self._trial.findings.history, histories.Header(route=route), path)
 
     async def _session(self, scenario: Scenario, trials: "asyncio.Queue[Trial | None]") -> None:
         target, span = self._target, seconds(self._target.time)

@@ -75,10 +75,11 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise BadInput(f"{path}: not a failure file: {error}") from None
 
+    def path_in(self, folder: Path) -> Path:
+        return folder / file_name(self.scenario) / f"{self.invariant}-{self.plan.seed}.json"
+
     def save(self, folder: Path) -> Path:
-        return self.write(
-            folder / file_name(self.scenario) / f"{self.invariant}-{self.plan.seed}.json"
-        )
+        return self.write(self.path_in(folder))
 
     def write(self, path: Path) -> Path:
         path.parent.mkdir(parents=True, exist_ok=True)

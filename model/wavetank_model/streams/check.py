@@ -101,6 +101,7 @@ class Checker:
         at_tail = [
             put
             for put, _ in self.paths[path].forks
+            if any(life.births == [put] and life.first_offset for life in self.lives[put.path].all)
             if _is_cut_at_tail(put) and self.lives[path].met(put.start, put.end) is content.life
         ]
         try:
@@ -146,7 +147,7 @@ class Checker:
         if birth.source:
             if (source := self._source_of(birth)) is None:
                 return None
-            inherited = self._inherited(birth, source)
+            inherited = self._inherited(life, source)
             if birth.media and birth.media != source.media:
                 headline = f"{birth.path} is a fork with another content type than its source."
                 violation = rules.LINEARIZABLE.broken(birth.end, headline, str(birth), birth.name)
@@ -167,9 +168,10 @@ class Checker:
         life = only if only and only.alone_until == fork.end else lives.met(fork.start, fork.end)
         return self.content_of(life) if life else None
 
-    def _inherited(self, fork: Call, source: Content) -> bytes | None:
+    def _inherited(self, life: Life, source: Content) -> bytes | None:
+        fork = life.births[0]
         offset = fork.headers.get("stream-fork-offset")
-        cut = source.index_of(fork.offset if _is_cut_at_tail(fork) else offset)
+        cut = source.index_of(life.first_offset if _is_cut_at_tail(fork) else offset)
         if cut is None:
             return None
         sub_offset = number(fork.headers, "stream-fork-sub-offset") or 0

@@ -59,8 +59,8 @@ class Content:
 
     def recover(self) -> None:
         """Raises `Contradiction` where no single content explains what was read."""
-        if self.birth.offset:
-            self.anchor(self.birth.offset, self.initial_end, self.birth)
+        if offset := self.life.first_offset:
+            self.anchor(offset, self.initial_end, self.birth)
         lossless = [span for span in self.spans if self.is_json or not span.as_text]
         # From each offset the latest read goes first, so that it is the one to be believed.
         waiting = sorted(lossless, key=lambda s: (s.after != START, s.after, -s.call.start))

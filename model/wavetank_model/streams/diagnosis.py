@@ -142,11 +142,6 @@ class Diagnosis:
         return self._broken(rules.PAYLOAD_INTACT, span.end, headline, read, span.call)
 
     def lost(self, append: Call, data: bytes, reader: Call) -> Contradiction:
-        if reader is self._birth:
-            headline = f"{self.show(data)} lies before what the stream was created with."
-            evidence = f"{append} gave offset {append.offset}, and {reader} gave {reader.offset}"
-            time = max(append.end, reader.end)
-            return self._broken(rules.ATOMIC_APPEND, time, headline, evidence, append, reader)
         headline = f"{self.show(data)} was acknowledged, and is not in the stream."
         evidence = (
             f"{append} put it before offset {append.offset}; "

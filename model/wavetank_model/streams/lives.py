@@ -16,6 +16,13 @@ class Life:
     removable_from: float = math.inf
     alone_until: float = math.inf  # when the next life may have begun
 
+    @property
+    def first_offset(self) -> str | None:
+        """The end of the initial content. A PUT that an append raced may give a later tail."""
+        birth = self.births[0]
+        writes = (call for call in (*self.calls, *self.maybe) if call.method == "POST")
+        return None if any(call.start < birth.end for call in writes) else birth.offset
+
     def holds(self, start: float, end: float) -> bool:
         """Whether what went on during this time cannot have met a later life."""
         return start < self.deleted_at and end < self.alone_until
