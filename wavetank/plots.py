@@ -7,8 +7,10 @@ from wavetank.report.campaign import confidence, difference, faults, invariants,
 from wavetank.report.diagram import diagram
 from wavetank.report.protocols import boundary, fork_tree, lag, tuples, versions
 from wavetank.report.result import Result
+from wavetank.report.states import bound, state_graph
 
 __all__ = [
+    "bound",
     "boundary",
     "confidence",
     "diagram",
@@ -19,6 +21,7 @@ __all__ = [
     "lag",
     "latency",
     "marks",
+    "state_graph",
     "story",
     "tuples",
     "versions",

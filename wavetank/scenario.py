@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from wavetank.errors import BadInput, unknown
+from wavetank.plan import Step
 from wavetank.sim.faults import Fault
 from wavetank.subjects import load_subject
 from wavetank.workloads import WORKLOADS
@@ -31,6 +32,18 @@ class Cue(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     amount: int | None = None
 
 
+class Bound(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What `explore` enumerates."""
+
+    steps: Annotated[tuple[Step, ...], Meta(min_length=1, max_length=100)]
+    from_ms: Annotated[int, Meta(ge=0)] = 0  # the steps before this only set the stage
+    kinds: tuple[str, ...] = ()
+    faults: Annotated[int, Meta(ge=0, le=5)] = 1
+    delays: Annotated[int, Meta(ge=0, le=5)] = 1
+    longest_delay_ms: Annotated[int, Meta(ge=1, le=100)] = 8
+    settings: dict[str, Any] = {}
+
+
 class Document(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A scenario as it is written. A failure file holds a copy."""
 
@@ -47,6 +60,7 @@ class Document(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     settings: dict[str, Any] = {}
     faults: dict[str, Any] = {}
     script: tuple[Cue, ...] = ()
+    explore: Bound | None = None
 
 
 @dataclass(frozen=True)
@@ -141,6 +155,8 @@ def _check(table: Mapping[str, Any]) -> tuple[Document, Any]:
     if isinstance(cues := table.get("script"), list | tuple):
         for index, cue in enumerate(cues):
             convert(cue, Cue, f"script[{index}]")
+    if table.get("explore") is not None:
+        convert(table["explore"], Bound, "explore")
     document = convert(table, Document, "")
     _check_names("workload", [document.workload], WORKLOADS, "workload")
     workload = WORKLOADS[document.workload]
@@ -151,6 +167,9 @@ def _check(table: Mapping[str, Any]) -> tuple[Document, Any]:
     _check_names("mark", document.require, [*workload.marks, *kinds], "require")
     _check_names("invariant", document.expect, invariants, "expect")
     _check_names("invariant", document.allow, invariants, "allow")
+    if bound := document.explore:
+        _check_names("fault kind", bound.kinds, kinds, "explore.kinds")
+        convert(document.settings | bound.settings, workload.settings, "explore.settings")
     for name, rate in document.faults.items():
         convert(rate, Rate, f"faults.{name}")
     for index, cue in enumerate(document.script):

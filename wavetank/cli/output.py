@@ -91,9 +91,9 @@ class TerminalProgress(Progress):
         if not self._bar.disable:
             self._bar.stop()
         if not self._quiet:
-            self._show(result)
+            self.show(result)
 
-    def _show(self, result: ScenarioResult) -> None:
+    def show(self, result: ScenarioResult) -> None:
         summary = result.to_json()
         if not result.violated:
             counts = (

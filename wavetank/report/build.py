@@ -81,10 +81,9 @@ def _join(result: Result, baseline: str | None) -> Any:
         cells += _with("failure", index=index)[bool(place) :]
     cells += campaign[split:]
     workloads = {each["workload"] for each in result.summary["scenarios"]}
-    for name in (name for name, family in _FAMILIES.items() if workloads.intersection(family)):
+    sections = [name for name, family in _FAMILIES.items() if workloads.intersection(family)]
+    for name in ["exploration"] if result.summary["exploration"] else sections:
         cells += _with(name)
-    if "graph" in result.summary.get("exploration", {}):
-        cells += _with("exploration")
     for number, cell in enumerate(cells):
         cell.id = f"cell-{number}"
     return nbformat.v4.new_notebook(cells=cells, metadata=read("campaign").metadata)

@@ -129,6 +129,8 @@ def latency(result: Result) -> Plot | Html:
 
 def confidence(result: Result) -> Html:
     """With 95% confidence, a bug that n clean runs missed shows in fewer than about 3 in n."""
+    if result.summary["exploration"]:
+        return markup.paragraph("These runs were enumerated, not sampled: see the bound, below.")
     rows = []
     for each in result.summary["scenarios"]:
         runs = result.runs[result.runs.scenario == each["scenario"]]

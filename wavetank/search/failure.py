@@ -44,6 +44,7 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
         # Every setting and subject is spelled out, so that a later change of defaults is harmless.
         definition = msgspec.to_builtins(scenario.document)
         definition["settings"] = msgspec.to_builtins(scenario.settings)
+        del definition["explore"]
         definition["subject"] = scenario.subject_names
         story = tell(trial.events, violation)
         return cls(

@@ -158,6 +158,7 @@ class Campaign:
     broken_pins: list[Found] = field(default_factory=list)
     waivers: list[dict[str, str]] = field(default_factory=list)
     shard: str | None = None  # "1/4"
+    exploration: dict[str, Any] | None = None
     interrupted: bool = False
 
     @property
@@ -184,6 +185,7 @@ class Campaign:
             "expected": [each.to_json() for each in self.found if each.expected],
             "interrupted": self.interrupted,
             "shard": self.shard,
+            "exploration": self.exploration,
             "checks": list(map(asdict, self.checks)),
             "waivers": self.waivers,
             "scenarios": [result.to_json() for result in self.results],

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from random import Random
+from typing import Any
 
 from wavetank.sim.faults import Fault, FaultKind
 
@@ -33,6 +34,9 @@ class Chooser:
         self._menu_rates: dict[Menu, float] = {}
         self._visits: dict[str, int] = {}
         self.active = bool(self._faults or self._script or self._rates)
+
+    def attach(self, world: Any) -> None:
+        """For a chooser that looks at the run."""
 
     def choose(self, menu: Menu, site: str, weight: float = 1.0) -> Fault | None:
         if not self.active:

@@ -31,5 +31,15 @@ class Clock(simpy.Environment):
         call = _Call(function, *arguments)
         heappush(self._queue, (self._now + delay_us, NORMAL, next(self._eid), call))
 
+    def due_within(self, span_us: int) -> list[tuple[int, str]]:
+        """How soon each near call is due, and what it is, but for the harness's own polling."""
+        near = sorted(entry for entry in self._queue if entry[0] <= self._now + span_us)
+        calls = [(due_us - self._now, call.func) for due_us, _, _, call in near]
+        return [
+            (wait_us, function.__qualname__)
+            for wait_us, function in calls
+            if getattr(getattr(function, "__self__", None), "node", None) != "harness"
+        ]
+
     def clear(self) -> None:
         self._queue.clear()

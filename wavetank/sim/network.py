@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable
 from typing import Any
 
@@ -19,8 +20,10 @@ _FRAME = (DELAY,)
 
 
 class Network:
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, latency_us: Callable[[], int] | None = None) -> None:
+        """`latency_us` varies how long each frame of a connection takes."""
         self.world = world
+        self.latency_us = latency_us
         self.cut_until_us: dict[tuple[str, str], int] = {}
 
     def request(
@@ -114,8 +117,16 @@ class Socket:
             text = f"delays {what} by {duration(fault.amount)}"
             world.inject(fault, "network", self._topic, text)
             leaves_us += fault.amount * MS
-        self._free_at_us = arrives_us = leaves_us + LATENCY_US
+        self._free_at_us = arrives_us = leaves_us + (
+            network.latency_us() if network.latency_us else LATENCY_US
+        )
         world.clock.after(arrives_us - now_us, self._arrive, frame, leaves_us, process.last_event)
+
+    def receive(self) -> asyncio.Future[Any]:
+        """The next frame, for an end that takes turns with its peer."""
+        future: asyncio.Future[Any] = asyncio.Future(loop=self.process.loop)
+        self.on_frame = future.set_result
+        return future
 
     def stop_listening(self) -> None:
         """What was sent is still on its way, and a crash can still cut it."""

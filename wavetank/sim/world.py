@@ -47,6 +47,7 @@ class World:
         self._disruptions: dict[str, Disruption] = {}
         self._menu: Menu = ()
         self._error: BaseException | None = None
+        self.chooser.attach(self)
 
     def allow(self, kind: FaultKind, disruption: Disruption) -> None:
         """Lets a fault of this kind strike at any `moment`."""

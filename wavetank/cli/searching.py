@@ -1,0 +1,105 @@
+"""`explore` and `mutants`."""
+
+import json
+import statistics
+from typing import Annotated
+
+import msgspec
+import typer
+
+from wavetank.catalog import customize, select
+from wavetank.cli import options
+from wavetank.cli.output import TerminalProgress, finish, show
+from wavetank.errors import BadInput, unknown
+from wavetank.search.campaign import Budget, run_campaign
+from wavetank.search.outcome import Verdict
+from wavetank.search.tables import SERIES_FILE
+from wavetank.spans import seconds
+
+Most = Annotated[
+    int | None, typer.Option(min=0, max=5, help="At most so many in a run.", metavar="N")
+]
+
+
+def explore(
+    scenario: Annotated[str, typer.Argument(help="A scenario that states a bound.")],
+    handlers: options.Handlers = None,
+    server: options.Server = None,
+    client: options.Client = None,
+    faults: Most = None,
+    delays: Most = None,
+    time: options.Time = None,
+    jobs: options.Jobs = None,
+    out: options.Out = options.DEFAULT_OUT,
+    allow: options.Allow = None,
+    as_json: options.Json = False,
+) -> None:
+    """Try every interleaving and fault placement within the scenario's bound."""
+    from wavetank.explore.search import Exploration, within_bound  # networkx is slow to import
+
+    subjects = options.subjects(handlers=handlers, server=server, client=client)
+    first, *others = customize(select([scenario]), subjects, [], allow or [])
+    if others:
+        raise BadInput(f"explore takes one scenario, and {scenario} is {1 + len(others)}")
+    chosen, bound = within_bound(first)
+    given = {name: n for name, n in (("faults", faults), ("delays", delays)) if n is not None}
+    exploration = Exploration(msgspec.structs.replace(bound, **given), jobs or options.cores())
+    options.prepare_folder(out)
+    progress = TerminalProgress(quiet=True, alone=True)
+    campaign = run_campaign(
+        [chosen], Budget(seconds=seconds(time) or 1e9), out, progress, exploration
+    )
+    [result] = campaign.results
+    if not exploration.exhausted and not result.violated and not campaign.interrupted:
+        result.problems.append("the time ran out before the bound was exhausted")
+    campaign.exploration = facts = exploration.to_json()
+    series = {chosen.name: {"states": exploration.drawing()}}
+    (out / SERIES_FILE).write_text(json.dumps(series), encoding="utf-8")
+    saved = campaign.save(out)
+    if not as_json:
+        progress.show(result)
+        limits = exploration.bound
+        show(
+            f"bound: {facts['bound']['clients']} clients, faults ≤ {limits.faults} "
+            f"({', '.join(limits.kinds)}), delays ≤ {limits.delays} "
+            f"(1 to {limits.longest_delay_ms} ms)\n"
+            f"{'exhausted' if exploration.exhausted else 'not exhausted'}: {result.runs:,} runs, "
+            f"{facts['pruned']:,} pruned, {facts['states']:,} states, depth {facts['depth']}"
+        )
+    finish(campaign.verdict, saved if as_json else None)
+
+
+def mutants(
+    names: Annotated[list[str] | None, typer.Argument(show_default="all")] = None,
+    seed: options.Seed = 0,
+    time: Annotated[str, typer.Option(help="CPU time for each.", metavar="SPAN")] = "30s",
+    jobs: options.Jobs = None,
+    out: options.Out = options.DEFAULT_OUT,
+    as_json: options.Json = False,
+) -> None:
+    """Plant each known bug, and show that the stock scenarios catch it."""
+    from wavetank.mutants import MUTANTS, hunt
+
+    for name in set(names or ()) - MUTANTS.keys():
+        raise BadInput(unknown("mutant", name, MUTANTS))
+    options.prepare_folder(out)
+    catches = []
+    budget = seconds(time) or 0
+    for catch in hunt.hunt(names or list(MUTANTS), seed, budget, jobs or options.cores(), out):
+        catches.append(catch)
+        if not as_json:
+            outcome = f"{catch.invariant}, {catch.steps} steps" if catch.caught else "SURVIVED"
+            show(f"{catch.name:<32} {catch.seconds:6.2f} s {catch.runs:>6,} runs  {outcome}")
+    caught = [each for each in catches if each.caught]
+    verdict: Verdict = "pass" if len(caught) == len(catches) else "fail"
+    if as_json:
+        runs, rows = sum(each.runs for each in catches), [each._asdict() for each in catches]
+        finish(verdict, {"verdict": verdict, "runs": runs, "violations": [], "mutants": rows})
+    show(f"{verdict.upper()}: {len(caught)} of {len(catches)} caught")
+    for unit, values in (
+        ("CPU s", [c.seconds for c in caught]),
+        ("steps", [c.steps or 0 for c in caught]),
+    ):
+        if values:
+            show(f"     {unit}: median {statistics.median(values):g}, most {max(values):g}")
+    finish(verdict)

@@ -1,0 +1,1 @@
+"""Every interleaving and fault placement within a bound."""
