@@ -24,6 +24,7 @@ def cli(tmp_path, monkeypatch, capsys):
     """Runs the command line in this process, in an empty folder."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["wavetank", *map(str, arguments)])

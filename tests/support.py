@@ -2,12 +2,21 @@
 
 import inspect
 import json
+import socket
 import subprocess
 import sys
+from pathlib import Path
 
 from wavetank.sim.choices import Chooser
 from wavetank.sim.faults import Fault
 from wavetank.sim.world import World
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as held:
+        return held.getsockname()[1]
 
 
 def scripted_world(*script):

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from wavetank.catalog import customize, select
@@ -23,3 +25,11 @@ def test_every_invariant_has_a_mutant():
     }
     ours = [workload for name, workload in WORKLOADS.items() if name != "custom"]
     assert {rule for workload in ours for rule in workload.invariants} == broken
+
+
+def test_the_command_reports_each_catch_and_fails_on_a_survivor(cli):
+    [catch] = json.loads(cli("mutants", "poll-false-eof", "--json").out)["mutants"]
+    assert (catch["caught"], catch["invariant"], catch["steps"] <= 12) == (True, "true-eof", True)
+    assert cli("replay", catch["file"]).status == 1
+    assert cli("mutants", "torn-read", "--time", "0.001ms").status == 1
+    assert "did you mean" in cli("mutants", "torn-reed").err

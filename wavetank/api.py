@@ -73,7 +73,7 @@ def simulation(
             __tracebackhide__ = True
             rates = _DEFAULT_FAULTS if faults is None else dict(faults)
             table = {"workload": "custom", "faults": rates, "subject": {"test": _address(test)}}
-            _hold([scenarios.check(test.__name__, test.__name__, table)], seeds, test.__name__)
+            _hold([scenarios.check(test.__name__, test.__name__, table)], seeds, ".")
 
         for name in "__module__", "__name__", "__qualname__", "__doc__":
             setattr(test, name, getattr(workload, name))

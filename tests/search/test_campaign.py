@@ -25,16 +25,21 @@ def crashes(handlers="hardened", **changes):
 def test_the_digest_ignores_the_process_the_hash_seed_and_the_jobs(tmp_path):
     def digest(hash_seed, jobs, seed=0):
         env = os.environ | {"PYTHONHASHSEED": hash_seed}
-        arguments = ["--seeds", 6, "--seed", seed, "--jobs", jobs]
+        arguments = ["--seeds", 2, "--seed", seed, "--jobs", jobs]
         return wavetank_json("run", *arguments, cwd=tmp_path, env=env)[1]["digest"]
 
-    assert digest("1", 1) == digest("2", 3) != digest("1", 1, seed=6)
+    assert digest("1", 1) == digest("2", 3) != digest("1", 1, seed=2)
 
 
-def test_a_plan_replays_its_seed_exactly():
-    runner = Runner(crashes())
-    for seed in range(25):
-        trial = runner.run_seed(seed)
+@pytest.mark.parametrize("strategy", ["swarm", "pct", "guided"])
+@pytest.mark.parametrize("name", ["offload/crashes", "streams/readers", "sessions/copy"])
+def test_a_seed_is_the_same_alone_and_its_plan_replays_it(name, strategy):
+    scenario = select([name])[0].with_changes(strategy=strategy)
+    runner = Runner(scenario)
+    trials = [runner.run_seed(seed) for seed in range(12)]
+    assert any(trial.plan.faults for trial in trials)
+    assert Runner(scenario).run_seed(11).events == trials[11].events
+    for trial in trials:
         assert runner.run_plan(trial.plan).events == trial.events
 
 

@@ -17,7 +17,7 @@ def exchange(*script, streamed=False, then=lambda server: None):
     async def app(scope, receive, send):
         assert scope["type"] == "http"
         seen.append((await receive())["body"])
-        headers = [] if streamed else [(b"Content-Length", b"6")]
+        headers = [(b"Content-Type", b"text/event-stream")] * streamed
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": b"abcdef", "more_body": streamed})
         seen.append((await receive())["type"])
@@ -52,7 +52,7 @@ def exchange(*script, streamed=False, then=lambda server: None):
         ([("duplicate", "call: request", 1, 10_000)], [b"abcdef"], 2),
         ([("cut", "call: body", 1, 2)], [b"ab", ConnectionError], 1),
         ([("rechunk", "call: body", 1, 2)], [b"ab", b"cdef"], 1),
-        ([("early-end", "call: body", 1, 2)], [b"abcdef"], 1),  # a length would give it away
+        ([("early-end", "call: body", 1, 2)], [b"abcdef"], 1),  # its framing would give it away
     ],
 )
 def test_faults(script, got, calls):

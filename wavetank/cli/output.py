@@ -104,7 +104,7 @@ class TerminalProgress(Progress):
             show(f"{result.verdict.upper()} {result.scenario.name}  {counts}{expected}")
         details = [f"expected a violation of {name}, and found none" for name in result.absent]
         details += result.doubts
-        if summary["allowed"]:
+        if summary["allowed"] and not result.violated:
             details.append(f"allowed: {', '.join(summary['allowed'])}")
         is_foreign = any(":" in name for name in result.scenario.subject_names.values())
         if (self._alone or is_foreign) and summary["not_checked"] and not result.violated:

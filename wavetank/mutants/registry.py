@@ -30,6 +30,7 @@ def planting(
             summary = " ".join((part.__doc__ or "").split())
             MUTANTS[name] = Mutant(name, summary, source, role, address, breaks, scenario)
             subject: T = assemble(part)
+            subject.__module__ = part.__module__
             return subject
 
         return register

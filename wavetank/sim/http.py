@@ -217,7 +217,9 @@ class Connection:
         if message["type"] == "http.response.start":
             headers = dict(starmap(_decode_field, message.get("headers", ())))
             self._answered = True
-            self._menu = _SIZED_BODY if "content-length" in headers else _OPEN_BODY
+            # Any other body has a length or a last chunk, and so cannot end early unnoticed.
+            is_open = headers.get("content-type", "").startswith("text/event-stream")
+            self._menu = _OPEN_BODY if is_open else _SIZED_BODY
             self._send_head(_Head(message["status"], headers))
             return
         if (piece := message.get("body")) and self.request.method != "HEAD":

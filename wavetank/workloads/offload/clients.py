@@ -48,7 +48,7 @@ class Clients:
     def __init__(self, deployment: Deployment, now: Stamps) -> None:
         self.history: list[Append | Read] = []
         self.waiting: dict[str, str] = {}  # topic: client
-        self.saw_archive = False
+        self.saw_view = self.saw_archive = False
         self._deployment = deployment
         self._now = now
 
@@ -109,7 +109,7 @@ class Clients:
         if isinstance(view, list):
             return Rebuilt(view), excerpt(view)
         count = view.archive.message_count if view.archive else 0
-        self.saw_archive |= count > 0
+        self.saw_view, self.saw_archive = True, self.saw_archive or count > 0
         text = f"messageCount={count}, recent={excerpt(view.recent)}"
         return rebuild(view, deployment.archive_names, deployment.archive_file), text
 

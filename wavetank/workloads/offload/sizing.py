@@ -14,25 +14,27 @@ from wavetank.workloads.offload.deployment import SimulatedDeployment
 from wavetank.workloads.offload.settings import Settings
 from wavetank.workloads.offload.subject import Handlers
 
-MOST_MESSAGES = 4_096
+MOST_MESSAGES = 2_200
 _APPENDS_A_RUN = 60  # that filling may cost, on average
 
 
 @functools.cache
 def first_offload(handlers: Handlers, settings: Settings) -> int | None:
-    """After how many appends a view first has an archive, to within 4."""
+    """About how many appends it takes until a view has an archive."""
     world = World(step_bound=20_000_000)
 
     async def probe() -> int | None:
         clients = Clients(system, Stamps(system.now))
-        for count in range(1, MOST_MESSAGES + 1):
-            await clients.append("harness", "probe", f"m{count}")
-            if count % 4 == 0:
-                await wait_until(world, system.is_idle, 10)
-                await clients.read("harness", "probe", "r1")
-                clients.history.clear()
-                if clients.saw_archive:
-                    return count
+        count = 0
+        while count < MOST_MESSAGES:
+            before = count
+            for count in range(before + 1, before + 5 + before // 64):
+                await clients.append("harness", "probe", f"m{count}")
+            await wait_until(world, system.is_idle, 10)
+            await clients.read("harness", "probe", "r1")
+            clients.history.clear()
+            if clients.saw_archive or not clients.saw_view:
+                return before + 1 if clients.saw_archive else None
         return None
 
     with private_directory():
@@ -51,5 +53,5 @@ def prefill(handlers: Handlers, settings: Settings, seed: int) -> int:
     Where that takes many, only some of the runs pay for it.
     """
     threshold = None if handlers.is_ours else first_offload(handlers, settings)
-    count = max(0, (threshold or 0) - 4 - settings.appends // (3 * len(settings.conversations)))
+    count = max(0, (threshold or 0) - settings.appends // (3 * len(settings.conversations)))
     return count if seed % (1 + count // _APPENDS_A_RUN) == 0 else 0

@@ -87,6 +87,7 @@ class Streams(Workload[Settings]):
             names += ["log-compacted", "unavailable", *features.not_checked(_missing(server))]
             names += [] if "files" in parameters_of(server) else [k.name for k in DISK_FAULTS]
             names += [*_LIMITS, "stale-cache", "poll-woken-by-close", "close-repeated"]
+            names += ["retry-met-append"] * (durability == "none")
         if not issubclass(subjects["client"], ReferenceClient):
             names += ["reader-ended", "reader-resumed", "retry-met-append"]
         return names + self.unused_rules(settings)

@@ -85,7 +85,7 @@ def describe(record: Exchange) -> str:
         return "refused" if record.outcome == "fail" else "no answer"
     words = [str(record.status)]
     if record.method == "GET" and record.status == 200:
-        text = record.reply[:300].decode(errors="replace")
+        text = record.reply[:4_000].decode(errors="replace")
         if "live=sse" in record.query:
             lines = [line[5:] for line in text.split("\n") if line.startswith("data:")]
             text = "".join(line for line in lines if "streamNextOffset" not in line)

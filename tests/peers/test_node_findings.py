@@ -1,0 +1,120 @@
+"""`wavetank live` on the Node server, and each finding again with no part of wavetank."""
+
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+
+from tests.peers.restate_server import PEERS
+from tests.servers import node
+from tests.support import EXAMPLES, free_port, wavetank_json
+
+pytestmark = pytest.mark.peers
+
+TEXT, JSON = {"content-type": "text/plain"}, {"content-type": "application/json"}
+CLOSE = {"stream-closed": "true"}
+MOST_RACES = 600
+
+
+def test_live_finds_the_false_eof_the_duplicate_and_the_reopened_close(tmp_path):
+    wanted, port = {"true-eof", "idempotent-producer", "closed-is-final"}, free_port()
+    live = "live", "streams", "--url", f"http://127.0.0.1:{port}/v1", "--time", "15s"
+    for attempt in range(6):  # real races are a matter of chance
+        start = f"node {PEERS}/server.mjs {port} data-{attempt}"
+        result = wavetank_json(*live, "--start", start, "--seed", 1000 * attempt, cwd=tmp_path)[1]
+        if not (wanted := wanted - {each["invariant"] for each in result["violations"]}):
+            return
+    pytest.fail(f"not found: {wanted}")
+
+
+@pytest.fixture(scope="module")
+def http(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("node")
+    with node(folder, folder / "data") as server, httpx.Client(base_url=server.url) as client:
+        yield client
+
+
+def happens(name, race):
+    with ThreadPoolExecutor(2) as pool:
+
+        def together(one, other, gap):
+            first = pool.submit(one)
+            time.sleep(gap % 5 * 0.0005)
+            return other(), first.result()
+
+        return any(
+            race(f"/{name}-{n}", lambda *two, n=n: together(*two, n)) for n in range(MOST_RACES)
+        )
+
+
+def test_values_are_changed(http):
+    http.put("/big", content="9007199254740993", headers=JSON)
+    assert http.get("/big").text == "[9007199254740992]"
+    http.put("/space", content=" world", headers=TEXT | CLOSE)
+    assert "data: world\n" in http.get("/space?offset=-1&live=sse").text
+
+
+def test_a_close_in_capitals_is_ignored(http):
+    http.put("/capitals", headers=TEXT)
+    assert http.post("/capitals", content="x", headers=TEXT | {"stream-closed": "TRUE"}).is_success
+    assert "stream-closed" not in http.head("/capitals").headers
+
+
+def test_a_soft_deleted_stream_takes_a_close(http):
+    http.put("/source", headers=TEXT)
+    http.put("/fork", headers={"stream-forked-from": "/source"})
+    http.delete("/source")
+    assert http.head("/source").status_code == 410
+    assert http.post("/source", headers=CLOSE).status_code == 204
+
+
+def test_a_parked_poll_misses_the_last_message(http):
+    def race(path, together):
+        offset = http.put(path, headers=TEXT).headers["stream-next-offset"]
+        _, poll = together(
+            lambda: http.get(f"{path}?live=long-poll&offset={offset}"),
+            lambda: http.post(path, content="last", headers=TEXT | CLOSE),
+        )
+        return poll.status_code == 204 and "stream-closed" in poll.headers
+
+    assert happens("eof", race)
+
+
+def test_an_append_undoes_a_close(http):
+    def race(path, together):
+        http.put(path, headers=TEXT)
+        together(
+            lambda: http.post(path, content="x", headers=TEXT),
+            lambda: http.post(path, headers=CLOSE),
+        )
+        return "stream-closed" not in http.head(path).headers
+
+    assert happens("reopened", race)
+
+
+def test_an_append_undoes_a_delete(http):
+    def race(path, together):
+        http.put(path, headers=TEXT)
+        deleted, _ = together(
+            lambda: http.post(path, content="x", headers=TEXT), lambda: http.delete(path)
+        )
+        return deleted.status_code == 204 and http.head(path).status_code == 200
+
+    assert happens("undeleted", race)
+
+
+def test_an_append_gets_before_the_initial_content(http):
+    def race(path, together):
+        together(
+            lambda: http.put(path, content="first;", headers=TEXT),
+            lambda: http.post(path, content="second;", headers=TEXT),
+        )
+        return http.get(path).text.startswith("second;")
+
+    assert happens("overtaken", race)
+
+
+def test_the_sample_workflow_is_sound():
+    assert subprocess.run(["actionlint", EXAMPLES / "ci/github.yml"]).returncode == 0

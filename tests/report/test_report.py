@@ -1,0 +1,120 @@
+import json
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import nbformat
+import pytest
+from playwright.sync_api import sync_playwright
+
+import wavetank
+from tests.support import wavetank as command
+from wavetank import plots
+from wavetank.report import build
+from wavetank.report.diagram import happens_before
+
+ROOT = Path(__file__).parents[2]
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+NASTY = "<script>window.hacked=1</script>|$x^$\\frac{\x01\x1b[2J```會"
+HANDLERS = f"""
+import restate
+chat = restate.VirtualObject("Chat")
+@chat.handler()
+async def append(ctx, message: str) -> None: ...
+@chat.handler(kind="shared")
+async def history(ctx) -> list:
+    raise restate.TerminalError({NASTY!r})
+"""
+
+
+@pytest.fixture(scope="module")
+def nasty(tmp_path_factory):
+    """The result of a gate on handlers whose error text would break any naive page."""
+    folder = tmp_path_factory.mktemp("nasty")
+    (folder / "mine.py").write_text(HANDLERS, encoding="utf-8")
+    done = command(
+        "gate", "offload/crashes", "--handlers", "mine.py:chat", "--out", "out", cwd=folder
+    )
+    assert (done.returncode, done.stderr, "\x1b" in done.stdout) == (1, "", False)
+    return (folder / "out").rename(folder / "moved")
+
+
+def test_text_stays_text_in_xml_and_markdown(nasty):
+    assert "<script>" in ElementTree.parse(nasty / "junit.xml").find(".//failure").text
+    before, story, after = (nasty / "summary.md").read_text(encoding="utf-8").split("````")
+    assert ("<script>" in story, "<script>" in before + after) == (True, False)
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_the_page_opens_offline_with_no_error_and_runs_no_script(nasty):
+    problems, requests = [], []
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+        page = browser.new_context(offline=True).new_page()
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("pageerror", problems.append)
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(url := (nasty / "report.html").as_uri())
+        images = page.eval_on_selector_all("img", "all => all.map(i => [i.naturalWidth, i.alt])")
+        text, scripts = page.inner_text("body"), page.locator("script").count()
+        browser.close()
+    assert (problems, requests, scripts) == ([], [url], 0)
+    assert len(images) >= 3
+    assert all(
+        width > 500 and alt and not alt.startswith("No description") for width, alt in images
+    )
+    assert text.index("FAIL") < text.index("<script>window.hacked=1</script>|$x^$")
+
+
+def test_a_moved_result_loads_as_tidy_tables(nasty):
+    result = wavetank.load(nasty)
+    assert result.runs.outcome.tolist() == ["violation"]
+    assert result.violations.invariant.tolist() == [result.failures[0].invariant]
+    assert result.runs.faults.sum() == result.faults["count"].sum()
+    assert set(result.operations.action) == {"append", "history"}
+    assert "FAIL" in result._repr_html_()
+    assert "subject" in plots.difference(result, wavetank.load(ROOT / "reports/sample"))
+    assert "Every trace is the same" in plots.difference(result, result)
+
+
+def test_the_diagram_has_a_lane_for_each_node_and_no_labels_that_overlap():
+    [failure, *_] = wavetank.load(ROOT / "reports/sample").failures
+    assert all(earlier < later for earlier, later in happens_before(failure.events).edges)
+    (figure := plots.diagram(failure)).draw_without_rendering()
+    [axes] = figure.axes
+    assert {"restate", "endpoint"} <= {label.get_text() for label in axes.get_xticklabels()}
+    labels = [each for each in (*axes.texts, *axes.get_xticklabels()) if each.get_text()]
+    boxes = [label.get_window_extent() for label in labels]
+    assert len(boxes) > len(failure.story)
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * len(boxes)
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_each_notebook_is_committed_bare_and_runs_by_itself(path):
+    notebook = nbformat.read(path, as_version=4)
+    assert not any(cell.get("outputs") for cell in notebook.cells)
+    build.execute(notebook, path.parent)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert {output.output_type for output in outputs} == {"execute_result"}
+
+
+def test_an_empty_partial_or_foreign_folder_gets_a_clear_message(cli):
+    def refusal():
+        refused = cli("report", "out")
+        assert refused.status == 2
+        return refused.err
+
+    assert "is not a folder" in refusal()
+    Path("out").mkdir()
+    assert "holds no result" in refusal()
+    cli("run", "streams/close", "--seeds", 3, "--out", "out")
+    result = Path("out/result.json").read_text()
+    Path("out/marks.csv.gz").write_bytes(Path("out/marks.csv.gz").read_bytes()[:30])
+    assert "partial: the table marks cannot be read" in refusal()
+    Path("out/result.json").write_text(json.dumps(json.loads(result) | {"format": 99}))
+    assert "reads format 1, not 99" in refusal()
+    Path("out/result.json").write_text("[1]")
+    assert "is not a result of wavetank" in refusal()
+    Path("out/result.json").unlink()
+    assert "still runs, or was killed" in refusal()
