@@ -1,5 +1,6 @@
 """`wavetank live` on the Node server, and each finding again with no part of wavetank."""
 
+import contextlib
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -96,10 +97,12 @@ def test_an_append_undoes_a_close(http):
 
 def test_an_append_undoes_a_delete(http):
     def race(path, together):
+        def append():
+            with contextlib.suppress(httpx.ReadTimeout):  # it may also never be answered
+                http.post(path, content="x", headers=TEXT, timeout=0.1)
+
         http.put(path, headers=TEXT)
-        deleted, _ = together(
-            lambda: http.post(path, content="x", headers=TEXT), lambda: http.delete(path)
-        )
+        deleted, _ = together(append, lambda: http.delete(path))
         return deleted.status_code == 204 and http.head(path).status_code == 200
 
     assert happens("undeleted", race)
@@ -114,6 +117,18 @@ def test_an_append_gets_before_the_initial_content(http):
         return http.get(path).text.startswith("second;")
 
     assert happens("overtaken", race)
+
+
+def test_an_append_that_races_a_soft_delete_gets_404(http):
+    def race(path, together):
+        http.put(path, headers=TEXT)
+        http.put(f"{path}-fork", headers={"stream-forked-from": path})
+        appended, _ = together(
+            lambda: http.delete(path), lambda: http.post(path, content="x", headers=TEXT)
+        )
+        return appended.status_code == 404
+
+    assert happens("held", race)
 
 
 def test_the_sample_workflow_is_sound():

@@ -1,15 +1,19 @@
 """Cutting a failing plan down to the operations, faults and delays that the failure needs."""
 
+import contextlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from random import Random
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from wavetank.plan import Plan
 from wavetank.search.runner import Runner
+from wavetank.search.story import tell
 from wavetank.search.trial import Trial
+from wavetank.sim.choices import Chooser
 from wavetank.sim.clock import MS
 from wavetank.sim.faults import Fault
 
@@ -18,6 +22,7 @@ T = TypeVar("T")
 # In trace events and not in seconds, so that the result is the same on any machine.
 _BUDGET = 600_000
 _COST_OF_A_RUN = 100
+_SHORT_STORY = 14
 
 _NAME = re.compile(r"\b[a-z]\d+\b")
 _COUNTER = re.compile(r"\b\d+\b")
@@ -38,7 +43,38 @@ class Shrinker:
         self._least = {kind.name: kind.least for kind in runner.scenario.workload.faults}
 
     def shrink(self) -> Trial:
-        try:
+        self._descend()
+        if self._length() > _SHORT_STORY:
+            self._start_elsewhere()
+        self._budget = _BUDGET
+        self._renumber()
+        return self.best
+
+    def _length(self) -> int:
+        violation = self.best.violation(self._invariant)
+        assert violation
+        return len(tell(self.best.events, violation))
+
+    def _start_elsewhere(self) -> None:
+        """A fault that is there for its timing cannot be dropped, but other runs may lack it."""
+        runner, plan, budget = self._runner, self.best.plan, _BUDGET
+        random, stated = Random(plan.seed), runner.scenario.document.faults
+        kinds = sorted({fault.kind for fault in plan.faults})
+        while kinds and budget > 0 and self._length() > _SHORT_STORY:
+            rates = {kind: 3 * stated.get(kind, 0.01) for kind in kinds if random.random() < 0.8}
+            chooser = Chooser((), (), rates, random, len(self.best.plan.faults))
+            trial = runner.execute(plan.seed, self.best.plan.steps, chooser)
+            budget -= _COST_OF_A_RUN + len(trial.events)
+            if trial.violation(self._invariant):
+                rival = Shrinker(runner, trial, self._invariant)
+                rival._budget = allowance = _BUDGET // 4
+                rival._descend()
+                budget -= allowance - rival._budget
+                if rival._length() < self._length():
+                    self.best = rival.best
+
+    def _descend(self) -> None:
+        with contextlib.suppress(_Spent):
             size = None
             while size != (size := self._size()):
                 self._drop_faults()
@@ -46,10 +82,6 @@ class Shrinker:
                 self._drop_steps()
                 self._drop_details()
                 self._shorten_faults()
-        except _Spent:
-            self._budget = _BUDGET
-        self._renumber()
-        return self.best
 
     def _size(self) -> tuple[int, int]:
         return len(self.best.plan.steps), len(self.best.plan.faults)

@@ -44,7 +44,14 @@ def tell(events: Sequence[Event], violation: Violation) -> list[Line]:
     for is_folded, run in groupby(shown, lambda event: event.topic not in opened):
         told = (_fold if is_folded else _detail)(list(run))
         lines += (replace(line, event=places[id(last)]) for line, last in told)
-    return lines
+    return list(_counted(lines))
+
+
+def _counted(lines: list[Line]) -> Iterator[Line]:
+    for _, same in groupby(lines, lambda line: replace(line, event=0)):
+        *earlier, last = same
+        times = f"({len(earlier) + 1} times)" if earlier else ""
+        yield replace(last, result=f"{last.result} {times}".strip())
 
 
 def _opened_topics(events: Sequence[Event], violation: Violation) -> set[str]:

@@ -17,12 +17,13 @@ class AsgiServer:
         self.state: dict[str, Any] = {}
         self.last_error = ""
         self._build = build
+        self.process.serving = []
         self.process.on_crash.append(self._stop)
         self.process.on_restart.append(self._boot)
         self._boot()
 
     def _stop(self) -> None:
-        self.app = None
+        self.app, self.process.serving = None, []
 
     def _boot(self) -> None:
         self.process.spawn(self._supervise())

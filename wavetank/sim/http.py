@@ -192,12 +192,16 @@ class Connection:
             "state": dict(self.server.state),
         }
         self.server.process.record(topic, "detail", method)
+        serving = self.server.process.serving
+        assert serving is not None
+        serving.append(topic)
         try:
             await app(scope, self._receive, self._send)
         except Exception as error:
             self.server.last_error = f"it raised {type(error).__name__}: {error}"
             self.server.process.record(topic, "effect", f"raises {type(error).__name__}: {error}")
             self._world.marks.add("server-raised")
+        serving.remove(topic)
         if not self._over and not self._answered:
             await self._send({"type": "http.response.start", "status": 500})
             await self._send({"type": "http.response.body"})

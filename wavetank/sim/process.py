@@ -28,6 +28,7 @@ class Process:
         self.on_crash: list[Callable[[], None]] = []
         self.on_restart: list[Callable[[], None]] = []
         self.sockets: dict[Socket, None] = {}  # a dict, for its order
+        self.serving: list[str] | None = None  # for an HTTP server, the topics of open requests
         self.last_event = -1
         self.heard = -1  # the remote event behind the latest message, until an event records it
         self._skew_ms = 0

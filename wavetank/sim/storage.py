@@ -44,8 +44,9 @@ class Storage:
         """Performs the call a little later, even if the caller is cancelled meanwhile."""
         loop, topic, world = current_loop(), current_topic.get(), self.world
         is_write = kind == "effect"
-        if not topic:  # the process's own housekeeping, which a story leaves out
-            topic, kind = loop.node, "detail"
+        serving = world.processes[loop.node].serving
+        if not topic or (serving is not None and topic not in serving):
+            topic, kind = topic or loop.node, "detail"  # background work, which a story leaves out
         future = loop.create_future()
         fault = world.chooser.choose(menu, f"{topic}: calling {verb}")
 
