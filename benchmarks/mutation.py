@@ -43,7 +43,9 @@ def mutate(package: str, copy: Path) -> None:
     databases = importlib.import_module("cosmic_ray.work_db")
     items = importlib.import_module("cosmic_ray.work_item")
     config, database = copy / "config.toml", copy / f"{package}.sqlite"
-    config.write_text(_CONFIG.format(package=package, python=sys.executable, groups=GROUPS[package]))
+    config.write_text(
+        _CONFIG.format(package=package, python=sys.executable, groups=GROUPS[package])
+    )
     paths = os.pathsep.join(str(copy / each) for each in (".", "model", "impl"))
 
     def cosmic_ray(*arguments: object) -> None:
@@ -64,7 +66,9 @@ def mutate(package: str, copy: Path) -> None:
         survivors = [r for _, r in work.results if r.test_outcome == items.TestOutcome.SURVIVED]
     for survivor in survivors:
         print(*(line for line in survivor.diff.splitlines()[3:] if line[:1] in "+-@"), sep="\n")
-    print(f"{package}: {SAMPLE - len(survivors)} of {SAMPLE} caught, from {len(fair):,}", flush=True)
+    print(
+        f"{package}: {SAMPLE - len(survivors)} of {SAMPLE} caught, from {len(fair):,}", flush=True
+    )
 
 
 def main() -> None:

@@ -72,6 +72,8 @@ if __name__ == "__main__":
     from wavetank import load, plots
 
     sample = load(Path(__file__).parents[1] / "reports/sample").failures[0]
-    plots.diagram(sample).savefig(PAGES[0].with_name("failure.png"), dpi=110, metadata={"Software": None})
+    plots.diagram(sample).savefig(
+        PAGES[0].with_name("failure.png"), dpi=110, metadata={"Software": None}
+    )
     for path in PAGES:
         path.write_text(refreshed(path.read_text(encoding="utf-8")), encoding="utf-8")

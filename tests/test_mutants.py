@@ -1,4 +1,5 @@
 import json
+from itertools import chain
 
 import pytest
 
@@ -13,7 +14,10 @@ def test_random_search_catches(mutant):
     [scenario] = customize(select([mutant.scenario]), {mutant.role: mutant.subject})
     assert not scenario.script
     runner = Runner(scenario)
-    assert any(runner.run_seed(seed).violation(mutant.breaks) for seed in range(1500))
+    trials = map(runner.run_seed, range(1500))
+    first = next(trial for trial in trials if trial.findings.violations)
+    assert first.plan.seed < scenario.document.seeds, "the gate's fixed seeds must catch it"
+    assert any(trial.violation(mutant.breaks) for trial in chain([first], trials))
 
 
 def test_every_invariant_has_a_mutant():

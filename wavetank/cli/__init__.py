@@ -7,6 +7,7 @@ import typer
 from wavetank.cli import gating, listing, outside, running, searching, serving
 from wavetank.cli.output import print_error
 from wavetank.errors import BadInput
+from wavetank.sim.ambient import Unsupported
 
 app = typer.Typer(
     help="Runs protocol code under simulated faults, and explains what breaks. "
@@ -30,9 +31,10 @@ app.add_typer(serving.app, name="serve")
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
-    except BadInput as error:
+    except (BadInput, Unsupported) as error:
         print_error(str(error))
         sys.exit(2)
     except Exception:

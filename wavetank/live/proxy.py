@@ -18,7 +18,7 @@ _TAG, _REFUSED = "x-wavetank-request", 599
 _LONGEST_DELAY = 0.3
 _CONNECT_SECONDS = 10
 _RATES = {"drop": 0.02, "delay": 0.03, "duplicate": 0.015, "cut": 0.02}
-_KEPT = re.compile(r"stream-|producer-|content-type$|retry-after$|age$|cache-control$")
+_KEPT = re.compile(r"stream-|producer-|content-type$|retry-after$|age$|etag$|cache-control$")
 
 
 class Proxy:

@@ -44,6 +44,14 @@ class ClosedOnEveryPage(Reads):
         return super().page(stream, position)._replace(closed=stream.closed)
 
 
+@mutant("etag-hides-close", "closed-is-final", "streams/pairs")
+class EtagHidesClose(Reads):
+    """The ETag does not change with a close, so a 304 hides it."""
+
+    def etag(self, stream: Stream, page: Page) -> str:
+        return super().etag(stream, page._replace(closed=False))
+
+
 @mutant("sse-drops-space", "payload-intact", "streams/readers", "Node; rakaia")
 class SseDropsSpace(Reads):
     """A line that starts with a space is sent as it is, and readers strip the space."""

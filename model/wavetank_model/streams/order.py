@@ -13,6 +13,7 @@ from typing import NamedTuple
 from wavetank_model.streams import invariants as rules
 from wavetank_model.streams import spec
 from wavetank_model.streams.calls import NOW, START, Call, Span
+from wavetank_model.streams.content import Content
 from wavetank_model.streams.timeline import Timeline
 from wavetank_model.verdict import Invariant, Violation
 
@@ -43,6 +44,7 @@ class Order:
         self._content = content = timeline.content
         claims = [claim for call in content.life.calls if (claim := self._claim_of(call))]
         claims += map(_claim_of_read, content.spans)
+        claims += _revalidations(content)
         claims += [Claim(put, put.end, put.offset) for put in forked_at_tail]
         self._claims = sorted(claims, key=lambda claim: claim.call.start)
         self._possible_from = list(accumulate((call.start for call in timeline.causes), max))
@@ -255,6 +257,21 @@ class Order:
 def _claim_of_read(span: Span) -> Claim:
     offset = None if span.until in (START, NOW) else span.until
     return Claim(span.call, span.end, offset, span.at_tail, span.closed)
+
+
+def _revalidations(content: Content) -> Iterator[Claim]:
+    """A 304 repeats an earlier read. A page that is not empty may since have more behind it."""
+    tagged = {
+        (span.call.exchange.query, span.call.reply_headers.get("etag")): span
+        for span in content.spans
+        if span.at_tail and "etag" in span.call.reply_headers
+    }
+    for call in content.life.calls:
+        key = call.exchange.query, call.headers.get("if-none-match")
+        if call.status == 304 and (span := tagged.get(key)):
+            is_last = not content.floating and content.index_of(span.until) == len(content.data)
+            if is_last or span.after == span.until:
+                yield Claim(call, call.end, span.until, closed=span.closed)
 
 
 def _words(verdict: spec.Verdict, number: int | None) -> str:

@@ -63,12 +63,15 @@ class Generator:
                 if self._chance(share):
                     prepare(stream)
                 self._at_ms += _PAIR_MS / 4
+            if self._chance(0.4):
+                self._add("", "read", stream, {})
+                self._at_ms += 3
             for client, action in enumerate(random.choices(list(mix), list(mix.values()), k=2), 1):
                 self._client = f"client-{2 * number + client}"
                 getattr(self, f"_{action}")(stream)
                 self._at_ms += random.choice((0, 0, 1, 2))
             self._at_ms = began + 2 * _PAIR_MS
-            self._head(stream)
+            self._add("", random.choice(("head", "read")), stream, {"revalidate": True})
             self._client = ""
         return sorted(self._steps, key=lambda step: step.at_ms)
 
@@ -149,7 +152,7 @@ class Generator:
         return {"now": way == "now", "back": back}
 
     def _read(self, stream: str) -> None:
-        self._add("", "read", stream, self._position())
+        self._add("", "read", stream, self._position() | {"revalidate": self._chance(0.3)})
 
     def _poll(self, stream: str) -> None:
         client = f"poller-{self._counts.get('r', 0) + 1}"

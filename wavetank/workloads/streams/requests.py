@@ -51,9 +51,14 @@ class Requests:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._offsets: defaultdict[str, list[str]] = defaultdict(list)  # the latest, by path
+        self._kept: dict[str, Exchange] = {}  # the latest read that a cache could revalidate
 
     async def perform(self, step: Step) -> Exchange:
         stream, details = stream_of(step), step.details
+        is_revalidation = step.action == "read" and "revalidate" in details
+        if is_revalidation and (kept := self._kept.get(self._site.path(stream))):
+            headers = {"if-none-match": kept.reply_headers["etag"]}
+            return await self.send(step.client, "GET", stream, kept.query, headers)
         if step.action in ("read", "poll"):
             query = f"offset={quote(self.offset(step), safe='')}"
             if step.action == "poll":
@@ -104,6 +109,8 @@ class Requests:
 
     def learn(self, answer: Exchange) -> None:
         offsets, offset = self._offsets[answer.path], answer.reply_headers.get("stream-next-offset")
+        if answer.status == 200 and "etag" in answer.reply_headers and "live=" not in answer.query:
+            self._kept[answer.path] = answer
         if answer.status in (201, 404, 410) and "stream-forked-from" not in answer.headers:
             offsets.clear()
         if offset and offset not in offsets:
