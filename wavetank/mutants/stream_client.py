@@ -121,6 +121,16 @@ class NotFoundRetried(Link):
         return failure.kind == "not-found" or super().may_retry(failure, failures)
 
 
+@mutant("poll-outlasts-timeout", "fails-only-for-cause", "streams/overload", "UR f72ecd5")
+class PollOutlastsTimeout(Link):
+    """The timeout is shorter than the server's long-poll, so an idle stream is an error."""
+
+    async def persist(self, label: str, action: Any, result_type: Any, wait: float = 0) -> Any:
+        return await super().persist(
+            label, action, result_type, -0.5 * self.retry.timeout * bool(wait)
+        )
+
+
 @mutant("retry-after-ignored", "honours-retry-after", "streams/overload")
 class RetryAfterIgnored(Link):
     """The backoff does not look at `Retry-After`."""

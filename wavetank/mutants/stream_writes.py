@@ -238,7 +238,7 @@ class TtlDoesNotSlide(StreamServer):
         pass
 
 
-@mutant("ttl-overflows", "eventually-delivered", "streams/lifecycle", "SP S5")
+@mutant("ttl-overflows", "fails-only-for-cause", "streams/lifecycle", "SP S5")
 class TtlOverflows(Writes):
     """A huge TTL overflows before it is validated, and the request dies."""
 

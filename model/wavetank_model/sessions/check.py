@@ -5,10 +5,19 @@ from collections.abc import Iterator, Sequence
 
 from wavetank_model.sessions import lifecycle, slots
 from wavetank_model.sessions.invariants import OUTPUT_FOLLOWS_INPUT
-from wavetank_model.sessions.refusals import check_refusals, messages
+from wavetank_model.sessions.refusals import check_causes, check_refusals, messages
 from wavetank_model.sessions.route import Branch, Route, branches
+from wavetank_model.streams.calls import Call
+from wavetank_model.streams.causes import check_errors
 from wavetank_model.streams.check import Checker, Judgement
-from wavetank_model.streams.history import Consumed, Declared, Outage, StreamOperation, Written
+from wavetank_model.streams.history import (
+    Consumed,
+    Declared,
+    Exchange,
+    Outage,
+    StreamOperation,
+    Written,
+)
 from wavetank_model.streams.invariants import FORK_ISOLATION
 from wavetank_model.streams.values import SEPARATOR
 from wavetank_model.verdict import Violation, excerpt, first_difference
@@ -23,14 +32,19 @@ def check(route: Route, history: Sequence[StreamOperation], declared: Declared) 
     for branch in branches(route, history):
         violations += lifecycle.check_existence(branch, outages, declared)
         violations += check_refusals(route, branch, restarted=bool(outages))
+        violations += check_causes(branch, declared.faultless)
         if not branch.may_expire:  # or else its slots may have had several lives
             lasting.append(branch)
             restated += slots.as_streams(route, branch)
             for slot in route.inbox, route.outbox:
                 violations += lifecycle.check_tombstone(branch, slot)
                 violations += lifecycle.check_outcome(route, branch, slot, reads)
-    checker = Checker(restated, declared)
+    # `restated` lacks some refusals, so it cannot tell why a client failed.
+    checker = Checker(restated, declared._replace(faultless=False))
     of_streams, undecided = checker.judge()
+    if declared.faultless and not violations and not of_streams:
+        calls = [Call(each) for each in history if isinstance(each, Exchange)]
+        violations += check_errors([e for e in history if isinstance(e, Written | Consumed)], calls)
     for branch in lasting:
         violations += _check_output(route, branch, checker)
         violations += _check_inheritance(route, branch, checker)

@@ -1,11 +1,13 @@
 """What a route must not accept."""
 
 import json
+import math
 from collections.abc import Iterator
 
 from wavetank_model.sessions.invariants import ROUTE_RULES
 from wavetank_model.sessions.route import Branch, Route
 from wavetank_model.streams.calls import Call
+from wavetank_model.streams.invariants import FAILS_ONLY_FOR_CAUSE
 from wavetank_model.verdict import Violation
 
 
@@ -20,6 +22,23 @@ def check_refusals(route: Route, branch: Branch, restarted: bool) -> Iterator[Vi
                 yield ROUTE_RULES.broken(
                     call.end, f"The route accepts {problem}.", str(call), call.name
                 )
+
+
+def check_causes(branch: Branch, faultless: bool) -> Iterator[Violation]:
+    """A PUT that says just what the one before it said is no conflict."""
+    every = branch.every_call
+    puts = [call for call in every if call.method == "PUT"]
+    is_one_request = len({(put.path, put.body, *sorted(put.headers.items())) for put in puts}) == 1
+    is_stable = not branch.may_expire and not any(call.method == "DELETE" for call in every)
+    created_at = min((put.end for put in puts if put.status == 201), default=math.inf)
+    for call in puts:
+        status = call.exchange.status
+        is_repeat = is_one_request and is_stable and call.start > created_at
+        is_too_large = status == 413 and not call.body and faultless
+        is_plain = call.path == branch.path and not branch.is_fork and not branch.may_expire
+        if is_too_large or (status in (400, 405, 409) and (is_repeat or is_plain)):
+            headline = f"A sound PUT is answered {status}."
+            yield FAILS_ONLY_FOR_CAUSE.broken(call.end, headline, str(call), call.name)
 
 
 def messages(body: bytes) -> list[object] | None:

@@ -54,6 +54,8 @@ def _plain(calls: list[Call]) -> Iterator[Exchange]:
     for call in calls:
         if call.method == "POST" and call.status == 410:
             yield replace(call.exchange, status=None)
+        elif call.status == 400 and not all(isinstance(m, str) for m in messages(call.body) or [0]):
+            continue  # a slot refuses more than a stream does
         elif call.method in ("GET", "HEAD", "POST") and call.status not in (404, 410):
             yield call.exchange
 

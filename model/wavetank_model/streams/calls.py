@@ -42,7 +42,8 @@ class Call:
         self.headers = headers = exchange.headers
         self.reply_headers = reply = exchange.reply_headers
         self.body = exchange.body
-        self.status = exchange.status if exchange.status and exchange.status < 500 else None
+        is_known = exchange.status and exchange.status < 500 and exchange.status != 408
+        self.status = exchange.status if is_known else None
         # A cached answer shows some earlier state, however old.
         self.cached = "age" in reply and self.method == "GET"
         self.start = -math.inf if self.cached else exchange.start

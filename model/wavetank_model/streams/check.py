@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from wavetank_model.streams import clients
+from wavetank_model.streams import causes, clients
 from wavetank_model.streams import invariants as rules
 from wavetank_model.streams.calls import Call, media_type, number
 from wavetank_model.streams.content import Content
@@ -68,6 +68,7 @@ class Checker:
         violations = self.context.violations
         violations += clients.check_requests(self._every)
         violations += check_form(call for call in self._every if self._is_stream(call.path))
+        violations += causes.check_refusals(self._every, self.context)
         library: defaultdict[Life | None, list[Written | Consumed]] = defaultdict(list)
         for each in self._library:
             if each.outcome == "ok" and each.path in self.lives:
@@ -77,6 +78,8 @@ class Checker:
             for life in () if found else self.lives[path].all:
                 if content := self.content_of(life):
                     self._judge_life(content, library[life])
+        if self.context.declared.faultless and not violations:
+            violations += causes.check_errors(self._library, self._every)
         return Judgement(sorted(violations, key=lambda each: each.time), self._undecided)
 
     def content_of(self, life: Life) -> Content | None:

@@ -15,6 +15,7 @@ def check_requests(calls: Iterable[Call]) -> Iterator[Violation]:
     """`calls` are in the order of their starts."""
     previous: dict[tuple[str, str], Call] = {}
     uncertain: dict[tuple[str, str], Call] = {}
+    highest: dict[tuple[str, str, str, int], int] = {}
     for call in calls:
         exchange = call.exchange
         if not exchange.by_library:
@@ -34,6 +35,13 @@ def check_requests(calls: Iterable[Call]) -> Iterator[Violation]:
                 yield rules.HONOURS_RETRY_AFTER.broken(call.start, headline, evidence, call.name)
         if call.method != "POST":
             continue
+        if call.producer:
+            key = *sender, call.producer.id, call.producer.epoch
+            if call.producer.seq > highest.get(key, call.producer.seq) + 1:
+                headline = "A writer skips a sequence number."
+                evidence = f"{call.name} sends {call.producer} after seq {highest[key]}"
+                yield rules.IDEMPOTENT_PRODUCER.broken(call.start, headline, evidence, call.name)
+            highest[key] = max(call.producer.seq, highest.get(key, -1))
         if (pending := uncertain.get(sender)) and (change := _change(pending, call)):
             headline = f"An uncertain append is followed by one with {change}."
             evidence = f"{pending} sent {pending.producer}, and {call.name} sends {call.producer}"

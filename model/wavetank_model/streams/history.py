@@ -27,6 +27,7 @@ class Written(Operation, tag="write", kw_only=True):
 
     path: str
     data: bytes
+    error: str = ""
 
 
 class Consumed(Operation, tag="consume", kw_only=True):
@@ -38,6 +39,7 @@ class Consumed(Operation, tag="consume", kw_only=True):
     ending: Literal["end", "error", "abandoned"] = "abandoned"
     checkpoint: str | None = None
     by_sse: bool = False
+    error: str = ""
 
 
 class Outage(Operation, tag="outage", kw_only=True):
@@ -53,3 +55,5 @@ class Declared(NamedTuple):
     epoch: float | None = None  # the Unix time of the history's time 0, to judge Expires-At
     drops_old_data: bool = False  # section 5.6
     forgets_producers: bool = False  # section 5.2.1
+    least_body_limit: int = 1_024  # no server has a lower one, unless it says so
+    faultless: bool = False  # certainly nothing went wrong with the network or the machines

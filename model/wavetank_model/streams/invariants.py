@@ -52,6 +52,11 @@ COMPLETE_ANSWERS = Invariant(
     "An answer states the offset, closure, cursor and freshness that a client needs to go on",
     "5.1 to 5.8 (MUST)",
 )
+FAILS_ONLY_FOR_CAUSE = Invariant(
+    "fails-only-for-cause",
+    "A sound request is not refused, and with no fault no client or agent fails",
+    "5 (MUST)",
+)
 PENDING_APPEND_UNCHANGED = Invariant(
     "pending-append-unchanged",
     "An uncertain append is resent with the same tuple, body and close flag",
@@ -83,6 +88,7 @@ INVARIANTS = (
     FORK_ISOLATION,
     LINEARIZABLE,
     COMPLETE_ANSWERS,
+    FAILS_ONLY_FOR_CAUSE,
     PENDING_APPEND_UNCHANGED,
     HONOURS_RETRY_AFTER,
     EVENTUALLY_DELIVERED,

@@ -32,7 +32,7 @@ def permitted(state: State, call: Call, is_valid: bool) -> Permitted:
         if not call.body or (call.producer and call.producer in state.closers):
             answers["repeat"] = None
     if call.body and call.media != state.media:
-        answers["conflict"] = None
+        answers["conflict"] = answers["invalid"] = None
     if not is_valid:
         answers["invalid"] = None
     stream_seq = call.headers.get("stream-seq")
@@ -43,7 +43,7 @@ def permitted(state: State, call: Call, is_valid: bool) -> Permitted:
     if _is_stale(stream_seq, state.stream_seq):  # its scope may be the writer, or the stream
         answers["conflict"] = None
     if call.producer and call.producer.seq and state.last is None:  # which is unspecified
-        answers["gap"] = answers["conflict"] = None
+        answers["gap"] = answers["conflict"] = answers["invalid"] = None
     return answers
 
 
@@ -56,6 +56,8 @@ def answered(call: Call) -> tuple[Verdict, int | None] | None:
         return "repeat", None if call.says_closed else number(reply, "producer-seq")
     if call.status == 403 and "producer-epoch" in reply:
         return "fenced", number(reply, "producer-epoch")
+    if call.status == 400 and is_ordinary(call) and (call.body or call.closes):
+        return "invalid", None
     if call.status != 409:
         return None
     if call.says_closed:
@@ -63,6 +65,14 @@ def answered(call: Call) -> tuple[Verdict, int | None] | None:
     if "producer-expected-seq" in reply:
         return "gap", number(reply, "producer-expected-seq")
     return "conflict", None
+
+
+def is_ordinary(call: Call) -> bool:
+    """Whether no limit of a server, and no malformed header, can be why it was refused."""
+    has_tuple = any(name.startswith("producer-") for name in call.headers)
+    is_plain = call.producer and call.producer.id and max(call.producer[1:]) < 2**31
+    is_small = len(call.body) <= 1_024 and call.body.count(b"[") + call.body.count(b"{") < 32
+    return is_small and bool(call.media) and bool(is_plain or not has_tuple)
 
 
 def is_same_stream(created: Call, put: Call) -> bool:

@@ -29,6 +29,7 @@ from wavetank_model.sessions.replay import check_agent
 from wavetank_model.streams.calls import Call
 from wavetank_model.streams.check import Checker, Judgement
 from wavetank_model.streams.history import Declared, Exchange, Outage, Written
+from wavetank_model.streams.invariants import FAILS_ONLY_FOR_CAUSE
 from wavetank_model.verdict import Violation
 
 TOKEN = "a-token-that-must-not-show"
@@ -129,6 +130,8 @@ class DurableRun(Run):
         checker = Checker([*plain, *self._acknowledged()], Declared())
         violations, undecided = checker.judge()
         violations += self._check_copies(checker)
+        if not self._world.fired:
+            violations += self._check_success()
         crashes = [e.start for e in history if isinstance(e, Outage) and e.name != "server-pause"]
         by_sender: dict[tuple[str, str], list[Call]] = {}
         for each in history:
@@ -148,6 +151,18 @@ class DurableRun(Run):
                     yield Written(
                         name=topic, start=time, end=time, outcome="ok", path="/json-1", data=data
                     )
+
+    def _check_success(self) -> Iterator[Violation]:
+        """With no fault, an agent whose target is there must finish."""
+        steps = {step.name: step for step in self._agents}
+        for name, result in self._results.items():
+            step = steps[name.partition(".")[0]]
+            has_failed = result.status != 200 or "stream-cancelled" in result.reply_headers
+            has_target = any(each.action == "create" for each in self._steps)
+            if has_failed and has_target and "unavailable" not in step.details:
+                headline = "An agent fails, though nothing went wrong."
+                evidence = f"the result of {name} is {describe(result)}"
+                yield FAILS_ONLY_FOR_CAUSE.broken(result.end, headline, evidence, result.name)
 
     def _check_copies(self, checker: Checker) -> Iterator[Violation]:
         source = items(checker, "/json-1")

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 from wavetank.plan import Step
-from wavetank.sim.process import WALL_CLOCK_START
 from wavetank.sim.world import World
 from wavetank.workloads.sessions.pipe import PipeClosing, PipeRequests, locate
 from wavetank.workloads.sessions.settings import Settings
@@ -15,7 +14,7 @@ from wavetank_impl.sessions.example import pipe
 from wavetank_model.sessions.check import check
 from wavetank_model.sessions.route import Route
 from wavetank_model.streams.check import Judgement
-from wavetank_model.streams.history import Consumed, Declared, Exchange, StreamOperation
+from wavetank_model.streams.history import Consumed, Exchange, StreamOperation
 
 
 class PipeRun(Run):
@@ -45,7 +44,7 @@ class PipeRun(Run):
         history = self._site.history
         self._world.marks.update(marks_of(history))
         route = Route(self.base_path, body_bytes=self._limits.body_bytes)
-        return check(route, history, Declared(WALL_CLOCK_START))
+        return check(route, history, self.declared)
 
 
 def marks_of(history: Sequence[StreamOperation]) -> set[str]:

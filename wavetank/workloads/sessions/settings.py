@@ -52,4 +52,5 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             closing_share=self.closing_share,
             expiring_share=self.expiring_share,
             large_share=self.large_share,
+            body_bytes=self.body_bytes,
         )

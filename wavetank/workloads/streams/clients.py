@@ -89,6 +89,8 @@ class Clients:
             writer = self._open("writer", target, producer, int(epoch or 0))
             self._writers[step.client, stream] = writer, recorder
         writer, recorder = self._writers[step.client, stream]
+        if writer is None or (recorder.last and "stream-closed" in recorder.last.headers):
+            return "skipped, since its writer has failed or closed the stream"
         values = payloads.values(stream, step.name, step.details)
         data = values if isinstance(values, bytes) else msgspec.json.encode(values)
         written = Written(name=step.topic, start=site.now(), path=site.path(stream), data=data)
@@ -98,14 +100,15 @@ class Clients:
             try:
                 await call()
             except Exception as error:
+                if not written.error:
+                    written.error, written.end = _error(error), site.now()
                 call = getattr(writer, "retry_pending", None)  # type: ignore[assignment]
                 if call is None or recorder.last is None or is_final(recorder.last):
-                    if recorder.last:  # as an application would, it starts a new writer
-                        self._writers[step.client, stream] = _Retired(), recorder
+                    self._writers[step.client, stream] = None, recorder
                     return _error(error)
                 await pause(tries)
             else:
-                written.end, written.outcome = site.now(), "ok"
+                written.end, written.outcome, written.error = site.now(), "ok", ""
                 return "ok"
         return "gave up"
 
@@ -149,7 +152,8 @@ class Clients:
             else:
                 consumed.ending, result = "end", "ends cleanly"
         except Exception as error:
-            consumed.ending, result = "error", _error(error)
+            consumed.ending = "error"
+            consumed.error = result = _error(error)
         finally:
             consumed.data = msgspec.json.encode(items) if target.is_json else _as_bytes(items)
             consumed.checkpoint = getattr(reader, "offset", None)
@@ -157,11 +161,6 @@ class Clients:
             with contextlib.suppress(Exception):
                 await reader.aclose()
         return consumed, result
-
-
-class _Retired:
-    async def append(self, values: object, close: bool) -> None:
-        raise RuntimeError("skipped, since the writer has failed")
 
 
 def is_final(answer: Exchange) -> bool:

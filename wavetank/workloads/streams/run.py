@@ -122,8 +122,18 @@ class Run:
         effects = (event.text for event in world.events if event.kind == "effect")
         if settings.mix.delete and any(text.startswith("rename") for text in effects):
             world.marks.add("log-compacted")
-        declared = Declared(WALL_CLOCK_START, settings.drops_old_data, settings.forgets_producers)
-        return check(history, declared)
+        return check(history, self.declared)
+
+    @property
+    def declared(self) -> Declared:
+        settings = self._settings
+        return Declared(
+            WALL_CLOCK_START,
+            settings.drops_old_data,
+            settings.forgets_producers,
+            min(settings.body_bytes, Declared().least_body_limit),
+            faultless=not self._world.fired,
+        )
 
     async def await_servers(self) -> None:
         world, servers = self._world, self._http.servers.values()
