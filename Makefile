@@ -30,6 +30,7 @@ lint: install
 benchmarks: test-peers
 	$(BIN)/python -m benchmarks.offload
 	$(BIN)/python -m benchmarks.streams
+	$(BIN)/python -m benchmarks.strategies
 
 docs: install
 	$(BIN)/python -m docs.tables

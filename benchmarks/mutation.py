@@ -29,6 +29,7 @@ def run_scenarios(groups: list[str]) -> None:
     from wavetank.search.runner import Runner
 
     runners = [Runner(scenario) for scenario in select(groups)]
+    absent = {(runner, name) for runner in runners for name in runner.scenario.document.expect}
     for seed in range(SEEDS):
         for runner in runners:
             document = runner.scenario.document
@@ -37,6 +38,8 @@ def run_scenarios(groups: list[str]) -> None:
                 broken = {violation.invariant for violation in trial.findings.violations}
                 if trial.problem or broken - set(document.expect):
                     sys.exit(1)
+                absent -= {(runner, name) for name in broken}
+    sys.exit(bool(absent))
 
 
 def mutate(package: str, copy: Path) -> None:

@@ -1,6 +1,6 @@
 """CPU seconds to catch each mutant, from 20 starting seeds, for each strategy.
 
-`python -m benchmarks.strategies mix` measures one strategy alone.
+`python -m benchmarks.strategies swarm` measures one strategy alone.
 """
 
 import gc

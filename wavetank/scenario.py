@@ -52,7 +52,7 @@ class Document(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     summary: str = ""
     seeds: Seeds = 200
     max_seeds: Seeds = MOST_SEEDS
-    strategy: Literal["mix", "swarm", "pct", "guided"] = "swarm"
+    strategy: Literal["swarm", "pct", "guided"] = "swarm"
     require: tuple[str, ...] = ()
     expect: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()

@@ -27,7 +27,7 @@ class Catch(NamedTuple):
     file: str | None = None
 
 
-def planted(name: str, strategy: str = "mix") -> Runner:
+def planted(name: str, strategy: str = "swarm") -> Runner:
     mutant = MUTANTS[name]
     [scenario] = customize(select([mutant.scenario]), {mutant.role: mutant.subject})
     return Runner(scenario.with_changes(strategy=strategy))
