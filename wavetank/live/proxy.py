@@ -6,6 +6,7 @@ import re
 import ssl
 from collections.abc import Callable
 from random import Random
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
@@ -106,6 +107,9 @@ class Proxy:
             request = head.replace(tag[0], self._headers) + await reader.readexactly(
                 int(length[1]) if length else 0
             )
+            if not request.startswith(b"GET") and (relay := asyncio.current_task()):
+                lane.relays.add(relay)
+                relay.add_done_callback(lane.relays.discard)
             kind, variant = lane.choose(), self.random.random() < 0.5
             delay = _LONGEST_DELAY * self.random.random() ** 3
             if kind == "drop" and variant:
@@ -176,6 +180,7 @@ class Lane:
 
     def __init__(self, proxy: Proxy, on_fault: Callable[[str, str, str], None]) -> None:
         self.is_faulty = False
+        self.relays: set[asyncio.Task[Any]] = set()  # a write may outlast its client
         self.on_fault = on_fault
         self.on_extra_copy: Callable[[str, str, dict[str, str], bytes, str], None] = lambda *_: None
         self._proxy = proxy

@@ -63,6 +63,8 @@ class Round:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        if self.lane.relays:  # a late PUT must not land after the clean-up
+            await asyncio.wait(self.lane.relays, timeout=2)
 
     def trial(self, allowed: Sequence[str]) -> Trial:
         findings = self.judge()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import os
 import signal
 import subprocess
@@ -12,6 +13,7 @@ from wavetank.errors import BadInput
 from wavetank.live.proxy import Proxy
 
 START_SECONDS = 60
+_PAUSE_ONE_IN = 5
 _BETWEEN_SECONDS = 1.0, 2.5
 
 
@@ -53,7 +55,7 @@ class OwnedServer:
     async def disturb(self, until: asyncio.Event) -> str | None:
         """Returns why the server did not come back, if it did not."""
         random = self._proxy.random
-        while True:
+        for count in itertools.count():
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(until.wait(), random.uniform(*_BETWEEN_SECONDS))
                 return None
@@ -62,7 +64,7 @@ class OwnedServer:
                     break
                 await asyncio.sleep(0.002)
             self.steady.clear()
-            if self._may_kill and random.random() < 0.85:
+            if self._may_kill and count % _PAUSE_ONE_IN != _PAUSE_ONE_IN - 1:
                 self.on_outage("server-crash", "crashes: kill -9")
                 self._signal(signal.SIGKILL)
                 await self._await_death()
@@ -74,6 +76,7 @@ class OwnedServer:
                 await asyncio.sleep(random.uniform(0.05, 0.5))
                 self._signal(signal.SIGCONT)
                 self.steady.set()
+        return None
 
     def close(self) -> None:
         self._signal(signal.SIGKILL)
