@@ -42,6 +42,7 @@ def test_a_bad_scenario_names_the_file_and_the_key(cli, text, words):
         (["offload", "--handlers", "orignal"], 'did you mean "original"'),
         (["offload", "--handlers", "nowhere.py:x"], "cannot load nowhere.py"),
         (["offload", "--handlers", "json:loads"], "cannot be the handlers"),
+        (["streams", "--server", "json:loads"], "missing a required argument: 's'"),
         (["offload", "--set", "segment_size"], "KEY=VALUE"),
         (["offload", "--set", "segment_size=0"], ">= 1"),
         (["offload", "--allow", "history-prefix"], 'did you mean "history-is-prefix"'),

@@ -9,7 +9,7 @@ import pytest
 from tests.support import wavetank_json
 from wavetank.catalog import customize, select
 from wavetank.errors import BadInput
-from wavetank.search.campaign import Budget, run_campaign
+from wavetank.search.campaign import Budget, Progress, run_campaign
 from wavetank.search.runner import Runner
 from wavetank.search.shrink import Shrinker
 from wavetank.search.workers import run_seeds
@@ -86,6 +86,15 @@ def test_a_worker_that_hangs_costs_one_run():
 def test_an_unsupported_feature_is_named(tmp_path):
     with pytest.raises(BadInput, match="awakeable"):
         run_campaign([crashes(f"{SUBJECTS}:Awakeable")], Budget(seeds=1), tmp_path)
+
+
+def test_ctrl_c_between_two_scenarios_keeps_the_first(tmp_path):
+    class Impatient(Progress):
+        def ended(self, result):
+            raise KeyboardInterrupt
+
+    campaign = run_campaign([crashes(), crashes()], Budget(seeds=1), tmp_path, Impatient())
+    assert (campaign.interrupted, [each.runs for each in campaign.results]) == (True, [1])
 
 
 def test_ctrl_c_keeps_what_was_found(tmp_path):

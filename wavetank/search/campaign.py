@@ -93,22 +93,18 @@ def run_campaign(
     progress, source = progress or Progress(), source or Source()
     campaign, began = Campaign(shard=shard), time.monotonic()
     with tables.writing(out, campaign.results) as rows:
-        for index, scenario in enumerate(scenarios):
-            own = source if isinstance(source, Source) else source(scenario)
-            result = ScenarioResult(scenario, [], is_partial=shard is not None)
-            campaign.results.append(result)
-            deadline = None
-            if budget.seconds:
-                now = time.monotonic()
-                deadline = now + (began + budget.seconds - now) / (len(scenarios) - index)
-            try:
+        try:
+            for index, scenario in enumerate(scenarios):
+                own = source if isinstance(source, Source) else source(scenario)
+                result = ScenarioResult(scenario, [], is_partial=shard is not None)
+                campaign.results.append(result)
+                deadline = None
+                if budget.seconds:
+                    now = time.monotonic()
+                    deadline = now + (began + budget.seconds - now) / (len(scenarios) - index)
                 _Search(own, result, rows, out, progress).run(budget, deadline)
-            except KeyboardInterrupt:
-                result.problems.append("interrupted")
-                campaign.interrupted = True
-            progress.ended(result)
-            if campaign.interrupted:
-                break
+        except KeyboardInterrupt:
+            campaign.interrupted = True
     return campaign
 
 
@@ -121,6 +117,15 @@ class _Search:
     progress: Progress
 
     def run(self, budget: Budget, deadline: float | None) -> None:
+        try:
+            self._search(budget, deadline)
+        except KeyboardInterrupt:
+            self.result.problems.append("interrupted")
+            self.progress.ended(self.result)
+            raise
+        self.progress.ended(self.result)
+
+    def _search(self, budget: Budget, deadline: float | None) -> None:
         result, scenario = self.result, self.result.scenario
         is_open_ended = deadline and not budget.seeds
         self.progress.began(scenario, None if is_open_ended else budget.count(scenario))

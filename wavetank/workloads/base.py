@@ -1,6 +1,7 @@
 """What the search needs to know about a protocol."""
 
 import asyncio
+import inspect
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -86,6 +87,16 @@ async def follow(steps: Iterable[Step], perform: Callable[[Step], Awaitable[obje
         if (early := began + step.at_ms / 1000 - loop.time()) > 1e-7:
             await asyncio.sleep(early)
         await perform(step)
+
+
+def check_arguments(factory: Callable[..., Any], offered: Iterable[str]) -> str | None:
+    """What is wrong with calling a user's factory with those of the offers that it names."""
+    signature = inspect.signature(factory)
+    try:
+        signature.bind(**dict.fromkeys(signature.parameters.keys() & offered))
+    except TypeError as error:
+        return f"{error}; it can be given only {', '.join(sorted(offered))}"
+    return None
 
 
 async def wait_until(world: World, condition: Callable[[], bool], seconds: float) -> bool:

@@ -13,7 +13,7 @@ from wavetank.workloads.offload.deployment import RESEND, STRAY_APPLY
 from wavetank.workloads.offload.run import Run
 from wavetank.workloads.offload.settings import Settings, generate
 from wavetank.workloads.offload.sizing import first_offload, prefill
-from wavetank.workloads.offload.subject import FORMS, conversation_in, handlers_of
+from wavetank.workloads.offload.subject import check_handlers, handlers_of
 from wavetank_impl.offload import Hardened, Original
 from wavetank_model.offload.invariants import APPEND_NEVER_WAITS, BACKLOG_DRAINS, INVARIANTS
 
@@ -86,7 +86,7 @@ class Offload(Workload[Settings]):
     }
 
     def check_subject(self, role: str, subject: Any) -> str | None:
-        return None if callable(subject) or conversation_in(subject) else f"it is not {FORMS}"
+        return check_handlers(subject)
 
     def generate(self, settings: Settings, random: Random) -> list[Step]:
         return generate(settings, random)

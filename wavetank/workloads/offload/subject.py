@@ -7,11 +7,13 @@ from typing import Any
 import restate
 
 from wavetank.sim.ambient import Unsupported
+from wavetank.workloads.base import check_arguments
 from wavetank_impl.offload.state import OBJECT_NAME
 from wavetank_impl.offload.versions import ConversationHistory
 
 _PORTS = {"files", "objects", "storage"}
-FORMS = (
+_OFFERED = {*_PORTS, "segment_size", "keep_segments"}
+_FORMS = (
     "a restate.VirtualObject with the handlers append and history, "
     "a list of services that has one, or a function that returns either"
 )
@@ -44,8 +46,8 @@ class Handlers:
         if callable(built):
             offers = sizes | dict.fromkeys(_PORTS, storage)
             built = built(**{name: offers[name] for name in offers.keys() & self._parameters})
-        if (conversation := conversation_in(built)) is None:
-            raise Unsupported(f"the handlers must be {FORMS}")
+        if (conversation := _conversation_in(built)) is None:
+            raise Unsupported(f"the handlers must be {_FORMS}")
         self.name, self.rebuild = conversation.name, getattr(conversation, "rebuild", None)
         return list(built) if isinstance(built, list | tuple) else [built]
 
@@ -53,7 +55,13 @@ class Handlers:
         return str(self._subject.directory(key))
 
 
-def conversation_in(built: Any) -> Any:
+def check_handlers(subject: Any) -> str | None:
+    if not callable(subject):
+        return None if _conversation_in(subject) else f"it is not {_FORMS}"
+    return None if handlers_of(subject).is_ours else check_arguments(subject, _OFFERED)
+
+
+def _conversation_in(built: Any) -> Any:
     services = built if isinstance(built, list | tuple) else [built]
     objects = (each for each in services if isinstance(each, restate.VirtualObject))
     return next((each for each in objects if each.handlers.keys() >= {"append", "history"}), None)

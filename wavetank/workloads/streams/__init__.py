@@ -9,7 +9,7 @@ from wavetank.plan import Step
 from wavetank.sim import faults
 from wavetank.sim.scratch import private_directory
 from wavetank.sim.world import World
-from wavetank.workloads.base import Findings, Workload
+from wavetank.workloads.base import Findings, Workload, check_arguments
 from wavetank.workloads.streams import features
 from wavetank.workloads.streams.generate import Generator
 from wavetank.workloads.streams.library import ReferenceClient
@@ -61,7 +61,7 @@ class Streams(Workload[Settings]):
             return None if is_adapter else "it is not a class with a `reader` or a `writer` method"
         if not callable(subject) or "receive" in parameters_of(subject):
             return "it is not a function that builds a new ASGI application for each run"
-        return None
+        return check_arguments(subject, ("files", "limits"))
 
     def generate(self, settings: Settings, random: Random) -> list[Step]:
         return Generator(settings, random).steps()

@@ -199,6 +199,7 @@ def _qualified(step: Step, result: str) -> str:
 
 _NOTES = {
     "close": "with a close",
+    "shout": "Stream-Closed: TRUE",
     "sse": "by SSE",
     "now": "from now",
     "broken": "not JSON",
