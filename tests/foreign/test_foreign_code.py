@@ -80,8 +80,7 @@ def test_what_is_no_stream_server_exits_2(cli):
 
 
 def test_rakaia_runs_unmodified_and_deterministically(tmp_path):
-    # Its faults in docs/findings.md. Ignoring `TRUE` in a bare close shows as linearizable.
-    rules = "payload-intact", "complete-answers", "closed-is-final", "linearizable"
+    rules = "payload-intact", "complete-answers", "closed-is-final"  # see docs/findings.md
     known = [word for rule in rules for word in ("--allow", rule)]
     run = "run", "streams/producers", "streams/forks", *RAKAIA, *known, "--seeds", 40
     (status, first), (_, second) = (wavetank_json(*run, cwd=tmp_path) for _ in range(2))

@@ -20,12 +20,17 @@ MOST_RACES = 600
 
 
 def test_live_finds_the_false_eof_the_duplicate_and_the_reopened_close(tmp_path):
-    wanted, port = {"true-eof", "idempotent-producer", "closed-is-final"}, free_port()
+    wanted = {"true-eof": "has ended", "idempotent-producer": "twice", "closed-is-final": ""}
+    port = free_port()
     live = "live", "streams", "--url", f"http://127.0.0.1:{port}/v1", "--time", "15s"
-    for attempt in range(6):  # real races are a matter of chance
+    for attempt in range(10):  # real races are a matter of chance
         start = f"node {PEERS}/server.mjs {port} data-{attempt}"
         result = wavetank_json(*live, "--start", start, "--seed", 1000 * attempt, cwd=tmp_path)[1]
-        if not (wanted := wanted - {each["invariant"] for each in result["violations"]}):
+        found = {each["invariant"]: each["headline"] for each in result["violations"]}
+        wanted = {
+            r: words for r, words in wanted.items() if r not in found or words not in found[r]
+        }
+        if not wanted:
             return
     pytest.fail(f"not found: {wanted}")
 
@@ -61,6 +66,14 @@ def test_a_close_in_capitals_is_ignored(http):
     http.put("/capitals", headers=TEXT)
     assert http.post("/capitals", content="x", headers=TEXT | {"stream-closed": "TRUE"}).is_success
     assert "stream-closed" not in http.head("/capitals").headers
+
+
+def test_a_close_that_repeats_a_tuple_says_closed_and_does_not_close(http):
+    producer = {"producer-id": "p", "producer-epoch": "0", "producer-seq": "0"}
+    http.put("/repeat", headers=TEXT)
+    http.post("/repeat", content="x", headers=TEXT | producer)
+    assert "stream-closed" in http.post("/repeat", headers=CLOSE | producer).headers
+    assert "stream-closed" not in http.head("/repeat").headers
 
 
 def test_a_soft_deleted_stream_takes_a_close(http):
@@ -119,16 +132,25 @@ def test_an_append_gets_before_the_initial_content(http):
     assert happens("overtaken", race)
 
 
-def test_an_append_that_races_a_soft_delete_gets_404(http):
+def test_an_append_makes_a_source_forget_its_fork(http):
     def race(path, together):
         http.put(path, headers=TEXT)
-        http.put(f"{path}-fork", headers={"stream-forked-from": path})
-        appended, _ = together(
-            lambda: http.delete(path), lambda: http.post(path, content="x", headers=TEXT)
+        forked, _ = together(
+            lambda: http.post(path, content="x", headers=TEXT),
+            lambda: http.put(f"{path}-fork", headers={"stream-forked-from": path}),
         )
-        return appended.status_code == 404
+        http.delete(path)
+        return forked.status_code == 201 and http.head(path).status_code == 404
 
-    assert happens("held", race)
+    assert happens("forgotten", race)
+
+
+def test_a_put_undoes_a_delete(http):
+    def race(path, together):
+        deleted, _ = together(lambda: http.put(path, headers=TEXT), lambda: http.delete(path))
+        return deleted.status_code == 204 and http.head(path).status_code == 200
+
+    assert happens("reborn", race)
 
 
 def test_the_sample_workflow_is_sound():

@@ -162,6 +162,17 @@ def test_a_duplicate_breaks_one_rule_and_says_that_it_is_a_should():
     assert "SHOULD" in violation.evidence
 
 
+def test_a_refused_close_in_capitals_breaks_only_the_rule_of_form():
+    [violation] = judge([put(), post(b"", 400, headers={"stream-closed": "TRUE"})]).violations
+    assert violation.invariant == "complete-answers"
+
+
+def test_a_reopened_stream_names_the_append_that_raced_its_close():
+    racing = post(b"a;", 204, 2, start=1, end=2.4)
+    [violation] = judge([put(), racing, close(2), get(b"a;", 2)]).violations
+    assert violation.witnesses == ("call 1", "call 2", "call 3")
+
+
 def test_what_a_server_declares_is_not_held_against_it():
     dropped = [put(), post(b"a;", 204, 2), call("GET", 410)]
     assert judge(dropped).violations

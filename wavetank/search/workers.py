@@ -70,7 +70,12 @@ class _Worker:
             self._process = context.Process(
                 target=_work, args=(self._scenario, theirs), daemon=True
             )
-            self._process.start()
+            # Python drops a Ctrl-C that lands in one of its fork hooks.
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            try:
+                self._process.start()
+            finally:
+                signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
             theirs.close()
         if not self.seeds:
             self._heard_at = time.monotonic()

@@ -152,7 +152,10 @@ class Existence:
         for count, call in enumerate(ended := sorted(removals, key=lambda call: call.end), 1):
             if count > max(1, bisect_left(created, call.end)):
                 headline = f"{call.path} was deleted more often than it was created."
-                yield _broken(rules.LINEARIZABLE, headline, ended[count - 2], call)
+                calls = [*(put for put in self.creations if put.start < call.end), *ended[:count]]
+                evidence = f"{count} deletes succeeded, and at most {len(calls) - count} PUTs did"
+                names = (each.name for each in calls)
+                yield rules.LINEARIZABLE.broken(call.end, headline, evidence, *names)
         expires_from = self._may_expire_at(created[0])
         for count, call in enumerate(ended := sorted(births, key=lambda call: call.end), 1):
             if (

@@ -216,7 +216,9 @@ class Order:
             if witness and floor >= timeline.closed_from:
                 headline = f"{call.path} is open again after it was closed."
                 evidence = f"{witness.call} had ended, and then {call} finds it open"
-                return _broken(rules.CLOSED_IS_FINAL, headline, evidence, witness, claim)
+                racers = self._racing(witness.call)
+                evidence += "".join(f"; {racer.call} ran at the same time" for racer in racers)
+                return _broken(rules.CLOSED_IS_FINAL, headline, evidence, *racers, witness, claim)
             if timeline.closed_from == math.inf:
                 return self._false_close(claim, last)
             closer = timeline.causes[timeline.last]
@@ -229,6 +231,13 @@ class Order:
         headline = f"{missed} was in the stream, and is gone."
         return _broken(rules.NO_LOST_MESSAGE, headline, evidence, witness, claim)
 
+    def _racing(self, call: Call) -> list[Claim]:
+        """The first append that overlapped a call, as the likely cause of what befell it."""
+        appends = (claim for claim in self._claims if claim.call.appended and claim.call != call)
+        return [each for each in appends if each.call.start < call.end and call.start < each.end][
+            :1
+        ]
+
     def _saw_the_future(self, claim: Claim, k: int) -> Violation:
         cause = max(self._timeline.causes[: k + 1], key=lambda call: call.start)
         headline = f"{claim.call.name} comes after {cause.name}, which had not begun."
@@ -239,6 +248,10 @@ class Order:
     def _wrong_answer(self, claim: Claim, k: int, witness: Claim | None) -> Violation:
         call, answer = claim.call, spec.answered(claim.call)
         assert answer
+        if answer[0] == "invalid" and not call.body and call.headers["stream-closed"] != "true":
+            # One small fault, which must not hide a grave one under another rule.
+            headline = "A close is refused because its Stream-Closed is not in lower case."
+            return _broken(rules.COMPLETE_ANSWERS, headline, str(call), claim)
         permitted = self._timeline.readings(k, call)
         rule = rules.IDEMPOTENT_PRODUCER if call.producer else rules.LINEARIZABLE
         if "fenced" in (answer[0], *permitted):

@@ -194,12 +194,13 @@ def _qualified(step: Step, result: str) -> str:
     if step.action == "produce" or "as_producer" in details:
         notes.append(f"epoch {details.get('epoch', 0)}, seq {details.get('seq', 0)}")
     notes += [text for name, text in _NOTES.items() if name in details]
+    if "shout" in details or details.get("close") == "TRUE":
+        notes.append("Stream-Closed: TRUE")
     return f"{result} ({', '.join(notes)})" if notes else result
 
 
 _NOTES = {
     "close": "with a close",
-    "shout": "Stream-Closed: TRUE",
     "sse": "by SSE",
     "now": "from now",
     "broken": "not JSON",

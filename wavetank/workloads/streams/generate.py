@@ -143,6 +143,7 @@ class Generator:
 
     def _close(self, stream: str) -> None:
         details = {"as_producer": True, **self._next_tuple(stream)} if self._chance(0.4) else {}
+        details.pop("broken", None)  # it has no body
         self._add("", "close", stream, details | {"shout": self._chance(0.3)})
 
     def _position(self) -> Details:
