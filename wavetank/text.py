@@ -12,6 +12,10 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def replay_command(found: Any) -> str:
     """For anything with a `failure` and its `file`."""
     verb = "see again" if found.failure.requests else "replay"

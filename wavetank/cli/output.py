@@ -12,7 +12,7 @@ from rich.text import Text
 from wavetank.scenario import Scenario
 from wavetank.search.campaign import Progress
 from wavetank.search.outcome import Found, ScenarioResult, Verdict
-from wavetank.text import printable, replay_command
+from wavetank.text import counted, printable, replay_command
 
 EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
 _STYLES = {"PASS": "green", "FAIL": "bold red", "INCONCLUSIVE": "yellow", "EXPECTED": "cyan"}
@@ -42,7 +42,7 @@ def finish(verdict: Verdict, result: dict[str, Any] | None = None) -> NoReturn:
 
 def conclude(result: dict[str, Any], as_json: bool, totals: bool) -> NoReturn:
     if totals and not as_json:
-        counts = f"{result['runs']:,} runs, {result['operations']:,} operations"
+        counts = f"{counted(result['runs'], 'run')}, {result['operations']:,} operations"
         show(f"{result['verdict'].upper()}: {counts}, digest {result['digest'][:12]}")
     finish(result["verdict"], result if as_json else None)
 
@@ -96,9 +96,7 @@ class TerminalProgress(Progress):
     def show(self, result: ScenarioResult) -> None:
         summary = result.to_json()
         if not result.violated:
-            counts = (
-                f"{result.runs:,} run{'s' * (result.runs != 1)}, {result.operations:,} operations"
-            )
+            counts = f"{counted(result.runs, 'run')}, {result.operations:,} operations"
             shown = ", ".join(each.failure.invariant for each in result.found)
             expected = f"; breaks {shown}, as expected" if shown else ""
             show(f"{result.verdict.upper()} {result.scenario.name}  {counts}{expected}")

@@ -15,6 +15,7 @@ from wavetank.search.campaign import Budget, run_campaign
 from wavetank.search.outcome import Verdict
 from wavetank.search.tables import SERIES_FILE
 from wavetank.spans import seconds
+from wavetank.text import counted
 
 Most = Annotated[
     int | None, typer.Option(min=0, max=5, help="At most so many in a run.", metavar="N")
@@ -88,8 +89,9 @@ def mutants(
     for catch in hunt.hunt(names or list(MUTANTS), seed, budget, jobs or options.cores(), out):
         catches.append(catch)
         if not as_json:
-            outcome = f"{catch.invariant}, {catch.steps} steps" if catch.caught else "SURVIVED"
-            show(f"{catch.name:<32} {catch.seconds:6.2f} s {catch.runs:>6,} runs  {outcome}")
+            cost = f"{catch.seconds:6.2f} s {counted(catch.runs, 'run'):>11}"
+            story = f"{catch.invariant}, {counted(catch.steps or 0, 'step')}"
+            show(f"{catch.name:<32} {cost}  {story if catch.caught else 'SURVIVED'}")
     caught = [each for each in catches if each.caught]
     verdict: Verdict = "pass" if len(caught) == len(catches) else "fail"
     if as_json:

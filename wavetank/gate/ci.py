@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from wavetank.search.outcome import Campaign, ScenarioResult, Verdict
-from wavetank.text import printable, replay_command
+from wavetank.text import counted, printable, replay_command
 
 _ELEMENTS = {"fail": "failure", "inconclusive": "error"}
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
@@ -42,7 +42,7 @@ def markdown(campaign: Campaign) -> str:
     shard = f" (shard {campaign.shard}; marks are judged in the merge)" if campaign.shard else ""
     lines = [
         f"## wavetank: {campaign.verdict}{shard}",
-        f"\n{totals['runs']:,} runs, {totals['operations']:,} operations.\n",
+        f"\n{counted(totals['runs'], 'run')}, {totals['operations']:,} operations.\n",
     ]
     for found in campaign.found:
         if not found.expected:
@@ -73,7 +73,7 @@ def _message(result: ScenarioResult) -> str:
     parts = [f"{f.failure.invariant}: {f.failure.headline}" for f in result.found if not f.expected]
     parts += [f"expected a violation of {name}, and found none" for name in result.absent]
     unchecked = result.to_json()["not_checked"]
-    clean = f"{result.runs:,} runs" + f"; not checked: {', '.join(unchecked)}" * bool(unchecked)
+    clean = counted(result.runs, "run") + f"; not checked: {', '.join(unchecked)}" * bool(unchecked)
     return "; ".join(parts + result.doubts) or clean
 
 

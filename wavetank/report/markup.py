@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from wavetank.search.failure import Failure
-from wavetank.text import printable
+from wavetank.text import counted, printable
 
 _COLOURS = {"pass": "#0072B2", "fail": "#B84A00", "inconclusive": "#7A5C00"}
 _CELL = "text-align:left;vertical-align:top;padding:.2em .7em"
@@ -40,7 +40,7 @@ def verdict(summary: dict[str, Any]) -> str:
     subjects = sorted(
         {f"{role} = {name}" for s in scenarios for role, name in s["subject"].items()}
     )
-    counts = f"{summary['runs']:,} runs, {summary['operations']:,} operations"
+    counts = f"{counted(summary['runs'], 'run')}, {summary['operations']:,} operations"
     parts = [
         f'<p style="border-left:.4em solid {colour};padding:.3em .8em">'
         f'<b style="font-size:1.8em;color:{colour}">{text(word.upper())}</b><br>{text(counts)}<br>'
