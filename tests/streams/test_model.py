@@ -3,7 +3,7 @@
 import pytest
 
 from wavetank_model.streams.check import check
-from wavetank_model.streams.history import Declared, Exchange
+from wavetank_model.streams.history import Consumed, Declared, Exchange
 
 CLOSED = {"stream-closed": "true"}
 
@@ -183,3 +183,28 @@ def test_what_a_server_declares_is_not_held_against_it():
 def test_values_that_cannot_be_told_apart_are_undecided():
     violations, undecided = judge([put(), post(b"a", 204, 1), post(b"aa", 204, 3), get(b"aaa", 3)])
     assert (violations, len(undecided)) == ([], 1)
+
+
+EMPTY_EVENTS = call("GET", 200, query="live=sse&offset=-1", name="reader", start=5, end=6)
+
+
+@pytest.mark.parametrize(
+    ("others", "broken"),
+    [
+        ([put(), call("DELETE", 204, start=5.5, end=7)], []),
+        ([put(headers={"stream-ttl": "5"})], []),
+        ([put()], ["fails-only-for-cause"]),
+        ([put(), call("DELETE", 204, start=8, end=9)], ["fails-only-for-cause"]),
+        ([put(), call("DELETE", 404, path="/other", start=5.5, end=7)], ["fails-only-for-cause"]),
+    ],
+)
+def test_a_reader_may_fail_on_an_empty_event_stream_only_if_the_stream_could_vanish(others, broken):
+    reader = Consumed(
+        name="reader", start=4, end=6.5, outcome="ok", path="/s", offset="-1", ending="error",
+        error="transport",
+    )  # fmt: skip
+    calls = [{"name": "other", "start": 0, "end": 1, **each} for each in [*others, EMPTY_EVENTS]]
+    history = sorted([reader, *(Exchange(**each) for each in calls)], key=lambda each: each.start)
+    assert [
+        each.invariant for each in check(history, Declared(faultless=True)).violations
+    ] == broken

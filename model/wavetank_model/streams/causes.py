@@ -30,7 +30,7 @@ def check_errors(
     """For a run with no fault, in which a library's last answer is all that can make it fail."""
     for each in (each for each in operations if each.error):
         own = [c for c in calls if c.name == each.name and each.start < c.exchange.start < each.end]
-        if not own or not _is_a_reason(own[-1]):
+        if not own or not (_is_a_reason(own[-1]) or _lost_its_stream(own[-1], calls)):
             evidence = f"{each.name} raised {each.error}, after {own[-1] if own else 'no request'}"
             headline = "A client fails, though nothing went wrong."
             yield FAILS_ONLY_FOR_CAUSE.broken(each.end, headline, evidence, each.name)
@@ -73,3 +73,15 @@ def _is_a_reason(last: Call) -> bool:
     has_diverged = last.producer is not None and stated > last.producer.seq
     is_refusal = (last.exchange.status or 0) >= 300
     return is_refusal or has_diverged or is_true(last.reply_headers, "stream-cancelled")
+
+
+def _lost_its_stream(last: Call, calls: list[Call]) -> bool:
+    """A delete or an expiry can end an event stream after its 200 and before its first event."""
+    if "live=sse" not in last.exchange.query or last.exchange.reply:
+        return False
+    return any(
+        (each.method == "DELETE" and each.path == last.path and each.end >= last.start)
+        or (each.method == "PUT" and expiry(each) != (None, None))  # forks and slots inherit it
+        for each in calls
+        if each.start <= last.end
+    )
