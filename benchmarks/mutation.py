@@ -25,7 +25,7 @@ distributor = {{ name = "local" }}
 
 
 def run_scenarios(groups: list[str]) -> None:
-    from wavetank.catalog import select
+    from wavetank.search.catalog import select
     from wavetank.search.runner import Runner
 
     runners = [Runner(scenario) for scenario in select(groups)]

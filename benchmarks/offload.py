@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 
-from wavetank.catalog import select
+from wavetank.search.catalog import select
 from wavetank.search.runner import Runner
 from wavetank_model.offload.views import Append
 

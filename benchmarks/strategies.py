@@ -7,8 +7,8 @@ import gc
 import statistics
 import sys
 
-from wavetank.mutants import MUTANTS
-from wavetank.mutants.hunt import planted, search
+from wavetank.protocols.mutants import MUTANTS
+from wavetank.search.hunt import planted, search
 from wavetank.search.strategies import STRATEGIES
 
 STARTS = range(0, 20 * 32_000, 32_000)

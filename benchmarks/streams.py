@@ -16,7 +16,7 @@ import tracemalloc
 from collections.abc import Iterator
 from pathlib import Path
 
-from wavetank.catalog import customize, select
+from wavetank.search.catalog import customize, select
 from wavetank.search.runner import Runner
 from wavetank_model.streams.check import check
 from wavetank_model.streams.history import Exchange

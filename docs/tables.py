@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from wavetank.catalog import select
-from wavetank.mutants import MUTANTS
-from wavetank.workloads import WORKLOADS
+from wavetank.protocols import WORKLOADS
+from wavetank.protocols.mutants import MUTANTS
+from wavetank.search.catalog import select
 
 PAGES = sorted(Path(__file__).parent.glob("*.md"))
 _SLOT = re.compile(r"(<!-- table: (\w+) ?([\w ]*) -->\n).*?(<!-- end -->)", re.DOTALL)

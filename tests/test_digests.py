@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from wavetank.catalog import select
+from wavetank.search.catalog import select
 from wavetank.search.runner import Runner
 
 FILE = Path(__file__).with_name("digests.json")

@@ -3,10 +3,10 @@ from itertools import chain
 
 import pytest
 
-from wavetank.catalog import customize, select
-from wavetank.mutants import MUTANTS
+from wavetank.protocols import WORKLOADS
+from wavetank.protocols.mutants import MUTANTS
+from wavetank.search.catalog import customize, select
 from wavetank.search.runner import Runner
-from wavetank.workloads import WORKLOADS
 
 
 @pytest.mark.parametrize("mutant", MUTANTS.values(), ids=MUTANTS)

@@ -1,7 +1,7 @@
 import pytest
 
-from wavetank.catalog import select
 from wavetank.search.campaign import Budget, run_campaign
+from wavetank.search.catalog import select
 
 SCENARIOS = {scenario.name: scenario for scenario in select([])}
 

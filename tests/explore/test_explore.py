@@ -5,10 +5,10 @@ import pytest
 
 import wavetank
 from wavetank import plots
-from wavetank.catalog import customize, select
-from wavetank.explore.search import Exploration, within_bound
+from wavetank.search.catalog import customize, select
+from wavetank.search.explore.search import Exploration, within_bound
 
-POLL_FALSE_EOF = {"server": "wavetank.mutants.stream_reads:PollFalseEof"}
+POLL_FALSE_EOF = {"server": "wavetank.protocols.streams.mutants.reads:PollFalseEof"}
 
 
 def test_the_torn_read_is_found_with_one_deviation_and_drawn(cli):

@@ -10,7 +10,7 @@ from hypothesis import given
 
 import wavetank
 from tests.support import EXAMPLES, wavetank_json
-from wavetank.mutants.stream_writes import IntegersRounded
+from wavetank.protocols.streams.mutants.writes import IntegersRounded
 from wavetank.report import build
 from wavetank.search.failure import Failure
 from wavetank.sim import ambient

@@ -5,10 +5,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from wavetank.catalog import select
 from wavetank.gate import canary
 from wavetank.gate.budget import GateBudget, seed_of_commit
 from wavetank.report import build
+from wavetank.search.catalog import select
 
 LATEST = Path("reports/latest")
 QUICK = 'scenarios = ["offload/crashes"]\nseeds = 80\n'

@@ -6,8 +6,8 @@ import sys
 
 import rakaia
 
-from wavetank import serving
-from wavetank.mutants.stream_writes import ClosedWithoutTail
+from wavetank.cli import listening
+from wavetank.protocols.streams.mutants.writes import ClosedWithoutTail
 from wavetank_impl.asgi import Refusal, Response
 
 prefixes = set()
@@ -29,6 +29,6 @@ class Guarded(ClosedWithoutTail):
             raise
 
 
-with serving.listen("127.0.0.1", 0) as listener:
-    print(serving.url_of(listener), flush=True)
-    asyncio.run(serving.serve(rakaia.create_app() if sys.argv[1:] else Guarded(), listener))
+with listening.listen("127.0.0.1", 0) as listener:
+    print(listening.url_of(listener), flush=True)
+    asyncio.run(listening.serve(rakaia.create_app() if sys.argv[1:] else Guarded(), listener))

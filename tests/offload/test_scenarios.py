@@ -1,7 +1,7 @@
 import pytest
 
-from wavetank.catalog import customize, select
 from wavetank.search.campaign import Budget, run_campaign
+from wavetank.search.catalog import customize, select
 from wavetank.search.runner import Runner
 
 FINDINGS = {scenario.name: scenario for scenario in select(["findings"])}

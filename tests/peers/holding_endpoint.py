@@ -6,7 +6,7 @@ import sys
 
 import restate
 
-from wavetank import serving
+from wavetank.cli import listening
 from wavetank_impl.files import LocalFiles
 from wavetank_impl.offload import Original
 
@@ -30,6 +30,6 @@ async def holding(scope, receive, send):
     await app(scope, receive, slowly)
 
 
-with serving.listen("127.0.0.1", 0) as listener:
-    print(serving.url_of(listener), flush=True)
-    asyncio.run(serving.serve(holding, listener))
+with listening.listen("127.0.0.1", 0) as listener:
+    print(listening.url_of(listener), flush=True)
+    asyncio.run(listening.serve(holding, listener))

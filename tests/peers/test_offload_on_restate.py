@@ -10,11 +10,11 @@ from tests.peers.restate_server import restate_server, wait_for
 from tests.servers import ours
 from wavetank.sim.disk import Disk
 from wavetank.sim.network import Network
-from wavetank.sim.restate.endpoint import Endpoint
-from wavetank.sim.restate.frames import Call
-from wavetank.sim.restate.ingress import Ingress
-from wavetank.sim.restate.server import Server
 from wavetank.sim.world import World
+from wavetank.systems.restate.endpoint import Endpoint
+from wavetank.systems.restate.frames import Call
+from wavetank.systems.restate.ingress import Ingress
+from wavetank.systems.restate.server import Server
 from wavetank_impl.files import LocalFiles
 from wavetank_impl.offload import Hardened, Original, read_conversation
 from wavetank_impl.offload.state import META_KEY, OBJECT_NAME

@@ -10,7 +10,7 @@ import hypercorn.asyncio
 import restate
 
 from tests.restate_rules.driver import Driver, outcome
-from wavetank import serving
+from wavetank.cli import listening
 
 _SET_STATE = 0x0403  # the service protocol's message type
 _HEADER = struct.Struct(">HHI")  # type, flags, length
@@ -52,9 +52,9 @@ class Real(Driver):
                 gc.collect()
 
     async def deploy(self):
-        listener = serving.listen("127.0.0.1", 0)
-        url = serving.url_of(listener)
-        config = serving.endpoint_config(*listener.getsockname())
+        listener = listening.listen("127.0.0.1", 0)
+        url = listening.url_of(listener)
+        config = listening.endpoint_config(*listener.getsockname())
         config.bind, config.graceful_timeout = [f"fd://{listener.detach()}"], 0.1
         app = self._cutting(restate.app([self.object]))
         self._serving = asyncio.create_task(

@@ -7,11 +7,11 @@ from tests.restate_rules.driver import EAGER_STATE_BYTES, PATIENCE, Driver, outc
 from wavetank.sim.clock import SECOND
 from wavetank.sim.faults import ENDPOINT_CRASH, Fault
 from wavetank.sim.network import Network
-from wavetank.sim.restate.endpoint import Endpoint
-from wavetank.sim.restate.frames import Call, Failure
-from wavetank.sim.restate.ingress import Ingress
-from wavetank.sim.restate.server import Server
 from wavetank.sim.world import World
+from wavetank.systems.restate.endpoint import Endpoint
+from wavetank.systems.restate.frames import Call, Failure
+from wavetank.systems.restate.ingress import Ingress
+from wavetank.systems.restate.server import Server
 
 
 class Simulated(Driver):

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from tests.support import wavetank_json
-from wavetank.catalog import customize, select
 from wavetank.errors import BadInput
 from wavetank.search.campaign import Budget, Progress, run_campaign
+from wavetank.search.catalog import customize, select
 from wavetank.search.runner import Runner
 from wavetank.search.shrink import Shrinker
 from wavetank.search.workers import run_seeds

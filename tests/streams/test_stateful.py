@@ -10,11 +10,11 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from wavetank.mutants.stream_writes import CloseCaseSensitive
-from wavetank.plan import Step
-from wavetank.workloads.base import Stamps
-from wavetank.workloads.streams.payloads import FLAVOURS
-from wavetank.workloads.streams.requests import Requests, Site
+from wavetank.protocols.base import Stamps
+from wavetank.protocols.streams.mutants.writes import CloseCaseSensitive
+from wavetank.protocols.streams.payloads import FLAVOURS
+from wavetank.protocols.streams.requests import Requests, Site
+from wavetank.sim.plan import Step
 from wavetank_impl.files import LocalFiles
 from wavetank_impl.http import HttpxTransport
 from wavetank_impl.streams import Limits, StreamServer

@@ -11,7 +11,7 @@ from wavetank.errors import BadInput
 from wavetank.gate import ci, config, pins, shards
 from wavetank.gate.budget import GateBudget, parse_shard, seed_of_commit
 from wavetank.search.outcome import Campaign, Check, Found
-from wavetank.spans import seconds
+from wavetank.search.spans import seconds
 
 
 def gate(

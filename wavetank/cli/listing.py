@@ -5,10 +5,10 @@ from typing import Any
 
 from rich.table import Table
 
-from wavetank.catalog import select
 from wavetank.cli import options
 from wavetank.cli.output import stdout
-from wavetank.workloads import WORKLOADS
+from wavetank.protocols import WORKLOADS
+from wavetank.search.catalog import select
 
 
 def inventory() -> dict[str, list[dict[str, Any]]]:

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from wavetank.errors import BadInput
-from wavetank.scenario import MOST_SEEDS
 from wavetank.search.campaign import Source
+from wavetank.search.scenario import MOST_SEEDS
 
 DEFAULT_OUT = Path("reports/latest")
 

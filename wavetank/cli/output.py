@@ -9,10 +9,10 @@ from rich import progress
 from rich.console import Console
 from rich.text import Text
 
-from wavetank.scenario import Scenario
 from wavetank.search.campaign import Progress
 from wavetank.search.outcome import Found, ScenarioResult, Verdict
-from wavetank.text import counted, printable, replay_command
+from wavetank.search.scenario import Scenario
+from wavetank.search.text import counted, printable, replay_command
 
 EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
 _STYLES = {"PASS": "green", "FAIL": "bold red", "INCONCLUSIVE": "yellow", "EXPECTED": "cyan"}

@@ -7,15 +7,15 @@ from typing import Annotated
 
 import typer
 
-from wavetank import histories
-from wavetank.catalog import parse_assignment
 from wavetank.cli import options
 from wavetank.cli.output import TerminalProgress, conclude, finish, show
 from wavetank.errors import BadInput, unknown
-from wavetank.live.target import Durability, LiveTarget, Protocol
+from wavetank.protocols import WORKLOADS
+from wavetank.search import histories
 from wavetank.search.campaign import Budget, run_campaign
+from wavetank.search.catalog import parse_assignment
+from wavetank.search.live.target import Durability, LiveTarget, Protocol
 from wavetank.search.outcome import Verdict
-from wavetank.workloads import WORKLOADS
 
 
 def live(
@@ -47,7 +47,7 @@ def live(
     as_json: options.Json = False,
 ) -> None:
     """Run the workloads against a real server, through a proxy that injects faults."""
-    from wavetank.live.source import LiveSource
+    from wavetank.search.live.source import LiveSource
 
     settings = dict(map(parse_assignment, assignments or []))
     target = LiveTarget(

@@ -5,15 +5,15 @@ from typing import Annotated
 
 import typer
 
-from wavetank.catalog import choose, customize
 from wavetank.cli import options
 from wavetank.cli.output import TerminalProgress, conclude, finish, show
 from wavetank.search import replay as replaying
 from wavetank.search.campaign import Budget, run_campaign
+from wavetank.search.catalog import choose, customize
 from wavetank.search.failure import Failure
 from wavetank.search.outcome import Found
-from wavetank.spans import seconds
-from wavetank.text import replay_command
+from wavetank.search.spans import seconds
+from wavetank.search.text import replay_command
 
 
 def run(

@@ -7,15 +7,15 @@ from typing import Annotated
 import msgspec
 import typer
 
-from wavetank.catalog import customize, select
 from wavetank.cli import options
 from wavetank.cli.output import TerminalProgress, finish, show
 from wavetank.errors import BadInput, unknown
 from wavetank.search.campaign import Budget, run_campaign
+from wavetank.search.catalog import customize, select
 from wavetank.search.outcome import Verdict
+from wavetank.search.spans import seconds
 from wavetank.search.tables import SERIES_FILE
-from wavetank.spans import seconds
-from wavetank.text import counted
+from wavetank.search.text import counted
 
 Most = Annotated[
     int | None, typer.Option(min=0, max=5, help="At most so many in a run.", metavar="N")
@@ -36,7 +36,10 @@ def explore(
     as_json: options.Json = False,
 ) -> None:
     """Try every interleaving and fault placement within the scenario's bound."""
-    from wavetank.explore.search import Exploration, within_bound  # networkx is slow to import
+    from wavetank.search.explore.search import (  # networkx is slow to import
+        Exploration,
+        within_bound,
+    )
 
     subjects = options.subjects(handlers=handlers, server=server, client=client)
     first, *others = customize(select([scenario]), subjects, [], allow or [])
@@ -79,7 +82,8 @@ def mutants(
     as_json: options.Json = False,
 ) -> None:
     """Plant each known bug, and show that the stock scenarios catch it."""
-    from wavetank.mutants import MUTANTS, hunt
+    from wavetank.protocols.mutants import MUTANTS
+    from wavetank.search import hunt
 
     for name in set(names or ()) - MUTANTS.keys():
         raise BadInput(unknown("mutant", name, MUTANTS))

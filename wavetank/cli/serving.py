@@ -9,14 +9,14 @@ import msgspec
 import restate
 import typer
 
-from wavetank.catalog import parse_assignment
 from wavetank.cli import options
 from wavetank.cli.output import show, stderr
 from wavetank.errors import BadInput
-from wavetank.scenario import convert
-from wavetank.subjects import load_subject
-from wavetank.workloads import WORKLOADS
-from wavetank.workloads.offload.subject import handlers_of
+from wavetank.protocols import WORKLOADS
+from wavetank.protocols.offload.subject import handlers_of
+from wavetank.search.catalog import parse_assignment
+from wavetank.search.scenario import convert
+from wavetank.search.subjects import load_subject
 from wavetank_impl.files import LocalFiles
 from wavetank_impl.objects import S3Objects
 from wavetank_impl.offload.archive import Storage
@@ -115,7 +115,9 @@ def offload(
     ] = None,
 ) -> None:
     """Serve the offload handlers to a real Restate server."""
-    from wavetank import serving  # an HTTP server is slow to import, and other commands need none
+    from wavetank.cli import (
+        listening,  # an HTTP server is slow to import, and other commands need none
+    )
 
     workload, name = WORKLOADS["offload"], handlers or "hardened"
     version = load_subject(name, workload.subjects["handlers"], "handlers")
@@ -123,18 +125,18 @@ def offload(
         raise BadInput(f"{name} cannot be the handlers: {problem}")
     sizes = convert(dict(map(parse_assignment, assignments or [])), _Sizes, "--set")
     services = handlers_of(version).services(_storage(data), *msgspec.structs.astuple(sizes))
-    with serving.listen(host, port) as listener:
-        url = serving.url_of(listener)
+    with listening.listen(host, port) as listener:
+        url = listening.url_of(listener)
         show(f"Serving {name} at {url}\nRegister it: restate deployments register {url}", stderr)
-        asyncio.run(serving.serve(restate.app(services), listener))
+        asyncio.run(listening.serve(restate.app(services), listener))
 
 
 def _serve(what: str, server: StreamServer, host: str, port: int, data: Path | None) -> None:
-    from wavetank import serving
+    from wavetank.cli import listening
 
-    with serving.listen(host, port) as listener:
-        message = f"Serving {what} at {serving.url_of(listener)} from {data or 'memory'}"
-        asyncio.run(serving.serve_streams(server, listener, data, lambda: show(message, stderr)))
+    with listening.listen(host, port) as listener:
+        message = f"Serving {what} at {listening.url_of(listener)} from {data or 'memory'}"
+        asyncio.run(listening.serve_streams(server, listener, data, lambda: show(message, stderr)))
 
 
 def _secret(name: str) -> Secret:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import chain
 
 from wavetank.errors import BadInput
-from wavetank.scenario import Scenario
 from wavetank.search.campaign import Budget
+from wavetank.search.scenario import Scenario
 from wavetank.search.strategies.base import BLOCK
 
 _DEFAULT_MULTIPLE = 2  # of a scenario's own number of seeds

@@ -4,11 +4,11 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from wavetank.catalog import customize, select
-from wavetank.mutants import MUTANTS
-from wavetank.scenario import Scenario
+from wavetank.protocols.mutants import MUTANTS
 from wavetank.search.campaign import Budget, run_campaign
+from wavetank.search.catalog import customize, select
 from wavetank.search.outcome import Check
+from wavetank.search.scenario import Scenario
 
 CANARIES = {
     "offload": "stuck-reservation",

@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from wavetank.search.outcome import Campaign, ScenarioResult, Verdict
-from wavetank.text import counted, printable, replay_command
+from wavetank.search.text import counted, printable, replay_command
 
 _ELEMENTS = {"fail": "failure", "inconclusive": "error"}
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")

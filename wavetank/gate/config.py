@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 import msgspec
 
-from wavetank.catalog import choose, customize
 from wavetank.errors import BadInput
-from wavetank.live.target import LiveTarget
-from wavetank.scenario import Scenario, Seeds, convert
+from wavetank.search.catalog import choose, customize
+from wavetank.search.live.target import LiveTarget
+from wavetank.search.scenario import Scenario, Seeds, convert
 
 FILE = Path("pyproject.toml")
 

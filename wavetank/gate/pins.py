@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from wavetank.errors import BadInput
 from wavetank.gate.config import Config
-from wavetank.scenario import Scenario
 from wavetank.search.failure import Failure, file_name
 from wavetank.search.outcome import Check, Found
 from wavetank.search.replay import run_again
 from wavetank.search.runner import Runner
+from wavetank.search.scenario import Scenario
 
 
 def add(config: Config, file: Path) -> Path:

@@ -10,10 +10,10 @@ from wavetank.gate import canary, pins
 from wavetank.gate.budget import GateBudget
 from wavetank.gate.config import Config
 from wavetank.gate.shards import Keeping, Shard
-from wavetank.live.source import LiveSource
-from wavetank.scenario import Scenario
 from wavetank.search.campaign import Progress, Source, run_campaign
+from wavetank.search.live.source import LiveSource
 from wavetank.search.outcome import Campaign, Check, Found
+from wavetank.search.scenario import Scenario
 
 
 def run_gate(

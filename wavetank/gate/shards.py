@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
-from wavetank import scenario as scenarios
 from wavetank.errors import BadInput
-from wavetank.scenario import Scenario
+from wavetank.search import scenario as scenarios
 from wavetank.search.campaign import Budget, Progress, Runs, Source, run_campaign
 from wavetank.search.failure import Failure
 from wavetank.search.outcome import Campaign, Check, Found
+from wavetank.search.scenario import Scenario
 from wavetank.search.summary import RunSummary
 
 FILE = "shard.msgpack"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from wavetank.search.failure import Failure
-from wavetank.text import counted, printable
+from wavetank.search.text import counted, printable
 
 _COLOURS = {"pass": "#0072B2", "fail": "#B84A00", "inconclusive": "#7A5C00"}
 _CELL = "text-align:left;vertical-align:top;padding:.2em .7em"

@@ -6,11 +6,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from wavetank.catalog import customize, select
 from wavetank.report import markup
 from wavetank.report.markup import Html
 from wavetank.report.result import Result
 from wavetank.report.style import BLUE, GREEN, GREY, ORANGE, SKY, VERMILION, Plot, label, plot
+from wavetank.search.catalog import customize, select
 from wavetank.search.runner import Runner
 
 _OUTCOMES = {

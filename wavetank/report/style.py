@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from wavetank.text import printable
+from wavetank.search.text import printable
 
 BLUE, ORANGE, VERMILION, GREEN, SKY, GREY = (
     "#0072B2",

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wavetank.errors import BadInput
-from wavetank.scenario import Scenario
 from wavetank.search import tables
 from wavetank.search.failure import Failure
 from wavetank.search.outcome import Campaign, Found, ScenarioResult
 from wavetank.search.runner import Runner
+from wavetank.search.scenario import Scenario
 from wavetank.search.shrink import Shrinker
 from wavetank.search.summary import RunSummary
 from wavetank.search.workers import run_seeds

@@ -8,8 +8,8 @@ from typing import Any
 import distributed
 
 from wavetank.errors import BadInput
-from wavetank.scenario import Scenario
 from wavetank.search.campaign import Runs, Source
+from wavetank.search.scenario import Scenario
 from wavetank.search.strategies.base import blocks
 from wavetank.search.summary import RunSummary
 from wavetank.search.workers import run_seeds

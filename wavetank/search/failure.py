@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 
-from wavetank import scenario as scenarios
 from wavetank.errors import BadInput
-from wavetank.plan import Plan
-from wavetank.scenario import Scenario
+from wavetank.search import scenario as scenarios
+from wavetank.search.scenario import Scenario
 from wavetank.search.story import Line, tell
 from wavetank.search.trial import Trial
+from wavetank.sim.plan import Plan
 from wavetank.sim.trace import Event
 
 FORMAT = 1

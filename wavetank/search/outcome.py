@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from wavetank.scenario import Scenario
 from wavetank.search.failure import Failure
+from wavetank.search.scenario import Scenario
 from wavetank.search.summary import RunSummary
 
 Verdict = Literal["pass", "fail", "inconclusive"]

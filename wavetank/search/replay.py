@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from wavetank.catalog import customize
-from wavetank.scenario import Scenario
+from wavetank.search.catalog import customize
 from wavetank.search.failure import Failure
 from wavetank.search.outcome import Verdict
 from wavetank.search.runner import Runner
+from wavetank.search.scenario import Scenario
 from wavetank.search.trial import Trial
 
 

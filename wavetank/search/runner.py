@@ -4,15 +4,15 @@ import traceback
 from collections.abc import Sequence
 
 from wavetank.errors import BadInput
-from wavetank.plan import Plan, Step
-from wavetank.scenario import Scenario
+from wavetank.protocols.base import Findings
+from wavetank.search.scenario import Scenario
 from wavetank.search.strategies import STRATEGIES
 from wavetank.search.trial import Trial
 from wavetank.sim.ambient import Unsupported
 from wavetank.sim.choices import Chooser
 from wavetank.sim.faults import Fault
+from wavetank.sim.plan import Plan, Step
 from wavetank.sim.world import Unfinished, World
-from wavetank.workloads.base import Findings
 
 _STEP_BOUND, _STEP_BOUND_PER_OPERATION = 500_000, 1_000
 

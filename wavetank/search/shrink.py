@@ -9,13 +9,13 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from wavetank.plan import Plan
 from wavetank.search.runner import Runner
 from wavetank.search.story import tell
 from wavetank.search.trial import Trial
 from wavetank.sim.choices import Chooser
 from wavetank.sim.clock import MS
 from wavetank.sim.faults import Fault
+from wavetank.sim.plan import Plan
 
 T = TypeVar("T")
 

@@ -4,11 +4,11 @@ from collections import Counter
 
 import msgspec
 
-from wavetank.plan import Plan
+from wavetank.protocols.base import Series
 from wavetank.search.runner import Runner
 from wavetank.search.trial import Trial
 from wavetank.sim.clock import MS
-from wavetank.workloads.base import Series
+from wavetank.sim.plan import Plan
 
 _RERUN_ONE_IN = 50
 _SAMPLED_IN_1000 = 8

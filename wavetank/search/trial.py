@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from wavetank.plan import Plan
+from wavetank.protocols.base import Findings
 from wavetank.sim import trace
 from wavetank.sim.faults import Fault
+from wavetank.sim.plan import Plan
 from wavetank.sim.trace import Event
-from wavetank.workloads.base import Findings
 from wavetank_model.verdict import Violation
 
 

@@ -12,8 +12,8 @@ from multiprocessing.connection import wait
 from typing import Any
 
 from wavetank.errors import BadInput
-from wavetank.scenario import Scenario
 from wavetank.search.runner import Runner
+from wavetank.search.scenario import Scenario
 from wavetank.search.strategies.base import BLOCK, blocks
 from wavetank.search.summary import RunSummary, summarize
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Protocol
 
-from wavetank.plan import Step
-from wavetank.scenario import Scenario
+from wavetank.search.scenario import Scenario
 from wavetank.search.trial import Trial
 from wavetank.sim.choices import Chooser
+from wavetank.sim.plan import Step
 
 # A strategy may learn from the earlier seeds of a block, so work is handed out in whole blocks.
 BLOCK = 32

@@ -11,11 +11,11 @@ from random import Random
 
 from msgspec.structs import replace
 
-from wavetank.plan import Plan
 from wavetank.search.strategies.base import BLOCK, MOST_FAULTS, Executor
 from wavetank.search.strategies.swarm import Swarm
 from wavetank.search.trial import Trial
 from wavetank.sim.choices import Chooser
+from wavetank.sim.plan import Plan
 
 _FRESH_SHARE, _FRESH_AT_FIRST = 0.25, 6
 _KEPT_SHARE = 0.85  # of a parent's faults

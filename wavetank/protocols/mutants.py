@@ -1,0 +1,8 @@
+"""Every planted bug. Each is a small override of a reference implementation."""
+
+from wavetank.protocols.offload import mutants as offload
+from wavetank.protocols.planting import MUTANTS, Mutant
+from wavetank.protocols.sessions import mutants as sessions
+from wavetank.protocols.streams.mutants import client, log, reads, writes
+
+__all__ = ["MUTANTS", "Mutant", "client", "log", "offload", "reads", "sessions", "writes"]

@@ -1,0 +1,198 @@
+"""The host of agents, with one bug."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from wavetank.protocols.planting import planting
+from wavetank.protocols.streams.mutants.parts import server_with
+from wavetank_impl.asgi import Headers
+from wavetank_impl.sessions import SessionServer, forks
+from wavetank_impl.sessions.execution import Execution, current_session
+from wavetank_impl.sessions.invocation import Invocation
+from wavetank_impl.sessions.journal import Changed, Completed, Entry, Provenance
+from wavetank_impl.sessions.registry import Registry
+from wavetank_impl.sessions.session import Address, Session, SlotState
+from wavetank_impl.sessions.slots import SlotReads
+from wavetank_impl.streams.client.errors import Failure
+
+T = TypeVar("T")
+
+
+def _runtime_with(part: Any) -> Any:
+    slots = {Execution: "execution_type", Invocation: "invocation_type", Session: "session_type"}
+    if changed := {name: part for base, name in slots.items() if issubclass(part, base)}:
+        part = type(part.__name__, (Registry,), changed)
+    return server_with(part, SessionServer)
+
+
+mutant = planting("runtime", _runtime_with)
+
+
+@mutant("cancel-looks-closed", "true-eof", "sessions/cancel")
+class CancelLooksClosed(SlotReads):
+    """A cancelled slot answers like a closed one."""
+
+    def outcome(self, slot: SlotState) -> Headers:
+        return {}
+
+
+@mutant("cancel-spares-inputs", "cancel-is-final", "sessions/cancel")
+class CancelSparesInputs(Session):
+    """A cancel ends only the outputs."""
+
+    def cancel(self, slot: SlotState, operation: int | None = None) -> None:
+        if not slot.spec.is_input:
+            super().cancel(slot, operation)
+
+
+@mutant("cancel-rewrites-outcome", "cancel-is-final", "sessions/cancel")
+class CancelRewritesOutcome(Session):
+    """A cancel also marks the slots that had ended."""
+
+    def cancel_all(self) -> None:
+        is_by_client = any(slot.is_open for slot in self.slots.values()) or self.finished
+        for slot in self.slots.values():
+            if is_by_client and not slot.deleted:
+                self.cancel(slot)
+
+
+@mutant("tombstone-lifts", "delete-is-final", "sessions/cancel")
+class TombstoneLifts(Session):
+    """A tombstone is kept in memory alone, so a restart lifts it."""
+
+    def tombstone(self, slot: SlotState) -> None:
+        slot.deleted = True
+        slot.stream.wake()
+        self.cancel_all()
+
+
+@mutant("post-revives-session", "delete-is-final", "sessions/cancel")
+class PostRevivesSession(Registry):
+    """A POST creates an expired session again."""
+
+    def has_expired(self, address: Address) -> bool:
+        return address.slot is None and super().has_expired(address)
+
+
+@mutant("session-fork-inherits-producers", "idempotent-producer", "sessions/forks")
+class SessionForkInheritsProducers(Registry):
+    """A fork's slots start with their sources' producer tables."""
+
+    def fork(self, source: Session, target: Address, cut: forks.Cut, asked: Provenance) -> Session:
+        session = super().fork(source, target, cut, asked)
+        for name, slot in session.slots.items():
+            slot.stream.producers = dict(source.slots[name].stream.producers)
+        return session
+
+
+@mutant("fork-ignores-cut", "fork-isolation", "sessions/forks")
+class ForkIgnoresCut(Registry):
+    """A fork copies the whole journal."""
+
+    def fork(self, source: Session, target: Address, cut: forks.Cut, asked: Provenance) -> Session:
+        return super().fork(source, target, forks.whole(source), asked)
+
+
+@mutant("output-writable", "route-rules", "sessions/pipe")
+class OutputWritable(SessionServer):
+    """An output takes a POST."""
+
+    def allowed(self, address: Address) -> list[str]:
+        return [*super().allowed(address), *["POST"] * bool(address.slot)]
+
+
+@mutant("rate-unlimited", "route-rules", "sessions/limits")
+class RateUnlimited(SessionServer):
+    """The limit on appends is not enforced."""
+
+    def admit_append(self, slot: SlotState) -> None:
+        pass
+
+
+@mutant("replay-loses-buffer", "output-follows-input", "sessions/pipe")
+class ReplayLosesBuffer(Execution):
+    """Recovery restores the place in the input, but not the items that were still buffered."""
+
+    def apply(self, entry: Entry) -> None:
+        if self.is_replaying and isinstance(entry, Changed) and entry.operation is None:
+            later = list(self.session.entries())[self._applied :]
+            if not any(isinstance(each, Changed) and each.operation is not None for each in later):
+                entry = Changed(entry.time, entry.slot, 0, entry.ending, entry.deleted)
+        super().apply(entry)
+
+
+@mutant("replay-emits-again", "linearizable", "sessions/pipe")
+class ReplayEmitsAgain(Execution):
+    """Recovery does not match outputs against the journal, so it emits them again."""
+
+    def apply(self, entry: Entry) -> None:
+        if not (self.is_replaying and isinstance(entry, Changed) and entry.operation is not None):
+            super().apply(entry)
+
+
+@mutant("replay-resends", "replay-repeats-nothing", "sessions/copy")
+class ReplayResends(Execution):
+    """Recovery performs each journaled request again, and then takes the journaled result."""
+
+    async def run(self, label: str, action: Callable[[], Awaitable[T]], result_type: Any) -> T:
+        async def again() -> None:
+            current_session.set(self.session.path)
+            await action()
+
+        if self.is_replaying and label.startswith("append"):
+            self._again = self._outer.create_task(again())
+        return await super().run(label, action, result_type)
+
+
+@mutant("replay-resets-budget", "replay-repeats-nothing", "sessions/copy")
+class ReplayResetsBudget(Execution):
+    """Recovery passes over journaled failures without counting them."""
+
+    async def run(self, label: str, action: Callable[[], Awaitable[T]], result_type: Any) -> T:
+        result = await super().run(label, action, result_type)
+        while self.is_replaying and isinstance(result, Failure) and result.status == 503:
+            await asyncio.sleep(0.1)
+            result = await super().run(label, action, result_type)
+        return result
+
+
+@mutant("request-before-sync", "pending-append-unchanged", "sessions/copy")
+class RequestBeforeSync(Execution):
+    """A request goes out before the entries that led to it are synced."""
+
+    async def persist(self, attempt: Callable[[], Awaitable[None] | None]) -> None:
+        if getattr(attempt, "func", None) != self.session.store.synced:
+            await super().persist(attempt)
+
+
+@mutant("producer-id-of-session", "producer-diverged", "sessions/agent-fork-cured")
+class ProducerIdOfSession(Execution):
+    """A new producer id comes from the session's id, which a fork shares."""
+
+    async def run(self, label: str, action: Callable[[], Awaitable[T]], result_type: Any) -> T:
+        result = await super().run(label, action, result_type)
+        return self.session.address.id if label == "producer id" else result  # type: ignore[return-value]
+
+
+@mutant("journaled-before-done", "history-equals-stream", "pipeline/conversation")
+class JournaledBeforeDone(Execution):
+    """An action with no result is journaled as done when it starts."""
+
+    async def perform_effect(
+        self, label: str, action: Callable[[], Awaitable[object]], number: int
+    ) -> Callable[[], None]:
+        if label != "append":
+            return await super().perform_effect(label, action, number)
+        before = self._running
+
+        async def in_turn() -> None:
+            with contextlib.suppress(TypeError):
+                await before  # type: ignore[misc]
+            await action()
+
+        self._running = self._outer.create_task(in_turn())
+        return lambda: self.session.add(Completed(self.loop.now, number, label, b"\xc0"))
+
+    _running: "asyncio.Task[None] | None" = None

@@ -1,0 +1,209 @@
+"""Performing steps, bare or through the library under test, against any server."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from wavetank.protocols.streams import payloads
+from wavetank.protocols.streams.library import ReferenceClient, Target
+from wavetank.protocols.streams.payloads import CONTENT_TYPES, kind_of
+from wavetank.protocols.streams.recorder import Recorder, describe
+from wavetank.protocols.streams.requests import Requests, Site, stream_of
+from wavetank.sim.plan import Step
+from wavetank.sim.trace import current_topic
+from wavetank_model.streams.history import Consumed, Exchange, Written
+
+# In the simulator these outlast any fault. Against a real server, a deadline comes first.
+_MOST_TRIES = 80
+_LONGEST_PAUSE = 60
+
+
+@dataclass
+class Follower:
+    step: Step
+    task: asyncio.Task[Any] | None
+    reader: Any = None
+
+
+class Clients:
+    def __init__(self, site: Site, library: Any, requests: type[Requests] = Requests) -> None:
+        self.site = site
+        self.requests = requests(site)
+        self.waiting: dict[str, str] = {}  # topic: client
+        self.followers: dict[str, Follower] = {}  # by topic, while they read
+        self._library = library
+        self._writers: dict[tuple[str, str], tuple[Any, Recorder]] = {}
+
+    async def perform(self, step: Step) -> None:
+        self.begin(step.client, step.topic)
+        if step.action == "write":
+            result = await self._write(step)
+        elif step.action == "follow":
+            result = await self._follow(step)
+        else:
+            answer = await self.requests.perform(step)
+            for tries in range(_MOST_TRIES if step.client == "setup" else 0):
+                if is_final(answer):
+                    break
+                await pause(tries)
+                answer = await self.requests.perform(step)
+            result = describe(answer)
+        self.end(step, result)
+
+    def begin(self, client: str, topic: str) -> None:
+        current_topic.set(topic)
+        self.waiting[topic] = client
+        self.site.record(client, topic, "start", "started")
+
+    def end(self, step: Step, result: str) -> None:
+        del self.waiting[step.topic]
+        self.site.record(step.client, step.topic, "end", _qualified(step, result))
+
+    def _target(self, step: Step, label: str) -> tuple[Target, Recorder]:
+        site, stream = self.site, stream_of(step)
+        on_answer = partial(self._on_answer, step.client)
+        recorder = Recorder(site.transport, site.history, site.now, label, on_answer)
+        retries = 0 if "impatient" in step.details else 2
+        content_type = CONTENT_TYPES[kind_of(stream)]
+        return Target(site.url(stream), content_type, recorder, retries, site.timeout), recorder
+
+    def _on_answer(self, client: str, answer: Exchange) -> None:
+        self.requests.learn(answer)
+        if answer.method == "GET" or answer.status != 200:
+            self.site.record(client, answer.name, "read", describe(answer))
+
+    def _open(self, part: str, *arguments: Any) -> Any:
+        """Ours stands in where the adapter lacks the part, or declines with None."""
+        theirs = getattr(self._library, part, lambda *_: None)(*arguments)
+        return getattr(ReferenceClient(), part)(*arguments) if theirs is None else theirs
+
+    async def _write(self, step: Step) -> str:
+        stream, site = stream_of(step), self.site
+        if (step.client, stream) not in self._writers:
+            producer, _, epoch = step.client.partition(".")
+            target, recorder = self._target(step, step.client)
+            writer = self._open("writer", target, producer, int(epoch or 0))
+            self._writers[step.client, stream] = writer, recorder
+        writer, recorder = self._writers[step.client, stream]
+        if writer is None or (recorder.last and "stream-closed" in recorder.last.headers):
+            return "skipped, since its writer has failed or closed the stream"
+        values = payloads.values(stream, step.name, step.details)
+        data = values if isinstance(values, bytes) else msgspec.json.encode(values)
+        written = Written(name=step.topic, start=site.now(), path=site.path(stream), data=data)
+        site.history.append(written)
+        call, recorder.last = partial(writer.append, values, close="close" in step.details), None
+        for tries in range(_MOST_TRIES):
+            try:
+                await call()
+            except Exception as error:
+                if not written.error:
+                    written.error, written.end = _error(error), site.now()
+                call = getattr(writer, "retry_pending", None)  # type: ignore[assignment]
+                if call is None or recorder.last is None or is_final(recorder.last):
+                    self._writers[step.client, stream] = None, recorder
+                    return _error(error)
+                await pause(tries)
+            else:
+                written.end, written.outcome, written.error = site.now(), "ok", ""
+                return "ok"
+        return "gave up"
+
+    async def _follow(self, step: Step) -> str:
+        """Reads to the end. After an error, or after `stop_after` items, a new reader resumes."""
+        self.followers[step.topic] = follower = Follower(step, asyncio.current_task())
+        offset: str | None = self.requests.offset(step)
+        result = "gave up"
+        try:
+            for tries in range(_MOST_TRIES):
+                assert offset
+                target, recorder = self._target(step, f"{step.client}#{tries}")
+                limit = 0 if tries else step.details.get("stop_after", 0)
+                consumed, result = await self._consume(follower, target, offset, limit)
+                offset, last = consumed.checkpoint, recorder.last
+                if consumed.ending == "end" or offset is None or _is_hopeless(last, consumed):
+                    break
+                self.site.record(step.client, step.topic, "read", f"{result}; resumes")
+                await pause(tries)
+        finally:
+            del self.followers[step.topic]
+        return result
+
+    async def _consume(
+        self, follower: Follower, target: Target, offset: str, limit: int
+    ) -> tuple[Consumed, str]:
+        site, step = self.site, follower.step
+        path, by_sse = site.path(stream_of(step)), "sse" in step.details
+        consumed = Consumed(name=step.topic, start=site.now(), path=path, offset=offset)
+        consumed.by_sse = by_sse
+        site.history.append(consumed)
+        items: list[Any] = []
+        result = "stops"
+        reader = self._open("reader", target, offset, "sse" if by_sse else "long-poll")
+        follower.reader = reader
+        try:
+            async for item in reader:
+                items.append(item)
+                if len(items) == limit:
+                    break
+            else:
+                consumed.ending, result = "end", "ends cleanly"
+        except Exception as error:
+            consumed.ending = "error"
+            consumed.error = result = _error(error)
+        finally:
+            consumed.data = msgspec.json.encode(items) if target.is_json else _as_bytes(items)
+            consumed.checkpoint = getattr(reader, "offset", None)
+            consumed.end, consumed.outcome = site.now(), "ok"
+            with contextlib.suppress(Exception):
+                await reader.aclose()
+        return consumed, result
+
+
+def is_final(answer: Exchange) -> bool:
+    """Whether asking again would change nothing."""
+    return answer.status is not None and answer.status < 500 and answer.status != 429
+
+
+def _is_hopeless(last: Exchange | None, consumed: Consumed) -> bool:
+    if last is None or (consumed.ending == "error" and "stream-cancelled" in last.reply_headers):
+        return last is None or last.complete
+    return is_final(last) and (last.status or 0) >= 300
+
+
+async def pause(tries: int) -> None:
+    await asyncio.sleep(min(0.05 * 2**tries, _LONGEST_PAUSE))
+
+
+def _as_bytes(items: list[Any]) -> bytes:
+    return b"".join(items) if items and isinstance(items[0], bytes) else bytes(items)
+
+
+def _error(error: Exception) -> str:
+    return str(getattr(error, "kind", "") or f"{type(error).__name__}: {error}"[:80])
+
+
+def _qualified(step: Step, result: str) -> str:
+    """A story shows the step's name alone, so its result says what else was special about it."""
+    details, notes = step.details, []
+    if stream_of(step) not in (f"{kind}-1" for kind in (*payloads.KINDS, "session")):
+        notes.append(stream_of(step))
+    if step.action == "produce" or "as_producer" in details:
+        notes.append(f"epoch {details.get('epoch', 0)}, seq {details.get('seq', 0)}")
+    notes += [text for name, text in _NOTES.items() if name in details]
+    if "shout" in details or details.get("close") == "TRUE":
+        notes.append("Stream-Closed: TRUE")
+    return f"{result} ({', '.join(notes)})" if notes else result
+
+
+_NOTES = {
+    "close": "with a close",
+    "sse": "by SSE",
+    "now": "from now",
+    "broken": "not JSON",
+    "wrong_type": "wrong type",
+    "expiry": "expires in 1 s",
+}

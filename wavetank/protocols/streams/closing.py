@@ -1,0 +1,117 @@
+"""What the workload does once the faults have stopped, in the simulator or for real."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from urllib.parse import quote
+
+from wavetank.protocols.streams.clients import Clients, Follower, is_final, pause
+from wavetank.protocols.streams.recorder import describe
+from wavetank.protocols.streams.requests import stream_of
+from wavetank.sim.plan import Step
+from wavetank_model.streams.history import Exchange
+
+_CLIENT = "harness"
+_MOST_TRIES, _MOST_PAGES = 12, 1_000_000
+
+
+class Stalled(Exception):
+    def __init__(self, headline: str, evidence: str, topic: str) -> None:
+        self.headline, self.evidence, self.topic = headline, evidence, topic
+
+
+class Closing:
+    def __init__(self, clients: Clients, steps: Sequence[Step], patience: float) -> None:
+        self._clients = clients
+        self._patience = patience
+        self._streams = list(dict.fromkeys(map(stream_of, steps)))
+        # A reader of a stream that was replaced may hold an offset that means nothing any more.
+        self._replaceable = {
+            stream_of(step) for step in steps if step.action == "delete" or "expiry" in step.details
+        }
+
+    async def read_everything(self) -> None:
+        """Then each reader must reach the tail, and end once its stream is closed."""
+        tails = {stream: await self.read_all(stream) for stream in self._streams}
+        followers = self._clients.followers
+        for follower in list(followers.values()):
+            stream = stream_of(follower.step)
+            if follower.task and stream in self._replaceable and tails[stream] is not None:
+                follower.task.cancel()
+                await asyncio.wait([follower.task])
+
+        def lags(follower: Follower) -> bool:
+            tail = tails[stream_of(follower.step)]
+            return tail is not None and getattr(follower.reader, "offset", tail) != tail
+
+        await self._wait_for_none(lags, "A reader never reaches the tail.")
+        for stream in dict.fromkeys(stream_of(each.step) for each in followers.values()):
+            await self.ask("close", "POST", stream, headers={"stream-closed": "true"})
+        await self._wait_for_none(lambda _: True, "A reader outlasts its stream.")
+
+    async def delete_forks(self, linger: float) -> None:
+        """A deleted stream that forks hold must go when they do."""
+        if any([(await self.ask("head", "HEAD", each)).status == 410 for each in self._streams]):
+            await self.delete_everything()
+            for wait in 0, linger:
+                await asyncio.sleep(wait)
+                for stream in self._streams:
+                    await self.ask("head", "HEAD", stream)
+
+    async def try_extremes(self) -> None:
+        """Any answer will do, but there must be one."""
+        self._streams.append(stream := "bytes-0")
+        await self.ask("create", "PUT", stream, headers={"stream-ttl": str(2**64 - 1)})
+
+    async def delete_everything(self) -> None:
+        for stream in reversed(self._streams):
+            await self.ask("delete", "DELETE", stream)
+
+    async def await_end(self, stream: str) -> None:
+        for tries in range(_MOST_TRIES + 4):
+            answer = await self.ask("head", "HEAD", stream)
+            if answer.status != 200 or answer.reply_headers.get("stream-closed") == "true":
+                return
+            await pause(tries)
+        evidence = f"{stream} is still open, though its input has ended"
+        raise Stalled("An agent never finishes.", evidence, answer.name)
+
+    async def read_all(self, stream: str) -> str | None:
+        offset = "-1"
+        for _ in range(_MOST_PAGES):
+            answer = await self.ask("read", "GET", stream, f"offset={quote(offset, safe='')}")
+            headers = answer.reply_headers
+            if answer.status != 200:
+                return None
+            before, offset = offset, headers.get("stream-next-offset", offset)
+            if "stream-up-to-date" in headers or offset == before:
+                break
+        return offset
+
+    async def ask(
+        self,
+        action: str,
+        method: str,
+        stream: str,
+        query: str = "",
+        headers: dict[str, str] | None = None,
+    ) -> Exchange:
+        clients, step = self._clients, Step(_CLIENT, 0, action, stream)
+        clients.begin(_CLIENT, step.topic)
+        for tries in range(_MOST_TRIES):
+            answer = await clients.requests.send(_CLIENT, method, stream, query, headers)
+            if is_final(answer) and answer.complete:
+                clients.end(step, describe(answer))
+                return answer
+            await pause(tries)
+        evidence = f"{step.topic} still ends with: {describe(answer)}"
+        raise Stalled("With no fault left, the server does not answer.", evidence, step.topic)
+
+    async def _wait_for_none(self, is_late: Callable[[Follower], bool], headline: str) -> None:
+        loop, wait = asyncio.get_running_loop(), 0.005
+        deadline = loop.time() + self._patience
+        while late := [each for each in self._clients.followers.values() if is_late(each)]:
+            if loop.time() > deadline:
+                step, offset = late[0].step, getattr(late[0].reader, "offset", "an unknown place")
+                evidence = f"{step.client} waits in {step.topic}, at offset {offset}"
+                raise Stalled(headline, evidence, step.topic)
+            await asyncio.sleep(wait := min(2 * wait, self._patience / 10))

@@ -1,0 +1,201 @@
+"""Drawing the steps of one run."""
+
+from random import Random
+from typing import Any
+
+import msgspec
+
+from wavetank.protocols.streams.payloads import FLAVOURS, KINDS
+from wavetank.protocols.streams.settings import Settings
+from wavetank.sim.plan import Step
+
+DEFAULT_STREAM = "json-1"
+TTL_SECONDS = 1
+
+# Mean milliseconds between steps. An append takes 4, so the first two make most steps race.
+_PACES_MS = (0.7, 2, 8, 40)
+_SETUP_MS = 12
+_PAIR_MS = 60
+_LETTERS = {"write": "m", "append": "m", "produce": "m", "follow": "r", "read": "r", "poll": "r"}
+
+Details = dict[str, Any]
+
+
+class Generator:
+    def __init__(self, settings: Settings, random: Random) -> None:
+        self._settings, self._random = settings, random
+        self._steps: list[Step] = []
+        self._counts: dict[str, int] = {}
+        self._streams: dict[str, Details] = {}  # and how each was created
+        self._epochs = [0] * settings.writers
+        self._tuples: dict[str, tuple[int, int]] = {}
+        self._at_ms = 0.0
+        self._client = ""
+
+    def steps(self) -> list[Step]:
+        settings, random = self._settings, self._random
+        for number in range(1, settings.streams + 1):
+            mixed = settings.content == "mixed"
+            kind = random.choice(["json", *KINDS]) if mixed else settings.content
+            self._streams[stream := f"{kind}-{number}"] = self._configuration()
+            self._add("setup", "create", stream, self._streams[stream])
+        if settings.in_pairs:
+            return self._pairs()
+        races_creation = settings.mix.create and self._chance(0.3)
+        self._at_ms = 0 if races_creation else _SETUP_MS
+        # Swarm testing: each seed leans on some kinds of step.
+        mix = {n: w * 4 ** random.random() for n, w in msgspec.structs.asdict(settings.mix).items()}
+        actions = random.choices(list(mix), list(mix.values()), k=settings.steps)
+        pace_ms = settings.pace_ms or random.choice(_PACES_MS)
+        for action in actions:
+            getattr(self, f"_{action}")(random.choice(list(self._streams)))
+            self._at_ms += pace_ms if settings.pace_ms else 2 * pace_ms * random.random()
+            if settings.expiring_share and self._chance(0.15):
+                self._at_ms += random.choice((1, 1, 4)) * TTL_SECONDS * 1000 - random.randrange(8)
+        return self._steps
+
+    def _pairs(self) -> list[Step]:
+        """A long run buries most races under a close or a delete that came before."""
+        random, mix = self._random, msgspec.structs.asdict(self._settings.mix)
+        for number, stream in enumerate(list(self._streams)):
+            self._at_ms = began = _PAIR_MS * (number + 1)
+            for prepare, share in (self._produce, 0.5), (self._fork, 0.1), (self._park, 0.5):
+                if self._chance(share):
+                    prepare(stream)
+                self._at_ms += _PAIR_MS / 4
+            if self._chance(0.4):
+                self._add("", "read", stream, {})
+                self._at_ms += 3
+            for client, action in enumerate(random.choices(list(mix), list(mix.values()), k=2), 1):
+                self._client = f"client-{2 * number + client}"
+                getattr(self, f"_{action}")(stream)
+                self._at_ms += random.choice((0, 0, 1, 2))
+            self._at_ms = began + 2 * _PAIR_MS
+            self._add("", random.choice(("head", "read")), stream, {"revalidate": True})
+            self._client = ""
+        return sorted(self._steps, key=lambda step: step.at_ms)
+
+    def _park(self, stream: str) -> None:
+        client = f"poller-{self._counts.get('r', 0) + 1}"
+        self._add(client, "poll", stream, {"back": 1, "sse": self._chance(0.4)})
+
+    def _add(self, client: str, action: str, stream: str, details: Details) -> None:
+        letter = _LETTERS.get(action, action[0])
+        self._counts[letter] = number = self._counts.get(letter, 0) + 1
+        details = {name: value for name, value in details.items() if value}
+        if stream != DEFAULT_STREAM:
+            details["stream"] = stream
+        client = (
+            client or self._client or f"client-{self._random.randrange(self._settings.clients) + 1}"
+        )
+        self._steps.append(Step(client, int(self._at_ms), action, f"{letter}{number}", details))
+
+    def _chance(self, share: float) -> bool:
+        return self._random.random() < share
+
+    def _payload(self) -> Details:
+        settings, random = self._settings, self._random
+        return {
+            "flavour": self._chance(0.6) and random.choice(FLAVOURS[1:]),
+            "count": self._chance(0.35) and random.randint(2, 3),
+            "padding": self._chance(settings.large_share) and settings.large_bytes,
+            "close": self._chance(settings.closing_share) and random.choice(("true", "TRUE")),
+        }
+
+    def _configuration(self) -> Details:
+        expires = self._chance(self._settings.expiring_share)
+        return {
+            "expiry": expires and self._random.choice(("ttl", "ttl", "deadline")),
+            "content": self._chance(0.25),
+        }
+
+    def _write(self, stream: str) -> None:
+        producer = self._random.randrange(self._settings.writers)
+        epoch = self._epochs[producer]
+        epoch -= bool(epoch) and self._chance(0.3)
+        client = f"writer-{producer + 1}" + f".{epoch}" * bool(epoch)
+        self._add(client, "write", stream, self._payload())
+
+    def _restart(self, stream: str) -> None:
+        self._epochs[self._random.randrange(self._settings.writers)] += 1
+        self._write(stream)
+
+    def _append(self, stream: str) -> None:
+        stream_seq = self._chance(0.3) and f"{len(self._steps) + self._random.randint(-4, 4):07d}"
+        details = {"stream_seq": stream_seq, "wrong_type": self._chance(0.03)}
+        self._add("", "append", stream, self._payload() | details)
+
+    def _produce(self, stream: str) -> None:
+        self._add("", "produce", stream, self._payload() | self._next_tuple(stream))
+
+    def _next_tuple(self, stream: str) -> Details:
+        epoch, seq = self._tuples.get(stream, (0, 0))
+        trick = self._random.choice(("", "", "", "", "again", "gap", "new", "old", "broken"))
+        if trick == "new":
+            epoch, seq = epoch + 1, 0
+        if trick in ("", "new"):
+            self._tuples[stream] = epoch, seq + 1
+        return {
+            "epoch": max(0, epoch - (trick == "old")),
+            "seq": max(0, seq + {"again": -1, "gap": 1}.get(trick, 0)),
+            "broken": trick == "broken",
+        }
+
+    def _close(self, stream: str) -> None:
+        details = {"as_producer": True, **self._next_tuple(stream)} if self._chance(0.4) else {}
+        details.pop("broken", None)  # it has no body
+        self._add("", "close", stream, details | {"shout": self._chance(0.3)})
+
+    def _position(self) -> Details:
+        """From the start, from `now`, or from the offset that was seen so many answers ago."""
+        way = self._random.choice(("start", "start", "now", "known", "known"))
+        back = way == "known" and self._random.choice((1, 1, 1, 2, 3, 5))
+        return {"now": way == "now", "back": back}
+
+    def _read(self, stream: str) -> None:
+        self._add("", "read", stream, self._position() | {"revalidate": self._chance(0.3)})
+
+    def _poll(self, stream: str) -> None:
+        client = f"poller-{self._counts.get('r', 0) + 1}"
+        self._add(client, "poll", stream, self._position() | {"sse": self._chance(0.4)})
+
+    def _follow(self, stream: str) -> None:
+        client = f"reader-{self._counts.get('r', 0) + 1}"
+        details = {
+            "sse": self._chance(0.5),
+            "impatient": self._chance(0.4),
+            "stop_after": self._chance(0.3) and self._random.randint(1, 6),
+        }
+        self._add(client, "follow", stream, self._position() | details)
+
+    def _head(self, stream: str) -> None:
+        self._add("", "head", stream, {})
+
+    def _delete(self, stream: str) -> None:
+        if self._chance(0.6):  # what nobody has read cannot be checked
+            self._add("", "read", stream, {})
+        self._add("", "delete", stream, {})
+        if self._settings.mix.create and self._chance(0.5):
+            self._at_ms += self._random.choice((0, 1, 3, 8))
+            self._create(stream)
+
+    def _create(self, stream: str) -> None:
+        details = self._streams[stream]
+        if self._chance(0.3):
+            details = details | (self._cut() if "source" in details else self._configuration())
+        self._add("", "fork" if "source" in details else "create", stream, details)
+
+    def _fork(self, source: str) -> None:
+        stream = f"{source.partition('-')[0]}-{len(self._streams) + 1}"
+        self._streams[stream] = details = self._configuration() | self._cut() | {"source": source}
+        self._add("", "fork", stream, details)
+
+    def _cut(self) -> Details:
+        back = self._chance(0.7) and self._random.randint(1, 4)
+        return {
+            "back": back,
+            "sub_offset": back and self._chance(0.4) and self._random.randint(1, 3),
+            "typed": self._chance(0.5),
+            "wrong_type": self._chance(0.1),
+            "close": self._chance(0.1) and "true",
+        }

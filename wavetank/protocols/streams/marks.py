@@ -1,0 +1,119 @@
+"""The situations that a history shows."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations_with_replacement
+
+from wavetank.protocols.streams.generate import TTL_SECONDS
+from wavetank_model.streams.history import Consumed, Exchange, StreamOperation
+
+_RACERS = ("create", "append", "close", "delete", "recreate", "fork", "expiry")
+_NEAR_EXPIRY_SECONDS = 0.01
+
+RACES = {
+    f"{one}-races-{other}": ""
+    for one, other in combinations_with_replacement(_RACERS, 2)
+    if one != "expiry"
+}
+MARKS = {
+    "retry-met-append": "A writer's retry was answered as a duplicate",
+    "zombie-fenced": "An old epoch was refused",
+    "gap-refused": "A sequence number that was too far ahead was refused",
+    "append-met-close": "An append was refused because the stream was closed",
+    "close-repeated": "The tuple that closed a stream was sent again",
+    "poll-woken-by-close": "A waiting long-poll got the last data together with the close",
+    "poll-timed-out": "A long-poll ended with no data",
+    "read-paged": "A read stopped short of the tail",
+    "reader-resumed": "A new reader went on from another's checkpoint",
+    "reader-ended": "A reader reached a clean end",
+    "fork-created": "A fork was created",
+    "fork-inside-append": "A fork was cut at a sub-offset",
+    "soft-deleted": "A deleted stream was held by its forks",
+    "recreated": "A path got its second stream",
+    "expired": "A stream that nobody had deleted was gone",
+    "rate-limited": "An append got 429",
+    "readers-limited": "A live read got 429",
+    "too-large": "A request got 413",
+    "unavailable": "A request got 503",
+    "unsynced-data-dropped": "A power loss met data that was not synced",
+    "log-compacted": "The server rewrote its log",
+    "server-raised": "The server's application raised an exception",
+}
+_BY_STATUS = {403: "zombie-fenced", 410: "soft-deleted", 413: "too-large", 503: "unavailable"}
+
+
+def reached(history: Sequence[StreamOperation]) -> Iterator[str]:
+    created, deleted, followed = set[str](), set[str](), set[str]()
+    for each in history:
+        if isinstance(each, Exchange) and each.status:
+            if each.method == "DELETE":
+                deleted.add(each.path)
+            elif each.status == 201:
+                yield from ["recreated"] * (each.path in created)
+                created.add(each.path)
+            elif each.status == 404 and each.method != "PUT" and each.path in created - deleted:
+                yield "expired"
+            if mark := _BY_STATUS.get(each.status) or _mark_of(each):
+                yield mark
+        elif isinstance(each, Consumed):
+            yield from ["reader-resumed"] * (each.name in followed)
+            yield from ["reader-ended"] * (each.ending == "end")
+            followed.add(each.name)
+
+
+def races(history: Sequence[StreamOperation]) -> Iterator[str]:
+    running: dict[str, list[tuple[str, Exchange]]] = {}
+    removed, due = set[str](), dict[str, float]()
+    for each in history:
+        if not isinstance(each, Exchange) or each.status is None or each.method == "HEAD":
+            continue
+        source = each.headers.get("stream-forked-from")
+        path, racer = source or each.path, _racer(each, each.path in removed)
+        if racer:
+            rivals = running[path] = [r for r in running.get(path, ()) if r[1].end > each.start]
+            names = [name for name, _ in rivals]
+            names += ["expiry"] * (abs(due.get(path, -1) - each.start) < _NEAR_EXPIRY_SECONDS)
+            for name in names:
+                yield "{}-races-{}".format(*sorted((name, racer), key=_RACERS.index))
+            rivals.append((racer, each))
+        if each.method == "DELETE" or each.status == 404:
+            removed.add(path)
+        if (each.status == 201 and "stream-ttl" in each.headers) or (
+            each.path in due and not source
+        ):
+            due[each.path] = each.start + TTL_SECONDS
+
+
+def _racer(request: Exchange, was_removed: bool) -> str | None:
+    if request.method == "PUT":
+        is_fork = "stream-forked-from" in request.headers
+        return "fork" if is_fork else "recreate" if was_removed else "create"
+    if request.method == "POST":
+        return "close" if "stream-closed" in request.headers else "append"
+    return "delete" if request.method == "DELETE" else None
+
+
+def _mark_of(answer: Exchange) -> str | None:
+    status, sent, reply = answer.status, answer.headers, answer.reply_headers
+    closed = "stream-closed" in reply
+    if status == 429:
+        return "readers-limited" if answer.method == "GET" else "rate-limited"
+    if answer.method == "POST":
+        if status == 409 and (closed or "producer-expected-seq" in reply):
+            return "append-met-close" if closed else "gap-refused"
+        if status == 204 and "producer-id" in sent and answer.body:
+            return "close-repeated" if closed else "retry-met-append" if answer.by_library else None
+    elif answer.method == "GET" and "live=sse" not in answer.query:
+        if status == 204 and not closed:
+            return "poll-timed-out"
+        if status == 200 and "stream-up-to-date" not in reply:
+            return "read-paged"
+        if (
+            status == 200
+            and closed
+            and "live=" in answer.query
+            and answer.end > answer.start + 0.003
+        ):
+            return "poll-woken-by-close"
+    elif status == 201 and "stream-forked-from" in sent:
+        return "fork-inside-append" if "stream-fork-sub-offset" in sent else "fork-created"
+    return None

@@ -1,0 +1,1 @@
+"""The stream server and client, each time with one planted bug."""

@@ -1,0 +1,253 @@
+"""The stream server, with a bug in how it stores and recovers. docs/mutants.md keys the sources."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from wavetank.protocols.planting import planting
+from wavetank.protocols.streams.mutants.parts import server_with
+from wavetank_impl.files import File
+from wavetank_impl.streams import frames
+from wavetank_impl.streams.log import NAME, Log
+from wavetank_impl.streams.records import Appended, Deleted, Record
+from wavetank_impl.streams.store import Store
+from wavetank_impl.streams.stream import Stream
+
+mutant = planting("server", server_with)
+
+
+class _TwoCommits(Store):
+    """Logs part of an append at once, and the rest once that is synced."""
+
+    def split(self, record: Appended) -> tuple[Appended, Appended] | None:
+        raise NotImplementedError
+
+    def commit(self, record: Record) -> None:
+        parts = self.split(record) if isinstance(record, Appended) else None
+        if parts is None or self.log is None:
+            return super().commit(record)
+        self.log.check_writable()
+        self.log.add(parts[0])
+        self.apply(record)
+        self._later = asyncio.create_task(self._commit_rest(self.log, parts[1], self._later))
+        return None
+
+    _later: "asyncio.Task[None] | None" = None
+
+    async def synced(self, stream: Stream | None = None) -> None:
+        if self._later:
+            await asyncio.shield(self._later)
+        await super().synced()
+
+    async def _commit_rest(
+        self, log: Log, rest: Appended, before: "asyncio.Task[None] | None"
+    ) -> None:
+        with contextlib.suppress(Exception):
+            await asyncio.gather(log.synced(log.added), *filter(None, [before]))
+        if rest.stream in self.by_id:
+            log.add(rest)
+
+
+@mutant("producer-state-apart", "idempotent-producer", "streams/producers", "Node; rakaia; DS 143")
+class ProducerStateApart(_TwoCommits):
+    """The data is synced first and the producer's state after it, so a crash can part them."""
+
+    def split(self, record: Appended) -> tuple[Appended, Appended] | None:
+        rest = Appended(record.stream, b"", producer=record.producer)
+        return (replace(record, producer=None), rest) if record.producer else None
+
+
+@mutant("close-apart", "atomic-append", "streams/close", "DS 84b6ade2")
+class CloseApart(_TwoCommits):
+    """The last data and its close are two commits."""
+
+    def split(self, record: Appended) -> tuple[Appended, Appended] | None:
+        rest = replace(record, data=b"")
+        return (replace(record, closes=False), rest) if record.closes and record.data else None
+
+
+@mutant("batch-apart", "atomic-append", "streams/producers")
+class BatchApart(_TwoCommits):
+    """The messages of a batch are committed one after the other."""
+
+    def split(self, record: Appended) -> tuple[Appended, Appended] | None:
+        first, comma, rest = record.data.partition(b'","m')
+        if not comma or not first.startswith(b'"m'):
+            return None
+        return Appended(record.stream, first + b'"'), replace(record, data=b'"m' + rest)
+
+
+@mutant("torn-tail-kept", "no-lost-message", "streams/power-loss", "Node; DS 42ed411a")
+class TornTailKept(Log):
+    """Recovery stops at a torn frame but appends after it, where the next recovery never looks."""
+
+    async def read(self) -> bytes:
+        content = await super().read()
+        self._length, end = len(content), len(frames.HEADER)
+        with contextlib.suppress(frames.UnusableLog):
+            for position, payload in frames.scan(content):
+                end = position + len(frames.frame(position, bytes(payload)))
+        return content[:end]
+
+    async def mend_tail(self, position: int, payload: bytes) -> None:
+        self.size = position
+        await self.append_frame(payload)
+        self.size = self._length
+
+
+@mutant("torn-log-deleted", "no-lost-message", "streams/power-loss", "EL 4710")
+class TornLogDeleted(Log):
+    """A torn write makes recovery throw the whole file away."""
+
+    async def read(self) -> bytes:
+        content = await super().read()
+        *_, (position, payload) = frames.scan(content)
+        if position + len(frames.frame(position, bytes(payload))) < len(content):
+            raise FileNotFoundError(NAME)
+        return content
+
+
+@mutant("length-trusted", "no-lost-message", "streams/producers", "DS 07c8b434")
+class LengthTrusted(Log):
+    """Recovery trusts a recorded length, which is written after the answer, over the log."""
+
+    async def append_frame(self, payload: bytes) -> None:
+        await super().append_frame(payload)
+        self._noting = asyncio.create_task(self._note(self.size))
+
+    async def _note(self, size: int) -> None:
+        await (await self.files.open("length")).write(0, b"%12d" % size)
+
+    async def read(self) -> bytes:
+        content = await super().read()
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            return content[: int(await self.files.read("length"))]
+        return content
+
+
+@mutant("sync-before-write", "no-lost-message", "streams/power-loss", "DS 4affcf02")
+class SyncBeforeWrite(Log):
+    """The fsync runs while the bytes are still on their way to the kernel."""
+
+    async def append_frame(self, payload: bytes) -> None:
+        frame = frames.frame(self.size, payload)
+        await self.file.sync()
+        await self.file.write(self.size, frame)
+        self.size += len(frame)
+
+
+@mutant("first-append-unsynced", "no-lost-message", "streams/power-loss", "DS 7ce3e36f")
+class FirstAppendUnsynced(Log):
+    """The first frame in a newly opened file is not synced."""
+
+    _seen: File | None = None
+
+    async def append_frame(self, payload: bytes) -> None:
+        if self._seen is self.file:
+            return await super().append_frame(payload)
+        await self.file.write(self.size, frame := frames.frame(self.size, payload))
+        self.size, self._seen = self.size + len(frame), self.file
+        return None
+
+
+@mutant("fsync-retried", "no-lost-message", "streams/power-loss", "EL 4710")
+class FsyncRetried(Log):
+    """A failed fsync is called again, and its success is believed."""
+
+    async def append_frame(self, payload: bytes) -> None:
+        await self.file.write(self.size, frame := frames.frame(self.size, payload))
+        try:
+            await self.file.sync()
+        except OSError:
+            await self.file.sync()
+        self.size += len(frame)
+
+
+@mutant("failed-write-forgotten", "no-lost-message", "streams/power-loss", "EL 4710")
+class FailedWriteForgotten(Log):
+    """A failed write is neither undone in memory nor repeated, so its retry is swallowed."""
+
+    async def append_frame(self, payload: bytes) -> None:
+        try:
+            await super().append_frame(payload)
+        except OSError:
+            self._failed = True
+            raise
+
+    _failed = False
+
+    def encode(self, group: list[Record]) -> bytes:
+        failed, self._failed = self._failed, False
+        return super().encode([r for r in group if not (failed and isinstance(r, Appended))])
+
+
+@mutant("retried-write-doubled", "idempotent-producer", "streams/power-loss", "UR b59d43a")
+class RetriedWriteDoubled(Log):
+    """A frame whose fsync failed is written again after itself, and recovery reads both."""
+
+    async def append_frame(self, payload: bytes) -> None:
+        await self.file.write(self.size, frame := frames.frame(self.size, payload))
+        self.size += len(frame)
+        await self.file.sync()
+
+
+@mutant("rename-unsynced", "no-lost-message", "streams/power-loss")
+class RenameUnsynced(Log):
+    """The directory is not synced after a new log gets its name."""
+
+    async def sync_names(self) -> None:
+        pass
+
+
+@mutant("reopened-truncated", "no-lost-message", "streams/power-loss", "EL 4675")
+class ReopenedTruncated(Log):
+    """After the log has been replaced once, recovery prepares it anew and drops what followed."""
+
+    async def read(self) -> bytes:
+        content = await super().read()
+        found = list(frames.scan(content))
+        if len(found) > 2 and len(found[0][1]) > 1:  # it starts with a snapshot
+            return content[: found[2][0]]
+        return content
+
+
+@mutant("offsets-shift", "stable-offsets", "streams/producers", "DS df5d78ba")
+class OffsetsShift(Store):
+    """Recovery counts five bytes of framing for each append, which an append does not."""
+
+    async def open(self) -> None:
+        await super().open()
+        for stream in self.by_id.values():
+            stream.ends = [end + 5 * count for count, end in enumerate(stream.ends, 1)]
+            stream.tail += 5 * len(stream.ends)
+
+
+@mutant("unsynced-read", "stable-offsets", "streams/power-loss")
+class UnsyncedRead(Store):
+    """Reads show data that is not yet synced."""
+
+    async def synced(self, stream: Stream | None = None) -> None:
+        if stream is None or not stream.readers:
+            await super().synced(stream)
+
+
+@mutant("delete-unlogged", "delete-is-final", "streams/lifecycle")
+class DeleteUnlogged(Store):
+    """A deletion reaches the disk only with the next compaction."""
+
+    def commit(self, record: Record) -> None:
+        act: Callable[[Record], None] = (
+            self.apply if isinstance(record, Deleted) else super().commit
+        )
+        act(record)
+
+
+@mutant("compaction-forgets-producers", "idempotent-producer", "streams/power-loss")
+class CompactionForgetsProducers(Store):
+    """A snapshot keeps the data and leaves out the producers."""
+
+    def snapshot(self) -> Iterator[Record]:
+        for record in super().snapshot():
+            yield replace(record, producer=None) if isinstance(record, Appended) else record

@@ -1,0 +1,69 @@
+"""What the reports draw of a history."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from wavetank.protocols.base import Series
+from wavetank_model.streams.calls import Call, spans
+from wavetank_model.streams.history import Exchange, StreamOperation
+
+_OUTCOMES = {200: "accepted", 204: "duplicate", 403: "fenced", None: "no answer"}
+_NAME = re.compile(r"(?:/forks(/[^/]+))?(?:/invocations/[^/]+/streams)?(/[^/]+)$")
+
+Rows = Iterator[dict[str, Any]]
+
+
+def series(history: Sequence[StreamOperation]) -> Series:
+    calls = [Call(each) for each in history if isinstance(each, Exchange)]
+    return {"tuples": list(_tuples(calls)), "lag": list(_lag(calls)), "forks": list(_forks(calls))}
+
+
+def _tuples(calls: list[Call]) -> Rows:
+    for call in calls:
+        if producer := call.producer:
+            yield {
+                "seconds": call.start,
+                "stream": _name(call.path),
+                "producer": producer.id,
+                "epoch": producer.epoch,
+                "seq": producer.seq,
+                "outcome": _OUTCOMES.get(call.status, "refused"),
+            }
+
+
+def _lag(calls: list[Call]) -> Rows:
+    """For each reader, how many acknowledged appends lay past its offset."""
+    appends: dict[str, list[tuple[float, str]]] = {}
+    reads: dict[tuple[str, str], list[tuple[float, str]]] = {}
+    for call in calls:
+        if call.appended and call.offset:
+            appends.setdefault(call.path, []).append((call.end, call.offset))
+        elif call.method == "GET" and call.exchange.by_library:
+            own = reads.setdefault((call.name, call.path), [(call.exchange.start, "")])
+            own += [(span.end, span.until) for span in spans(call)]
+    for (reader, path), own in reads.items():
+        acknowledged = appends.get(path, [])
+        for time in sorted({t for t, _ in own + acknowledged if own[0][0] <= t <= own[-1][0]}):
+            offset = own[bisect_right(own, time, key=lambda pair: pair[0]) - 1][1]
+            behind = sum(at <= time and given > offset for at, given in acknowledged)
+            yield {"seconds": time, "reader": reader, "behind": behind}
+
+
+def _forks(calls: list[Call]) -> Rows:
+    deleted = {call.path for call in calls if call.method == "DELETE" and call.succeeded}
+    for call in calls:
+        if call.source and call.status == 201:
+            yield {
+                "source": _name(call.source),
+                "fork": _name(call.path),
+                "sub_offset": int(call.headers.get("stream-fork-sub-offset", 0)),
+                "source_deleted": call.source in deleted,
+                "fork_deleted": call.path in deleted,
+            }
+
+
+def _name(path: str) -> str:
+    match = _NAME.search(path)
+    return "".join(filter(None, match.groups()))[1:] if match else path

@@ -1,0 +1,130 @@
+"""Choosing scenarios by name, group or file, and applying the command line to them."""
+
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from importlib import resources
+from importlib.resources.abc import Traversable
+from pathlib import Path
+from typing import Any
+
+from wavetank.errors import BadInput, unknown
+from wavetank.search.scenario import Scenario, parse
+
+MOST_SCENARIO_BYTES = 1024 * 1024
+
+
+def built_in_files() -> dict[str, Traversable]:
+    root = resources.files("wavetank_data") / "scenarios"
+    files = {
+        f"{group.name}/{file.name.removesuffix('.toml')}": file
+        for group in root.iterdir()
+        for file in group.iterdir()
+    }
+    return dict(sorted(files.items()))
+
+
+def select(wanted: Sequence[str]) -> list[Scenario]:
+    """With nothing wanted, every built-in scenario."""
+    files = built_in_files()
+    chosen: dict[str, Scenario] = {}
+    for word in wanted or list(files):
+        names = [name for name in files if word.rstrip("/") in (name, name.partition("/")[0])]
+        if names:
+            chosen |= {
+                name: parse(name, f"{name}.toml", files[name].read_bytes()) for name in names
+            }
+        elif Path(word).is_dir() and (paths := sorted(Path(word).rglob("*.toml"))):
+            chosen |= {str(path): _load(path) for path in paths}
+        elif word.endswith(".toml") or Path(word).is_file():
+            chosen[str(Path(word))] = _load(Path(word))
+        else:
+            groups = {name.partition("/")[0] for name in files}
+            raise BadInput(unknown("scenario", word, [*files, *groups]))
+    return list(chosen.values())
+
+
+def choose(wanted: Sequence[str], subjects: Mapping[str, str]) -> list[Scenario]:
+    """With nothing wanted but code to test, the scenarios that test it.
+
+    Those that name their own subject, or expect a violation, are about something else.
+    """
+    scenarios = select(wanted)
+    if wanted or not subjects:
+        return scenarios
+    return [
+        each
+        for each in scenarios
+        if subjects.keys() & each.workload.subjects.keys()
+        and not (each.document.subject or each.document.expect)
+    ]
+
+
+def customize(
+    scenarios: Sequence[Scenario],
+    subjects: Mapping[str, str],
+    assignments: Iterable[str] = (),
+    allowed: Iterable[str] = (),
+) -> list[Scenario]:
+    """Each option goes to the scenarios that it fits, and must fit at least one."""
+    for role in subjects:
+        if not any(role in scenario.workload.subjects for scenario in scenarios):
+            raise BadInput(f"--{role} applies to none of the chosen scenarios")
+    scenarios = [scenario.with_subjects(subjects) for scenario in scenarios]
+    for assignment in assignments:
+        key, value = parse_assignment(assignment)
+        keys = [_settable(scenario) for scenario in scenarios]
+        if not any(key in each for each in keys):
+            raise BadInput(f"--set: {unknown('setting', key, set().union(*keys))}")
+        scenarios = [
+            _set(scenario, key, value) if key in settable else scenario
+            for scenario, settable in zip(scenarios, keys, strict=True)
+        ]
+    for name in allowed:
+        rules = [{rule.name for rule in scenario.workload.invariants} for scenario in scenarios]
+        if not any(name in each for each in rules):
+            raise BadInput(f"--allow: {unknown('invariant', name, set().union(*rules))}")
+        scenarios = [
+            scenario.with_changes(allow=(*scenario.document.allow, name))
+            if name in known
+            else scenario
+            for scenario, known in zip(scenarios, rules, strict=True)
+        ]
+    for scenario in scenarios:
+        scenario.load_subjects()
+    return list(scenarios)
+
+
+def parse_assignment(assignment: str) -> tuple[str, Any]:
+    key, equals, text = assignment.partition("=")
+    if not equals:
+        raise BadInput(f'--set takes KEY=VALUE, not "{assignment}"')
+    try:
+        return key.strip(), tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key.strip(), text  # a bare word
+
+
+def _settable(scenario: Scenario) -> set[str]:
+    workload = scenario.workload
+    return {
+        *workload.settings.__struct_fields__,
+        *(f"faults.{kind.name}" for kind in workload.faults),
+    }
+
+
+def _set(scenario: Scenario, key: str, value: Any) -> Scenario:
+    table, _, name = key.rpartition(".")
+    table = table or "settings"
+    try:
+        return scenario.with_changes(**{table: getattr(scenario.document, table) | {name: value}})
+    except BadInput as error:
+        raise BadInput(f"--set {key}: {error}") from None
+
+
+def _load(path: Path) -> Scenario:
+    try:
+        if path.stat().st_size > MOST_SCENARIO_BYTES:
+            raise BadInput(f"{path}: a scenario file is at most {MOST_SCENARIO_BYTES:,} bytes")
+        return parse(path.with_suffix("").as_posix(), str(path), path.read_bytes())
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from None

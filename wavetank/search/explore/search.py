@@ -1,0 +1,155 @@
+"""Breadth first over deviations from the plain run, so the first counterexample has the fewest.
+
+Delay bounding follows Emmi, Qadeer and Rakamarić (2011): instead of choosing among all ready steps,
+a schedule holds back a few, each for as long as it takes others to pass.
+"""
+
+import contextlib
+import gc
+import itertools
+import signal
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import networkx as nx
+
+from wavetank.errors import BadInput
+from wavetank.search.campaign import Runs, Source
+from wavetank.search.explore.visit import Offer, Visit, visit
+from wavetank.search.runner import Runner
+from wavetank.search.scenario import Bound, Scenario
+from wavetank.sim.faults import DELAY, Fault
+
+Deviations = tuple[Fault, ...]
+
+_CHUNK, _WINDOW = 25, 2_000
+_MOST_STATES_DRAWN = 4_000
+
+_runner: Runner
+
+
+@dataclass
+class Exploration(Source):
+    """A source of runs for a campaign. It counts them in place of seeds."""
+
+    bound: Bound
+    jobs: int = 1
+    prune: bool = True
+    graph: "nx.DiGraph[int]" = field(default_factory=nx.DiGraph)
+    orders: set[int] = field(default_factory=set)
+    counterexample: list[int] = field(default_factory=list)
+    depth: int = 0
+    pruned: int = 0
+    exhausted: bool = False
+
+    def runs(self, scenario: Scenario, seeds: Iterable[int]) -> Runs:
+        least = {kind.name: kind.least for kind in scenario.workload.faults}
+        expanded: set[tuple[int, int, int]] = set()
+        level, numbers = [Deviations()], itertools.count()
+        with _visiting(scenario, self.bound, self.jobs) as visit_all:
+            while level:
+                following: list[Deviations] = []
+                for taken, found in zip(level, visit_all(level), strict=True):
+                    self._note(found)
+                    found.summary.seed = next(numbers)
+                    yield found.summary
+                    for offer in found.offers:
+                        delays = sum(fault.kind == DELAY.name for fault in taken)
+                        key = offer.state, delays, len(taken) - delays
+                        options = list(self._options(offer, *key[1:], least))
+                        if self.prune and key in expanded:
+                            self.pruned += len(options)
+                        elif options:
+                            expanded.add(key)
+                            following += [(*taken, fault) for fault in options]
+                level = following
+        self.exhausted = True
+
+    def to_json(self) -> dict[str, Any]:
+        bound = self.bound
+        return {
+            "bound": {
+                "clients": len(
+                    {step.client for step in bound.steps if step.at_ms >= bound.from_ms}
+                ),
+                "faults": bound.faults,
+                "kinds": list(bound.kinds),
+                "delays": bound.delays,
+                "longest_delay_ms": bound.longest_delay_ms,
+            },
+            "states": len(self.graph),
+            "depth": self.depth,
+            "orders": len(self.orders),
+            "pruned": self.pruned,
+            "exhausted": self.exhausted,
+        }
+
+    def drawing(self) -> list[dict[str, Any]]:
+        """Edges among the first states to be reached, and those of the counterexample."""
+        path = set(itertools.pairwise(self.counterexample))
+        kept = dict.fromkeys(
+            [*itertools.islice(self.graph, _MOST_STATES_DRAWN), *self.counterexample]
+        )
+        names = {state: number for number, state in enumerate(kept)}
+        return [
+            {"source": names[one], "target": names[other], "violating": (one, other) in path}
+            for one in kept
+            for other in self.graph.successors(one)
+            if other in names
+        ]
+
+    def _note(self, found: Visit) -> None:
+        graph = self.graph
+        graph.add_edges_from(e for e in itertools.pairwise(found.states) if not graph.has_edge(*e))
+        self.orders.add(found.order)
+        self.depth = max(self.depth, len(found.states))
+        if found.summary.broken and not self.counterexample:
+            self.counterexample = found.states
+
+    def _options(
+        self, offer: Offer, delays: int, faults: int, least: dict[str, int]
+    ) -> Iterator[Fault]:
+        for kind in offer.kinds:
+            if kind == DELAY.name and delays < self.bound.delays:
+                amounts = range(1, self.bound.longest_delay_ms + 1)
+                yield from (Fault(kind, offer.site, offer.nth, amount) for amount in amounts)
+            elif kind != DELAY.name and faults < self.bound.faults:
+                yield Fault(kind, offer.site, offer.nth, least[kind])
+
+
+def within_bound(scenario: Scenario) -> tuple[Scenario, Bound]:
+    """The scenario as an exploration runs it. Its marks and scripts are for random search."""
+    bound = scenario.document.explore
+    if bound is None:
+        raise BadInput(f"{scenario.source} has no [explore] table, which states the bound")
+    settings = scenario.document.settings | bound.settings
+    return scenario.with_changes(settings=settings, require=(), script=(), expect=()), bound
+
+
+@contextlib.contextmanager
+def _visiting(
+    scenario: Scenario, bound: Bound, jobs: int
+) -> Iterator[Callable[[list[Deviations]], Iterator[Visit]]]:
+    def visit_all(level: list[Deviations]) -> Iterator[Visit]:
+        for start in range(0, len(level), _WINDOW):
+            window = level[start : start + _WINDOW]
+            yield from pool.map(_visit, itertools.repeat(bound), window, chunksize=_CHUNK)
+
+    pool = ProcessPoolExecutor(jobs, initializer=_begin, initargs=(scenario,))
+    try:
+        yield visit_all
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _begin(scenario: Scenario) -> None:
+    global _runner
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _runner = Runner(scenario)
+    gc.freeze()
+
+
+def _visit(bound: Bound, deviations: Deviations) -> Visit:
+    return visit(_runner, bound, deviations)

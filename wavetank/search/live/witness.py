@@ -1,0 +1,92 @@
+"""A real server cannot be run again, so a failure is told by its witnesses alone."""
+
+import shlex
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+
+from wavetank.protocols.base import Findings
+from wavetank.search.failure import Failure
+from wavetank.search.live.target import LiveTarget
+from wavetank.search.scenario import Scenario
+from wavetank.search.trial import Trial
+from wavetank.sim.plan import Plan
+from wavetank_model.offload.views import Append
+from wavetank_model.streams.history import Exchange
+
+_MOST_REQUESTS = 8
+_LONGEST_BODY = 400
+
+
+def failure_of(target: LiveTarget, scenario: Scenario, trial: Trial, invariant: str) -> Failure:
+    violation = trial.violation(invariant)
+    assert violation
+    history = [each for each in trial.findings.history if each.start <= violation.time]
+    own = [each for each in history if each.name in violation.witnesses]
+    paths = {each.path for each in own if isinstance(each, Exchange)}
+    births = [e for e in history if isinstance(e, Exchange) and e.path in paths and e.status == 201]
+    topics = {*violation.witnesses, *(each.name for each in births)}
+    since_us = min((each.start for each in own), default=0) * 1e6
+    events = [
+        e for e in trial.events if e.topic in topics or (not e.topic and e.time_us >= since_us)
+    ]
+    plan = Plan(trial.plan.seed, [step for step in trial.plan.steps if step.topic in topics], [])
+    ends = [e.time_us / 1e6 for e in events if e.kind == "end" and e.topic in topics]
+    told = Findings([], [violation._replace(time=max([violation.time, *ends]))])
+    failure = Failure.of(scenario, Trial(plan, events, told, set(), [], ""), invariant)
+    sent = [each for each in history if each.name in topics and each.outcome != "fail"]
+    commands = [command for each in sent if (command := _curl(target, each))]
+    failure = replace(failure, requests=commands[:2] + commands[2:][2 - _MOST_REQUESTS :] or ["#"])
+    return _redacted(failure, target)
+
+
+def _curl(target: LiveTarget, operation: object) -> str | None:
+    words, body, note = ["curl"], b"", ""
+    if isinstance(operation, Exchange):
+        base = urlsplit(target.url)._replace(path=operation.path, query=operation.query)
+        words += {"GET": ["-iN"], "HEAD": ["-I"]}.get(operation.method, ["-iX", operation.method])
+        words += [word for pair in operation.headers.items() for word in ("-H", ": ".join(pair))]
+        url, body = base.geturl(), operation.body
+        note = f"  # {operation.status or 'no answer'}"
+    elif (key := getattr(operation, "conversation", None)) is not None:
+        handler = "append" if isinstance(operation, Append) else "history"
+        url = f"{target.url.rstrip('/')}/{target.object}/{key}/{handler}"
+        words += ["-X", "POST"]
+        if isinstance(operation, Append):
+            words += ["-H", "content-type: application/json"]
+            body = f'"{operation.message}"'.encode()
+    else:
+        return None
+    command = shlex.join([*words, url])
+    command += "".join(map(_credential, target.resolved_headers()))
+    if len(body) > _LONGEST_BODY:
+        body, note = body.rstrip(b" ]")[:_LONGEST_BODY], f"{note}; the body had {len(body):,} bytes"
+    if body:
+        escaped = "".join(
+            chr(b) if 32 <= b < 127 and b not in b"%\\" else f"\\{b:03o}" for b in body
+        )
+        command = f"printf {shlex.quote(escaped)} | {command} --data-binary @-"
+    return command + note
+
+
+def _credential(name: str) -> str:
+    variable = "".join(c if c.isalnum() else "_" for c in name.upper())
+    return f' -H {shlex.quote(name)}": ${variable}"'
+
+
+def _redacted(failure: Failure, target: LiveTarget) -> Failure:
+    """A server may quote a credential back."""
+    secrets = [word for value in target.resolved_headers().values() for word in value.split()[-1:]]
+
+    def clean(text: str) -> str:
+        for secret in secrets:
+            text = text.replace(secret, "…") if len(secret) > 3 else text
+        return text
+
+    return replace(
+        failure,
+        headline=clean(failure.headline),
+        evidence=clean(failure.evidence),
+        story=[replace(line, result=clean(line.result)) for line in failure.story],
+        events=[replace(event, text=clean(event.text)) for event in failure.events],
+    )

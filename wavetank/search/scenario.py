@@ -1,0 +1,187 @@
+"""Scenario files: their format, and their validation."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from wavetank.errors import BadInput, unknown
+from wavetank.protocols import WORKLOADS
+from wavetank.protocols.base import Workload
+from wavetank.search.subjects import load_subject
+from wavetank.sim.faults import Fault
+from wavetank.sim.plan import Step
+
+T = TypeVar("T")
+
+FORMAT = 1
+MOST_SEEDS = 1_000_000_000
+
+Seeds = Annotated[int, Meta(ge=1, le=MOST_SEEDS)]
+Rate = Annotated[float, Meta(ge=0, le=1)]
+
+
+class Cue(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    fault: str
+    at: str
+    nth: Annotated[int, Meta(ge=1)] = 1
+    amount: int | None = None
+
+
+class Bound(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What `explore` enumerates."""
+
+    steps: Annotated[tuple[Step, ...], Meta(min_length=1, max_length=100)]
+    from_ms: Annotated[int, Meta(ge=0)] = 0  # the steps before this only set the stage
+    kinds: tuple[str, ...] = ()
+    faults: Annotated[int, Meta(ge=0, le=5)] = 1
+    delays: Annotated[int, Meta(ge=0, le=5)] = 1
+    longest_delay_ms: Annotated[int, Meta(ge=1, le=100)] = 8
+    settings: dict[str, Any] = {}
+
+
+class Document(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A scenario as it is written. A failure file holds a copy."""
+
+    workload: str
+    format: int = FORMAT
+    summary: str = ""
+    seeds: Seeds = 200
+    max_seeds: Seeds = MOST_SEEDS
+    strategy: Literal["swarm", "pct", "guided"] = "swarm"
+    require: tuple[str, ...] = ()
+    expect: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+    subject: dict[str, str] = {}
+    settings: dict[str, Any] = {}
+    faults: dict[str, Any] = {}
+    script: tuple[Cue, ...] = ()
+    explore: Bound | None = None
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A document that has been checked against its workload."""
+
+    name: str
+    source: str  # the file, for error messages
+    document: Document
+    settings: Any
+
+    @property
+    def workload(self) -> Workload[Any]:
+        return WORKLOADS[self.document.workload]
+
+    @property
+    def subject_names(self) -> dict[str, str]:
+        defaults = {role: next(iter(names), "") for role, names in self.workload.subjects.items()}
+        return defaults | self.document.subject
+
+    @property
+    def script(self) -> list[Fault]:
+        least = {kind.name: kind.least for kind in self.workload.faults}
+        return [
+            Fault(
+                cue.fault, cue.at, cue.nth, least[cue.fault] if cue.amount is None else cue.amount
+            )
+            for cue in self.document.script
+        ]
+
+    def load_subjects(self) -> dict[str, Any]:
+        subjects = {}
+        for role, name in self.subject_names.items():
+            subjects[role] = load_subject(name, self.workload.subjects[role], role)
+            if problem := self.workload.check_subject(role, subjects[role]):
+                raise BadInput(f"{name} cannot be the {role}: {problem}")
+        return subjects
+
+    def with_subjects(self, chosen: Mapping[str, str]) -> "Scenario":
+        """Other code under test. A scenario that names its own expects violations of that alone."""
+        document = self.document
+        subject = document.subject | {
+            r: n for r, n in chosen.items() if r in self.workload.subjects
+        }
+        replaced = any(subject[role] != name for role, name in document.subject.items())
+        expect = () if replaced else document.expect
+        return replace(
+            self, document=msgspec.structs.replace(document, subject=subject, expect=expect)
+        )
+
+    def with_changes(self, **fields: Any) -> "Scenario":
+        document = msgspec.structs.replace(self.document, **fields)
+        return check(self.name, self.source, msgspec.to_builtins(document))
+
+
+def parse(name: str, source: str, content: bytes) -> Scenario:
+    try:
+        table = tomllib.loads(content.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise BadInput(f"{source}: not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(f"{source}: not valid TOML: {error}") from None
+    return check(name, source, table)
+
+
+def check(name: str, source: str, table: Mapping[str, Any]) -> Scenario:
+    try:
+        return Scenario(name, source, *_check(table))
+    except BadInput as error:
+        raise BadInput(f"{source}: {error}") from None
+
+
+def convert(table: Any, kind: type[T], path: str) -> T:
+    """msgspec's validation, reworded to name the key and, for a misspelling, the nearest one."""
+    if isinstance(table, Mapping) and (fields := getattr(kind, "__struct_encode_fields__", None)):
+        _check_names("key", table, fields, path)
+    try:
+        return msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$")
+        key = (path + place.rstrip("`")).lstrip(".")
+        if wrong := re.fullmatch(r"Invalid enum value '(.*)'", problem):
+            choices = msgspec.json.schema(kind)["$defs"][kind.__name__]["properties"]
+            problem = unknown("value", wrong[1], choices[key.rpartition(".")[2]]["enum"])
+        problem = problem.replace("Object missing required field", "missing key")
+        raise BadInput(f"{key}: {problem}" if key else problem) from None
+
+
+def _check(table: Mapping[str, Any]) -> tuple[Document, Any]:
+    if table.get("format", FORMAT) != FORMAT:
+        raise BadInput(f"format: this release reads format {FORMAT}, not {table['format']!r}")
+    if isinstance(cues := table.get("script"), list | tuple):
+        for index, cue in enumerate(cues):
+            convert(cue, Cue, f"script[{index}]")
+    if table.get("explore") is not None:
+        convert(table["explore"], Bound, "explore")
+    document = convert(table, Document, "")
+    _check_names("workload", [document.workload], WORKLOADS, "workload")
+    workload = WORKLOADS[document.workload]
+    kinds = {kind.name: kind for kind in workload.faults}
+    invariants = [invariant.name for invariant in workload.invariants]
+    _check_names("role", document.subject, workload.subjects, "subject")
+    _check_names("fault kind", document.faults, kinds, "faults")
+    _check_names("mark", document.require, [*workload.marks, *kinds], "require")
+    _check_names("invariant", document.expect, invariants, "expect")
+    _check_names("invariant", document.allow, invariants, "allow")
+    if bound := document.explore:
+        _check_names("fault kind", bound.kinds, kinds, "explore.kinds")
+        convert(document.settings | bound.settings, workload.settings, "explore.settings")
+    for name, rate in document.faults.items():
+        convert(rate, Rate, f"faults.{name}")
+    for index, cue in enumerate(document.script):
+        _check_names("fault kind", [cue.fault], kinds, f"script[{index}].fault")
+        kind = kinds[cue.fault]
+        if cue.amount is not None and not kind.least <= cue.amount <= kind.most:
+            raise BadInput(f"script[{index}].amount: {kind.name} takes {kind.least} to {kind.most}")
+    return document, convert(document.settings, workload.settings, "settings")
+
+
+def _check_names(what: str, names: Iterable[str], valid: Iterable[str], path: str) -> None:
+    known = list(valid)
+    for name in names:
+        if name not in known:
+            raise BadInput(f"{path}: " * bool(path) + unknown(what, name, known))

@@ -1,0 +1,1 @@
+"""Systems: code under test, with all that it runs on."""
