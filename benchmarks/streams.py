@@ -84,7 +84,7 @@ def cost_of_the_check(operations: int) -> str:
     history = Runner(scenario).run_seed(1).findings.history
     exchanges = [each for each in history if isinstance(each, Exchange)]
     began = time.process_time()
-    assert check(exchanges) == ([], [])
+    assert not check(exchanges).violations
     seconds = time.process_time() - began
     tracemalloc.start()
     check(exchanges)

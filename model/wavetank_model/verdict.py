@@ -9,6 +9,8 @@ class Invariant(NamedTuple):
     name: str
     holds: str
     source: str
+    needs: tuple[str, ...] = ()  # what the system must have for the rule to apply, such as "fork"
+    is_occasional: bool = False  # only some workloads come to a case of it
 
     def broken(self, time: float, headline: str, evidence: str, *witnesses: str) -> "Violation":
         return Violation(self.name, time, headline, evidence, witnesses)

@@ -56,6 +56,10 @@ def judge(calls, **declared):
     return check(history, Declared(**declared))
 
 
+def assert_clean(judgement):
+    assert (judgement.violations, judgement.undecided) == ([], [])
+
+
 FORK = {"path": "/f", "headers": {"stream-forked-from": "/s"}}
 FORKED = [put(), put(**FORK)]
 TTL = {"headers": {"stream-ttl": "10"}}
@@ -149,7 +153,7 @@ BROKEN = [
 
 @pytest.mark.parametrize("calls", ALLOWED.values(), ids=ALLOWED)
 def test_allowed(calls):
-    assert judge(calls) == ([], [])
+    assert_clean(judge(calls))
 
 
 @pytest.mark.parametrize(("invariant", "calls"), BROKEN)
@@ -176,12 +180,13 @@ def test_a_reopened_stream_names_the_append_that_raced_its_close():
 def test_what_a_server_declares_is_not_held_against_it():
     dropped = [put(), post(b"a;", 204, 2), call("GET", 410)]
     assert judge(dropped).violations
-    assert judge(dropped, drops_old_data=True) == ([], [])
-    assert judge(TWICE, forgets_producers=True) == ([], [])
+    assert_clean(judge(dropped, drops_old_data=True))
+    assert_clean(judge(TWICE, forgets_producers=True))
 
 
 def test_values_that_cannot_be_told_apart_are_undecided():
-    violations, undecided = judge([put(), post(b"a", 204, 1), post(b"aa", 204, 3), get(b"aaa", 3)])
+    judgement = judge([put(), post(b"a", 204, 1), post(b"aa", 204, 3), get(b"aaa", 3)])
+    violations, undecided = judgement.violations, judgement.undecided
     assert (violations, len(undecided)) == ([], 1)
 
 

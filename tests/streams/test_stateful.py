@@ -81,7 +81,8 @@ class Streams(RuleBasedStateMachine):
 
     @invariant()
     def the_model_agrees(self):
-        assert check(self.site.history) == ([], [])
+        judgement = check(self.site.history)
+        assert (judgement.violations, judgement.undecided) == ([], [])
 
     def teardown(self):
         self.runner.run(self.server.stop())

@@ -71,7 +71,8 @@ def check(
     known = {rule.name for workload in WORKLOADS.values() for rule in workload.invariants}
     for name in set(allow or ()) - known:
         raise BadInput(f"--allow: {unknown('invariant', name, known)}")
-    operations, (violations, doubts) = histories.judge(file)
+    operations, judgement = histories.judge(file)
+    violations, doubts = judgement.violations, judgement.undecided
     counts = Counter(each.invariant for each in violations if each.invariant not in (allow or ()))
     first = [next(each for each in violations if each.invariant == name) for name in counts]
     verdict: Verdict = "fail" if counts else "inconclusive" if doubts else "pass"

@@ -15,6 +15,7 @@ from wavetank.search.failure import Failure
 from wavetank.search.outcome import Campaign, Check, Found
 from wavetank.search.scenario import Scenario
 from wavetank.search.summary import RunSummary
+from wavetank.search.survey import Survey
 
 FILE = "shard.msgpack"
 FORMAT = 1
@@ -25,7 +26,7 @@ class Part(msgspec.Struct):
 
     runs: list[msgspec.Raw] = []
     failures: list[Failure] = []
-    not_checked: list[str] = []
+    survey: Survey = Survey()
     stops_at_a_violation: bool = True
 
 
@@ -45,7 +46,7 @@ class Shard(msgspec.Struct):
         for result in campaign.results:
             part = self.parts.setdefault(result.scenario.name, Part())
             part.failures = [each.failure for each in result.found]
-            part.not_checked = result.not_checked
+            part.survey = result.survey
         self.checks, self.waivers = campaign.checks, campaign.waivers
         self.broken_pins = [each.failure for each in campaign.broken_pins]
         self.interrupted = campaign.interrupted
@@ -56,7 +57,7 @@ class Keeping(Source):
     def __init__(self, source: Source, shard: Shard) -> None:
         self._source, self._shard = source, shard
         self.stops_at_a_violation = source.stops_at_a_violation
-        self.not_checked, self.explain = source.not_checked, source.explain  # type: ignore[method-assign]
+        self.survey, self.explain = source.survey, source.explain  # type: ignore[method-assign]
 
     def runs(self, scenario: Scenario, seeds: Iterable[int]) -> Runs:
         part = self._shard.parts[scenario.name] = Part(
@@ -73,8 +74,8 @@ class _Merging(Source):
         self._parts = parts
         self.stops_at_a_violation = all(part.stops_at_a_violation for part in parts)
 
-    def not_checked(self, scenario: Scenario) -> list[str]:
-        return self._parts[0].not_checked if self._parts else []
+    def survey(self, scenario: Scenario) -> Survey:
+        return self._parts[0].survey if self._parts else Survey()
 
     def runs(self, scenario: Scenario, seeds: Iterable[int]) -> Runs:
         decode = msgspec.msgpack.Decoder(RunSummary).decode

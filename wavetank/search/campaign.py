@@ -6,7 +6,6 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wavetank.errors import BadInput
 from wavetank.search import tables
 from wavetank.search.failure import Failure
 from wavetank.search.outcome import Campaign, Found, ScenarioResult
@@ -14,8 +13,8 @@ from wavetank.search.runner import Runner
 from wavetank.search.scenario import Scenario
 from wavetank.search.shrink import Shrinker
 from wavetank.search.summary import RunSummary
+from wavetank.search.survey import Survey
 from wavetank.search.workers import run_seeds
-from wavetank.sim.ambient import Unsupported
 
 Runs = Generator[RunSummary, None, None]
 
@@ -47,13 +46,8 @@ class Source:
     def __init__(self, jobs: int = 1) -> None:
         self.jobs = jobs
 
-    def not_checked(self, scenario: Scenario) -> list[str]:
-        try:
-            return scenario.workload.not_checked(scenario.settings, scenario.load_subjects())
-        except Unsupported as error:
-            raise BadInput(str(error)) from None
-        except Exception:
-            return []  # every run has reported the same error
+    def survey(self, scenario: Scenario) -> Survey:
+        return Runner(scenario).survey()
 
     def runs(self, scenario: Scenario, seeds: Iterable[int]) -> Runs:
         return run_seeds(scenario, seeds, self.jobs)
@@ -96,7 +90,7 @@ def run_campaign(
         try:
             for index, scenario in enumerate(scenarios):
                 own = source if isinstance(source, Source) else source(scenario)
-                result = ScenarioResult(scenario, [], is_partial=shard is not None)
+                result = ScenarioResult(scenario, Survey(), is_partial=shard is not None)
                 campaign.results.append(result)
                 deadline = None
                 if budget.seconds:
@@ -137,7 +131,7 @@ class _Search:
                 is_late = deadline and time.monotonic() > deadline
                 if self._has_ended(run) or (is_late and budget.may_stop(scenario, run.seed)):
                     break
-        result.not_checked = self.source.not_checked(scenario)
+        result.survey = self.source.survey(scenario)
 
     def _has_ended(self, run: RunSummary) -> bool:
         for invariant in () if run.problem else run.broken:

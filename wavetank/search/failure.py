@@ -1,6 +1,7 @@
 """A failure file: everything needed to see a violation again."""
 
 import re
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,8 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
     plan: Plan
     events: list[Event] = []  # the trace, so that a report need not run the code
     requests: list[str] = []  # against a real server, as curl commands
+    hash_seed: int | None = None  # PYTHONHASHSEED, if the process that ran it had a fixed one
+    output: str = ""  # the last of what the code under test printed
 
     @classmethod
     def of(cls, scenario: Scenario, trial: Trial, invariant: str) -> "Failure":
@@ -99,7 +102,10 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
             steps.append(f"{number:>3}  {text}".rstrip() + "  <- fault" * line.fault)
         title = f"{label} {self.scenario}  seed {self.plan.seed}  {self.invariant}"
         commands = ["", *self.requests] if self.requests else []
-        return "\n".join([title, self.headline, "", *steps, f"     {self.evidence}", *commands])
+        lines = [title, self.headline, "", *steps, f"     {self.evidence}", *commands]
+        if self.output:
+            lines += ["", "It printed:", textwrap.indent(self.output.rstrip(), "     ")]
+        return "\n".join(lines)
 
 
 def file_name(scenario: str) -> str:

@@ -10,11 +10,11 @@ import msgspec
 
 from wavetank.errors import BadInput
 from wavetank.search.scenario import convert
+from wavetank_model.check import Judgement
 from wavetank_model.offload.views import Append, Read, check_views
 from wavetank_model.sessions import check as sessions
 from wavetank_model.sessions.route import Route, branches
 from wavetank_model.streams import check as streams
-from wavetank_model.streams.check import Judgement
 from wavetank_model.streams.history import Declared, Exchange, Outage
 
 FORMAT = 1
@@ -72,10 +72,12 @@ def judge(path: Path) -> tuple[int, Judgement]:
     declared = Declared(header.epoch, header.drops_old_data, header.forgets_producers)
     if header.route:
         route = Route(header.route.rstrip("/"))
-        violations, undecided = sessions.check(route, history, declared)
+        judgement = sessions.check(route, history, declared)
+        violations, undecided = judgement.violations, judgement.undecided
         unjudged = [] if branches(route, history) else [f"no request is below {header.route}"]
     else:
-        violations, undecided = streams.check(history, declared)
+        judgement = streams.check(history, declared)
+        violations, undecided = judgement.violations, judgement.undecided
         created = {e.path for e in exchanges if e.method == "PUT" and e.status in (201, None)}
         used = {e.path for e in exchanges if e.status and e.status < 300}
         unjudged = [f"the history lacks the PUT that created {p}" for p in sorted(used - created)]
@@ -83,7 +85,9 @@ def judge(path: Path) -> tuple[int, Judgement]:
         unjudged.append("no `history` call succeeded")
     if not offload and not any(each.status for each in exchanges):
         unjudged.append("no operation succeeded")
-    return len(history), Judgement([*violations, *check_views(offload)], undecided + unjudged)
+    return len(history), Judgement(
+        [*violations, *check_views(offload)], undecided=undecided + unjudged
+    )
 
 
 def dump(history: Iterable[object], header: Header, path: Path) -> None:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from wavetank.search.failure import Failure
 from wavetank.search.scenario import Scenario
 from wavetank.search.summary import RunSummary
+from wavetank.search.survey import Survey
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
@@ -41,7 +42,7 @@ class Found:
 @dataclass
 class ScenarioResult:
     scenario: Scenario
-    not_checked: list[str]
+    survey: Survey
     runs: int = 0
     operations: int = 0
     succeeded: int = 0
@@ -74,6 +75,10 @@ class ScenarioResult:
             self.missed_cues = set(run.missed_cues)
         else:
             self.missed_cues &= set(run.missed_cues)
+
+    @property
+    def not_checked(self) -> dict[str, str]:
+        return self.survey.not_checked
 
     @property
     def violated(self) -> bool:
@@ -160,6 +165,7 @@ class Campaign:
     shard: str | None = None  # "1/4"
     exploration: dict[str, Any] | None = None
     interrupted: bool = False
+    hash_seed: int | None = None  # the PYTHONHASHSEED of the processes that ran the code
 
     @property
     def verdict(self) -> Verdict:
@@ -184,6 +190,7 @@ class Campaign:
             "violations": [each.to_json() for each in self.found if not each.expected],
             "expected": [each.to_json() for each in self.found if each.expected],
             "interrupted": self.interrupted,
+            "hash_seed": self.hash_seed,
             "shard": self.shard,
             "exploration": self.exploration,
             "checks": list(map(asdict, self.checks)),

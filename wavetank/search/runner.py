@@ -7,6 +7,7 @@ from wavetank.errors import BadInput
 from wavetank.protocols.base import Findings
 from wavetank.search.scenario import Scenario
 from wavetank.search.strategies import STRATEGIES
+from wavetank.search.survey import Survey
 from wavetank.search.trial import Trial
 from wavetank.sim.ambient import Unsupported
 from wavetank.sim.choices import Chooser
@@ -22,6 +23,14 @@ class Runner:
         self.scenario = scenario
         self.subjects = scenario.load_subjects()
         self._strategy = STRATEGIES[scenario.document.strategy](self)
+
+    def survey(self) -> Survey:
+        """It may run the code under test, to see what that has."""
+        try:
+            names = self.scenario.workload.not_checked(self.scenario.settings, self.subjects)
+        except Unsupported as error:
+            raise BadInput(str(error)) from None
+        return Survey(dict.fromkeys(names, "it cannot apply"))
 
     def run_seed(self, seed: int) -> Trial:
         return self._strategy.run(seed)

@@ -3,13 +3,14 @@
 import json
 from collections.abc import Iterator, Sequence
 
+from wavetank_model.check import Judgement
 from wavetank_model.sessions import lifecycle, slots
 from wavetank_model.sessions.invariants import OUTPUT_FOLLOWS_INPUT
 from wavetank_model.sessions.refusals import check_causes, check_refusals, messages
 from wavetank_model.sessions.route import Branch, Route, branches
 from wavetank_model.streams.calls import Call
 from wavetank_model.streams.causes import check_errors
-from wavetank_model.streams.check import Checker, Judgement
+from wavetank_model.streams.check import Checker
 from wavetank_model.streams.history import (
     Consumed,
     Declared,
@@ -41,14 +42,17 @@ def check(route: Route, history: Sequence[StreamOperation], declared: Declared) 
                 violations += lifecycle.check_outcome(route, branch, slot, reads)
     # `restated` lacks some refusals, so it cannot tell why a client failed.
     checker = Checker(restated, declared._replace(faultless=False))
-    of_streams, undecided = checker.judge()
+    judgement = checker.judge()
+    of_streams, undecided = judgement.violations, judgement.undecided
     if declared.faultless and not violations and not of_streams:
         calls = [Call(each) for each in history if isinstance(each, Exchange)]
         violations += check_errors([e for e in history if isinstance(e, Written | Consumed)], calls)
     for branch in lasting:
         violations += _check_output(route, branch, checker)
         violations += _check_inheritance(route, branch, checker)
-    return Judgement(sorted(violations + of_streams, key=lambda each: each.time), undecided)
+    return Judgement(
+        sorted(violations + of_streams, key=lambda each: each.time), undecided=undecided
+    )
 
 
 def items(checker: Checker, path: str) -> list[object] | None:

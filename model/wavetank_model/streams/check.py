@@ -3,8 +3,8 @@
 import gc
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
 
+from wavetank_model.check import Judgement
 from wavetank_model.streams import causes, clients
 from wavetank_model.streams import invariants as rules
 from wavetank_model.streams.calls import Call, media_type, number
@@ -24,12 +24,6 @@ from wavetank_model.streams.lives import Life, Lives
 from wavetank_model.streams.order import Order
 from wavetank_model.streams.timeline import Timeline
 from wavetank_model.streams.values import SEPARATOR
-from wavetank_model.verdict import Violation
-
-
-class Judgement(NamedTuple):
-    violations: list[Violation]
-    undecided: list[str]
 
 
 def check(history: Iterable[StreamOperation], declared: Declared | None = None) -> Judgement:
@@ -80,7 +74,7 @@ class Checker:
                     self._judge_life(content, library[life])
         if self.context.declared.faultless and not violations:
             violations += causes.check_errors(self._library, self._every)
-        return Judgement(sorted(violations, key=lambda each: each.time), self._undecided)
+        return Judgement(sorted(violations, key=lambda each: each.time), undecided=self._undecided)
 
     def content_of(self, life: Life) -> Content | None:
         """None if it is not known, or contradicts itself."""

@@ -24,10 +24,11 @@ from wavetank.sim.world import World
 from wavetank_impl.http import Response
 from wavetank_impl.sessions.execution import current_session
 from wavetank_impl.streams import Limits, Secret, StreamServer
+from wavetank_model.check import Judgement
 from wavetank_model.sessions.check import check_copy, items
 from wavetank_model.sessions.replay import check_agent
 from wavetank_model.streams.calls import Call
-from wavetank_model.streams.check import Checker, Judgement
+from wavetank_model.streams.check import Checker
 from wavetank_model.streams.history import Declared, Exchange, Outage, Written
 from wavetank_model.streams.invariants import FAILS_ONLY_FOR_CAUSE
 from wavetank_model.verdict import Violation
@@ -128,7 +129,8 @@ class DurableRun(Run):
         history = self._site.history
         plain = [e for e in history if not getattr(e, "path", "").startswith(worker.mount)]
         checker = Checker([*plain, *self._acknowledged()], Declared())
-        violations, undecided = checker.judge()
+        judgement = checker.judge()
+        violations, undecided = judgement.violations, judgement.undecided
         violations += self._check_copies(checker)
         if not self._world.fired:
             violations += self._check_success()
@@ -140,7 +142,7 @@ class DurableRun(Run):
         for calls in by_sender.values():
             violations += check_agent(calls, crashes, RETRY.retries)
             self._world.marks.update(_marks(calls, crashes))
-        return Judgement(violations, undecided)
+        return Judgement(violations, undecided=undecided)
 
     def _acknowledged(self) -> Iterator[Written]:
         for name, result in self._results.items():

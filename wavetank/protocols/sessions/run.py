@@ -11,9 +11,9 @@ from wavetank.sim.plan import Step
 from wavetank.sim.world import World
 from wavetank_impl.sessions import SessionLimits
 from wavetank_impl.sessions.example import pipe
+from wavetank_model.check import Judgement
 from wavetank_model.sessions.check import check
 from wavetank_model.sessions.route import Route
-from wavetank_model.streams.check import Judgement
 from wavetank_model.streams.history import Consumed, Exchange, StreamOperation
 
 

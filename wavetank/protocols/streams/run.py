@@ -36,8 +36,9 @@ from wavetank.sim.process import WALL_CLOCK_START, Process
 from wavetank.sim.trace import EventKind, current_topic
 from wavetank.sim.world import Disruption, World
 from wavetank_impl.streams import Limits
+from wavetank_model.check import Judgement
 from wavetank_model.streams import invariants
-from wavetank_model.streams.check import Judgement, check
+from wavetank_model.streams.check import check
 from wavetank_model.streams.existence import CLEAN_UP_SECONDS
 from wavetank_model.streams.history import Declared, Outage
 
@@ -102,7 +103,8 @@ class Run:
             evidence = f"{stall.evidence}; the server: {error}" if error else stall.evidence
             rule = invariants.EVENTUALLY_DELIVERED
             stalls.append(rule.broken(self._site.now(), stall.headline, evidence, stall.topic))
-        violations, undecided = self.judge()
+        judgement = self.judge()
+        violations, undecided = judgement.violations, judgement.undecided
         self._world.marks.update(marks.reached(self._site.history))
         history = list(self._site.history)
         return Findings(history, violations + stalls, [], undecided, partial(series, history))

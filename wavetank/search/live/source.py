@@ -20,6 +20,7 @@ from wavetank.search.live.target import LiveTarget
 from wavetank.search.scenario import Scenario
 from wavetank.search.spans import seconds
 from wavetank.search.summary import RunSummary, summary_of
+from wavetank.search.survey import Survey
 from wavetank.search.trial import Trial
 from wavetank.systems.live.proxy import Proxy
 from wavetank.systems.live.server import OwnedServer
@@ -48,8 +49,9 @@ class LiveSource(Source):
         self._prefix = f"wavetank-{secrets.token_hex(4)}"
         self._playing: set[Any] = set()
 
-    def not_checked(self, scenario: Scenario) -> list[str]:
-        return _UNSEEN[self._target.protocol] + features.not_checked(self._missing)
+    def survey(self, scenario: Scenario) -> Survey:
+        names = _UNSEEN[self._target.protocol] + features.not_checked(self._missing)
+        return Survey(dict.fromkeys(names, "it cannot be seen from outside"))
 
     def runs(self, scenario: Scenario, seeds: Iterable[int]) -> Runs:
         """A live target has a budget of its own."""

@@ -26,10 +26,10 @@ from wavetank.search.live.rounds import TIMEOUT_SECONDS, Round
 from wavetank.search.scenario import Scenario
 from wavetank.sim.trace import current_topic
 from wavetank.systems.live.proxy import Proxy
+from wavetank_model.check import Judgement
 from wavetank_model.sessions import check as sessions
 from wavetank_model.sessions.route import Route
 from wavetank_model.streams import check as streams
-from wavetank_model.streams.check import Judgement
 from wavetank_model.streams.history import Declared, Outage
 from wavetank_model.streams.invariants import EVENTUALLY_DELIVERED
 from wavetank_model.verdict import Violation
@@ -120,7 +120,8 @@ class StreamsRound(Round):
 
     def judge(self) -> Findings:
         history = list(self._site.history)
-        violations, undecided = self.check(history)
+        judgement = self.check(history)
+        violations, undecided = judgement.violations, judgement.undecided
         self.marks.update(marks.reached(history))
         return Findings(history, violations + self._stalls, [], undecided, partial(series, history))
 
