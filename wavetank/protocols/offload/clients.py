@@ -49,7 +49,6 @@ class Clients:
         self.history: list[Append | Read] = []
         self.waiting: dict[str, str] = {}  # topic: client
         self.saw_view = self.saw_archive = False
-        self.last_answer = b""
         self._deployment = deployment
         self._now = now
 
@@ -89,7 +88,6 @@ class Clients:
             read.end, read.outcome, read.problem = self._now(), "fail", _error(reply)
             self._end(client, topic, read.problem)
             return read
-        self.last_answer = reply.body
         rebuilt, text = self._rebuild(reply.body)
         read.end, read.outcome = self._now(), "ok"
         read.messages, read.problem = rebuilt

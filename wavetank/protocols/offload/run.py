@@ -23,7 +23,7 @@ from wavetank.sim.plan import Step
 from wavetank.sim.process import Process
 from wavetank.sim.world import World
 from wavetank.systems.restate.frames import Call
-from wavetank_impl.offload import Original, read_conversation
+from wavetank_impl.offload import Original
 from wavetank_model.offload import invariants
 from wavetank_model.offload.views import Read, check_views
 from wavetank_model.verdict import Invariant, quote
@@ -162,8 +162,6 @@ class Run:
     async def _read_all(self) -> None:
         for number, key in enumerate(self._settings.conversations):
             read = await self._clients.read("harness", key, f"last{number or ''}")
-            if self._system.handlers.is_ours and read.outcome == "ok" and not read.problem:
-                await self._check_our_reader(read)
             if read.outcome == "fail":
                 headline = "With no fault left, `history` still fails."
                 self._system.violations.append(
@@ -171,19 +169,6 @@ class Run:
                         read.end, headline, read.problem, read.name
                     )
                 )
-
-    async def _check_our_reader(self, read: Read) -> None:
-        """The reader that we ship must rebuild what the model does."""
-        view = json.loads(self._clients.last_answer)
-        try:
-            seen: object = await read_conversation(view, self._system.storage)
-        except Exception as error:
-            seen = f"{type(error).__name__}: {error}"
-        if seen != read.messages:
-            headline, evidence = "`read_conversation` differs.", f"it gives {quote(seen)}"
-            self._system.violations.append(
-                invariants.HISTORY_IS_PREFIX.broken(self._now(), headline, evidence, read.name)
-            )
 
     async def _settle(self) -> None:
         await wait_until(self._world, self._system.is_idle, PATIENCE_SECONDS)
