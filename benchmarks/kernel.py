@@ -17,6 +17,7 @@ from collections.abc import Callable
 from typing import Any
 
 from wavetank.sim.clock import MS
+from wavetank.sim.happenings import Noted
 from wavetank.sim.network import Network, Socket
 from wavetank.sim.process import Process
 from wavetank.sim.world import World
@@ -32,16 +33,16 @@ def wavetank() -> None:
     async def serve(socket: Socket) -> None:
         for _ in range(TRIPS):
             number = await socket.receive()
-            server.record("trip", "detail", "hears")
-            server.record("trip", "detail", "answers")
+            server.record("trip", Noted("hears"))
+            server.record("trip", Noted("answers"))
             socket.send("reply", number)
 
     async def ask(socket: Socket) -> None:
         for number in range(TRIPS):
-            socket.process.record("trip", "detail", "asks")
+            socket.process.record("trip", Noted("asks"))
             socket.send("request", number)
             assert await socket.receive() == number
-            socket.process.record("trip", "detail", "hears")
+            socket.process.record("trip", Noted("hears"))
 
     async def main() -> None:
         tasks = []

@@ -7,9 +7,10 @@ from typing import Any
 
 import msgspec
 
-from wavetank.protocols import WORKLOADS
 from wavetank.protocols.mutants import MUTANTS
+from wavetank.protocols.stock import WORKLOADS
 from wavetank.search.catalog import select
+from wavetank.search.outline import outline_of
 
 PAGES = sorted(Path(__file__).parent.glob("*.md"))
 _SLOT = re.compile(r"(<!-- table: (\w+) ?([\w ]*) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -19,27 +20,27 @@ Table = Iterable[Sequence[object]]
 
 def invariants(workload: str, *besides: str) -> Table:
     yield "Invariant", "Holds that", "From"
-    for rule in WORKLOADS[workload].invariants:
-        if not any(rule in WORKLOADS[other].invariants for other in besides):
+    for rule in outline_of(workload).invariants:
+        if not any(rule in outline_of(other).invariants for other in besides):
             yield f"`{rule.name}`", rule.holds, rule.source
 
 
 def faults() -> Table:
     yield "Kind", "What happens", "N"
-    for kind in dict.fromkeys(kind for each in WORKLOADS.values() for kind in each.faults):
+    for kind in dict.fromkeys(kind for each in map(outline_of, WORKLOADS) for kind in each.faults):
         yield f"`{kind.name}`", kind.summary, f"{kind.least} to {kind.most:,}" if kind.most else ""
 
 
 def marks(workload: str, *besides: str) -> Table:
     yield "Mark", "Reached when"
-    for name, text in WORKLOADS[workload].marks.items():
-        if text and not any(name in WORKLOADS[other].marks for other in besides):
-            yield f"`{name}`", text
+    for name, mark in outline_of(workload).marks.items():
+        if mark.summary and not any(name in outline_of(other).marks for other in besides):
+            yield f"`{name}`", mark.summary
 
 
 def settings(workload: str) -> Table:
     yield "Setting", "Default", "Limit", "Meaning"
-    kind = WORKLOADS[workload].settings
+    kind = outline_of(workload).settings
     properties: dict[str, Any] = msgspec.json.schema(kind)["$defs"][kind.__name__]["properties"]
     for name, schema in properties.items():
         most = schema.get("maximum", schema.get("maxItems"))

@@ -3,9 +3,10 @@ from itertools import chain
 
 import pytest
 
-from wavetank.protocols import WORKLOADS
 from wavetank.protocols.mutants import MUTANTS
+from wavetank.protocols.stock import WORKLOADS
 from wavetank.search.catalog import customize, select
+from wavetank.search.outline import outline_of
 from wavetank.search.runner import Runner
 
 
@@ -27,7 +28,7 @@ def test_every_invariant_has_a_mutant():
         for rule in select([mutant.scenario])[0].workload.invariants
         if rule.name == mutant.breaks
     }
-    ours = [workload for name, workload in WORKLOADS.items() if name != "custom"]
+    ours = [outline_of(name) for name in WORKLOADS if name != "custom"]
     assert {rule for workload in ours for rule in workload.invariants} == broken
 
 

@@ -4,6 +4,7 @@ import inspect
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from wavetank_model.history import Operation
@@ -41,7 +42,7 @@ class Check:
         rule = " ".join((type(self).__doc__ or "").split())
         return Invariant(self.name, rule, type(self).__name__)
 
-    @property
+    @cached_property
     def sees(self) -> tuple[str, ...]:
         return tuple(inspect.signature(self.judge).parameters)
 

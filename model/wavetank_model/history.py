@@ -1,7 +1,7 @@
 """What clients saw."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -9,10 +9,19 @@ import msgspec
 Outcome = Literal["ok", "fail", "unknown"]
 
 
-class Operation(msgspec.Struct, kw_only=True, tag_field="action"):
+class Operation(msgspec.Struct, kw_only=True, tag_field="type"):
     """One request. A retry, or an extra copy that the network makes, is another operation."""
 
     name: str  # how a story refers to it: "append m5"
     start: float
     end: float = math.inf
     outcome: Outcome = "unknown"
+
+
+class Call(Operation, kw_only=True, tag="call"):
+    """One step of a workload that keeps no history of its own."""
+
+    client: str
+    action: str = ""
+    details: dict[str, Any] = {}
+    result: Any = None

@@ -1,11 +1,8 @@
-import json
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from wavetank_model.offload.contract import Archived, View, rebuild
-from wavetank_model.offload.steps import Conversation
 from wavetank_model.offload.views import Append, Read, check_views
 
 
@@ -59,7 +56,7 @@ HISTORIES = {
 
 @pytest.mark.parametrize(("history", "broken"), HISTORIES.values(), ids=HISTORIES)
 def test_views(history, broken):
-    assert {each.invariant for each in check_views(history)} == ({broken} - {None})
+    assert {each.invariant for each in check_views(history).violations} == ({broken} - {None})
 
 
 @given(st.lists(st.tuples(st.sampled_from("awur"), st.floats(0, 5), st.floats(0, 5)), max_size=25))
@@ -72,7 +69,7 @@ def test_what_a_plain_list_answers_is_never_a_violation(calls):
         else:
             history.append(append(f"m{instant}", start, end if kind == "a" else None))
             log += [f"m{instant}"] * (kind != "u")
-    assert list(check_views(history)) == []
+    assert check_views(history).violations == []
 
 
 def test_the_read_contract_cuts_the_archive_at_the_count():
@@ -80,21 +77,3 @@ def test_the_read_contract_cuts_the_archive_at_the_count():
     view = View(Archived("d", 3), ["d", "e"])
     assert rebuild(view, lambda _: ["1.json", "0.json"], files.get).messages == list("abcde")
     assert "2 of 3" in rebuild(view, lambda _: ["0.json"], files.get).problem
-
-
-def test_steps_are_checked_as_they_happen():
-    files = {}
-    conversation = Conversation("d", files.get)
-
-    def write(key, value):
-        encoded = None if value is None else json.dumps(value).encode()
-        return [v.invariant for v in conversation.state_changed(0, f"history/{key}", encoded)]
-
-    assert write("segment/0", {"messages": ["a"]}) == write("segment/1", {"messages": ["b"]}) == []
-    assert write("meta", {"tailSegment": 2, "offload": {"firstSegment": 0, "lastSegment": 1}}) == []
-    assert write("segment/1", {"messages": ["c"]}) == ["sealed-reservation"]
-    assert write("segment/1", None) == ["archive-before-reclaim"]
-    files["d/000000000000.json"] = b'["a"]'
-    assert write("segment/0", None) == []
-    files["d/000000000000.json"] = b"[]"
-    assert [v.invariant for v in conversation.archive_changed(0)] == ["archive-immutable"]

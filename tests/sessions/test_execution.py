@@ -9,7 +9,7 @@ import pytest
 
 from tests.servers import ours
 from tests.sessions.calls import CLOSE, INBOX, JSON, OUTBOX, in_fork, to_the_end
-from wavetank.protocols.sessions.durable import TOKEN
+from wavetank.protocols.sessions.system import TOKEN
 from wavetank.search.catalog import select
 from wavetank.search.runner import Runner
 from wavetank_impl.sessions import Agent, Stream, durably

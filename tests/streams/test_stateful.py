@@ -10,7 +10,6 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from wavetank.protocols.base import Stamps
 from wavetank.protocols.streams.mutants.writes import CloseCaseSensitive
 from wavetank.protocols.streams.payloads import FLAVOURS
 from wavetank.protocols.streams.requests import Requests, Site
@@ -37,7 +36,7 @@ class Streams(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.runner, self.folder = asyncio.Runner(), tempfile.TemporaryDirectory()
-        self.site = Site("http://localhost", None, Stamps(time.monotonic), print, 60, 60)
+        self.site = Site("http://localhost", None, time.monotonic, 60, 60)
         self.requests = Requests(self.site)
         self.start()
         self.perform("create", 1, {})

@@ -7,12 +7,13 @@ from rich.table import Table
 
 from wavetank.cli import options
 from wavetank.cli.output import stdout
-from wavetank.protocols import WORKLOADS
+from wavetank.protocols.stock import WORKLOADS
 from wavetank.search.catalog import select
+from wavetank.search.outline import outline_of
 
 
 def inventory() -> dict[str, list[dict[str, Any]]]:
-    workloads = WORKLOADS.values()
+    workloads = list(map(outline_of, WORKLOADS))
     kinds = {kind.name: kind for workload in workloads for kind in workload.faults}
     return {
         "scenarios": [{"name": s.name, "summary": s.document.summary} for s in select([])],

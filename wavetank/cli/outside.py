@@ -10,12 +10,13 @@ import typer
 from wavetank.cli import options
 from wavetank.cli.output import TerminalProgress, conclude, finish, show
 from wavetank.errors import BadInput, unknown
-from wavetank.protocols import WORKLOADS
+from wavetank.protocols.stock import WORKLOADS
 from wavetank.search import histories
 from wavetank.search.campaign import Budget, run_campaign
 from wavetank.search.catalog import parse_assignment
 from wavetank.search.live.target import Durability, LiveTarget, Protocol
 from wavetank.search.outcome import Verdict
+from wavetank.search.outline import outline_of
 
 
 def live(
@@ -68,7 +69,7 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Judge a history that was recorded elsewhere."""
-    known = {rule.name for workload in WORKLOADS.values() for rule in workload.invariants}
+    known = {rule.name for workload in map(outline_of, WORKLOADS) for rule in workload.invariants}
     for name in set(allow or ()) - known:
         raise BadInput(f"--allow: {unknown('invariant', name, known)}")
     operations, judgement = histories.judge(file)

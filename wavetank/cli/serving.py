@@ -12,8 +12,8 @@ import typer
 from wavetank.cli import options
 from wavetank.cli.output import show, stderr
 from wavetank.errors import BadInput
-from wavetank.protocols import WORKLOADS
-from wavetank.protocols.offload.subject import handlers_of
+from wavetank.protocols.offload.handlers import handlers_of
+from wavetank.protocols.stock import WORKLOADS
 from wavetank.search.catalog import parse_assignment
 from wavetank.search.scenario import convert
 from wavetank.search.subjects import load_subject

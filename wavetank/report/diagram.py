@@ -10,30 +10,20 @@ from matplotlib.lines import Line2D
 
 from wavetank.report.style import BLUE, GREY, ORANGE, VERMILION, Plot, label, plot
 from wavetank.search.failure import Failure
+from wavetank.sim.happenings import Restarted, Struck
 from wavetank.sim.trace import Event
 
 _LANE_INCHES, _TEXT_INCHES, _ROW_INCHES = 0.78, 5.4, 0.3
 _MINOR_ROW = 0.42
 _MOST_STEPS = 60
-_DOWN = ("crashes", "loses power")
 
 
 def happens_before(events: Sequence[Event]) -> "nx.DiGraph[int]":
     """Nodes are places in the trace. Edges are the order within a process, and messages."""
     graph: nx.DiGraph[int] = nx.DiGraph()
-    last_on_node: dict[str, int] = {}
-    last_of_topic: dict[str, int] = {}
+    graph.add_nodes_from(range(len(events)))
     for place, event in enumerate(events):
-        graph.add_node(place)
-        before = last_of_topic.get(event.topic)
-        # The network is no process: its faults belong to the calls that they strike.
-        if before is not None and "network" in (event.node, events[before].node):
-            graph.add_edge(before, place)
-        if event.node != "network" and event.node in last_on_node:
-            graph.add_edge(last_on_node[event.node], place)
-        if event.cause >= 0:
-            graph.add_edge(event.cause, place)
-        last_on_node[event.node] = last_of_topic[event.topic] = place
+        graph.add_edges_from((cause, place) for cause in event.causes)
     return graph
 
 
@@ -67,7 +57,7 @@ def diagram(failure: Failure) -> Plot:
             axes.plot(x, y, ".", color=GREY, markersize=5)
             continue
         number, line = told[place]
-        if line.fault and events[place].text.startswith(_DOWN):
+        if isinstance(what := events[place].what, Struck) and what.stops_node:
             axes.vlines(
                 x, y, _back_at(events, at, place, end), color="black", linewidth=6, alpha=0.3
             )
@@ -160,7 +150,7 @@ def _back_at(
     restarts = (
         i
         for i in range(crash, len(events))
-        if (events[i].node, events[i].text) == (node, "restarts")
+        if events[i].node == node and isinstance(events[i].what, Restarted)
     )
     restart = next(restarts, len(events))
     return next((y - 0.2 for place, (_, y) in at.items() if place >= restart), end)

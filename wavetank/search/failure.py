@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from wavetank.errors import BadInput
+from wavetank.search import format_1
 from wavetank.search import scenario as scenarios
 from wavetank.search.scenario import Scenario
 from wavetank.search.story import Line, tell
@@ -15,7 +16,7 @@ from wavetank.search.trial import Trial
 from wavetank.sim.plan import Plan
 from wavetank.sim.trace import Event
 
-FORMAT = 1
+FORMAT = 2
 MOST_BYTES = 64 * 1024 * 1024
 
 
@@ -71,12 +72,16 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
             header = msgspec.json.decode(text, type=_Header)
             if header.kind != "wavetank-failure":
                 raise BadInput(f"{path}: not a failure file, but a {header.kind}")
+            if header.format == 1:
+                table = msgspec.json.decode(text)
+                msgspec.convert(table.get("plan"), Plan)
+                return msgspec.convert(format_1.migrated(table), cls)
             if header.format != FORMAT:
-                raise BadInput(f"{path}: this release reads format {FORMAT}, not {header.format}")
+                raise BadInput(f"{path}: this release reads formats 1 and 2, not {header.format}")
             return msgspec.json.decode(text, type=cls)
         except OSError as error:
             raise BadInput(f"{path}: {error.strerror}") from None
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise BadInput(f"{path}: not a failure file: {error}") from None
 
     def path_in(self, folder: Path) -> Path:

@@ -86,7 +86,7 @@ def judge(path: Path) -> tuple[int, Judgement]:
     if not offload and not any(each.status for each in exchanges):
         unjudged.append("no operation succeeded")
     return len(history), Judgement(
-        [*violations, *check_views(offload)], undecided=undecided + unjudged
+        [*violations, *check_views(offload).violations], undecided=undecided + unjudged
     )
 
 

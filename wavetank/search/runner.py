@@ -1,19 +1,25 @@
-"""Running one seed, or one plan."""
+"""Running one seed, or one plan. A runner imports the code under test, so it lives in a worker."""
 
+import contextlib
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from random import Random
 
+from wavetank.drive import Findings, simulate
 from wavetank.errors import BadInput
-from wavetank.protocols.base import Findings
+from wavetank.protocols.workload import Workload
+from wavetank.search.outline import load_workload
 from wavetank.search.scenario import Scenario
 from wavetank.search.strategies import STRATEGIES
-from wavetank.search.survey import Survey
+from wavetank.search.survey import Survey, survey_of
 from wavetank.search.trial import Trial
 from wavetank.sim.ambient import Unsupported
 from wavetank.sim.choices import Chooser
 from wavetank.sim.faults import Fault
 from wavetank.sim.plan import Plan, Step
+from wavetank.sim.scratch import private_directory
 from wavetank.sim.world import Unfinished, World
+from wavetank.systems.system import System
 
 _STEP_BOUND, _STEP_BOUND_PER_OPERATION = 500_000, 1_000
 
@@ -22,15 +28,35 @@ class Runner:
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
         self.subjects = scenario.load_subjects()
+        self._settings = scenario.settings
+        self._declared = load_workload(scenario.document.workload)
+        self._workload_type = self._declared.variant(self._settings)
         self._strategy = STRATEGIES[scenario.document.strategy](self)
 
     def survey(self) -> Survey:
-        """It may run the code under test, to see what that has."""
-        try:
-            names = self.scenario.workload.not_checked(self.scenario.settings, self.subjects)
-        except Unsupported as error:
-            raise BadInput(str(error)) from None
-        return Survey(dict.fromkeys(names, "it cannot apply"))
+        """It starts the code under test with no fault, to see what that has."""
+        with _as_bad_input():
+            system, workload = self._new_pair()
+            workload.lacks()  # it may probe in a world of its own, and worlds do not nest
+
+            async def look() -> Survey:
+                await system.boot()
+                about = self.scenario.document.about
+                return survey_of(system, workload, self._declared.talks_to, about)
+
+            system.world = World()
+            workload.bind(system, [])
+            with private_directory():
+                return system.world.run(look())
+
+    def generate(self, random: Random) -> list[Step]:
+        with _as_bad_input():
+            return list(self._new_workload().steps(random))
+
+    def with_opening(self, steps: list[Step]) -> list[Step]:
+        """Steps that were written by hand, after whatever the code under test needs first."""
+        with _as_bad_input():
+            return self._new_workload().opening(steps, Random(0)) + steps
 
     def run_seed(self, seed: int) -> Trial:
         return self._strategy.run(seed)
@@ -39,25 +65,36 @@ class Runner:
         return self.execute(plan.seed, plan.steps, Chooser(plan.faults, script))
 
     def execute(self, seed: int, steps: list[Step], chooser: Chooser) -> Trial:
-        scenario = self.scenario
         world = World(chooser, _STEP_BOUND + _STEP_BOUND_PER_OPERATION * len(steps), seed)
-        findings, problem = Findings([], []), ""
+        findings, problem = Findings(), ""
         try:
-            findings = scenario.workload.simulate(world, scenario.settings, self.subjects, steps)
+            findings = simulate(world, *self._new_pair(), steps)
         except Unsupported as error:
             raise BadInput(str(error)) from None
         except Unfinished as error:
             problem = str(error)
         except Exception as error:
-            place = traceback.extract_tb(error.__traceback__)[-1]
-            problem = f"{type(error).__name__}: {error} ({place.filename}:{place.lineno})"
-        if findings.undecided and not findings.violations:
-            problem = f"undecided: {findings.undecided[0]}"
-        allowed = scenario.document.allow
-        findings.violations = sorted(
-            (each for each in findings.violations if each.invariant not in allowed),
-            key=lambda violation: violation.time,
-        )
-        marks = world.marks.union(fault.kind for fault in world.fired)
-        plan = Plan(seed, steps, world.fired)
-        return Trial(plan, world.events, findings, marks, chooser.missed_cues(world.fired), problem)
+            problem = _described(error)
+        return Trial.of(world, steps, findings, self.scenario.document.allow, problem)
+
+    def _new_workload(self) -> Workload:
+        return self._workload_type(self._settings, self.subjects)
+
+    def _new_pair(self) -> tuple[System, Workload]:
+        return self._workload_type.system_for(self._settings, self.subjects), self._new_workload()
+
+
+@contextlib.contextmanager
+def _as_bad_input() -> Iterator[None]:
+    """Code that fails before any fault, or any step, cannot be tested at all."""
+    try:
+        yield
+    except (Unsupported, Unfinished) as error:
+        raise BadInput(str(error)) from None
+    except Exception as error:
+        raise BadInput(f"before any fault, {_described(error)}") from None
+
+
+def _described(error: Exception) -> str:
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({place.filename}:{place.lineno})"

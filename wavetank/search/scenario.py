@@ -10,8 +10,8 @@ import msgspec
 from msgspec import Meta
 
 from wavetank.errors import BadInput, unknown
-from wavetank.protocols import WORKLOADS
-from wavetank.protocols.base import Workload
+from wavetank.protocols.stock import WORKLOADS
+from wavetank.search.outline import Outline, load_workload, outline_of, subjects_of
 from wavetank.search.subjects import load_subject
 from wavetank.sim.faults import Fault
 from wavetank.sim.plan import Step
@@ -54,6 +54,7 @@ class Document(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     max_seeds: Seeds = MOST_SEEDS
     strategy: Literal["swarm", "pct", "guided"] = "swarm"
     require: tuple[str, ...] = ()
+    about: tuple[str, ...] = ()
     expect: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
     subject: dict[str, str] = {}
@@ -70,11 +71,11 @@ class Scenario:
     name: str
     source: str  # the file, for error messages
     document: Document
-    settings: Any
+    workload: Outline
 
     @property
-    def workload(self) -> Workload[Any]:
-        return WORKLOADS[self.document.workload]
+    def settings(self) -> Any:
+        return convert(self.document.settings, self.workload.settings, "settings")
 
     @property
     def subject_names(self) -> dict[str, str]:
@@ -92,10 +93,11 @@ class Scenario:
         ]
 
     def load_subjects(self) -> dict[str, Any]:
-        subjects = {}
+        """It imports the code under test, so only a worker may call it."""
+        workload, subjects = load_workload(self.document.workload), {}
         for role, name in self.subject_names.items():
-            subjects[role] = load_subject(name, self.workload.subjects[role], role)
-            if problem := self.workload.check_subject(role, subjects[role]):
+            subjects[role] = load_subject(name, subjects_of(workload)[role], role)
+            if problem := workload.check_subject(role, subjects[role]):
                 raise BadInput(f"{name} cannot be the {role}: {problem}")
         return subjects
 
@@ -149,7 +151,7 @@ def convert(table: Any, kind: type[T], path: str) -> T:
         raise BadInput(f"{key}: {problem}" if key else problem) from None
 
 
-def _check(table: Mapping[str, Any]) -> tuple[Document, Any]:
+def _check(table: Mapping[str, Any]) -> tuple[Document, Outline]:
     if table.get("format", FORMAT) != FORMAT:
         raise BadInput(f"format: this release reads format {FORMAT}, not {table['format']!r}")
     if isinstance(cues := table.get("script"), list | tuple):
@@ -158,8 +160,10 @@ def _check(table: Mapping[str, Any]) -> tuple[Document, Any]:
     if table.get("explore") is not None:
         convert(table["explore"], Bound, "explore")
     document = convert(table, Document, "")
-    _check_names("workload", [document.workload], WORKLOADS, "workload")
-    workload = WORKLOADS[document.workload]
+    if ":" not in document.workload:
+        _check_names("workload", [document.workload], WORKLOADS, "workload")
+    workload = outline_of(document.workload)
+    convert(document.settings, workload.settings, "settings")
     kinds = {kind.name: kind for kind in workload.faults}
     invariants = [invariant.name for invariant in workload.invariants]
     _check_names("role", document.subject, workload.subjects, "subject")
@@ -177,7 +181,7 @@ def _check(table: Mapping[str, Any]) -> tuple[Document, Any]:
         kind = kinds[cue.fault]
         if cue.amount is not None and not kind.least <= cue.amount <= kind.most:
             raise BadInput(f"script[{index}].amount: {kind.name} takes {kind.least} to {kind.most}")
-    return document, convert(document.settings, workload.settings, "settings")
+    return document, workload
 
 
 def _check_names(what: str, names: Iterable[str], valid: Iterable[str], path: str) -> None:

@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from wavetank.sim.clock import SECOND
+from wavetank.sim.happenings import Ended
 from wavetank.sim.trace import Event
 from wavetank_model.verdict import Violation
 
@@ -71,7 +72,7 @@ def _opened_topics(events: Sequence[Event], violation: Violation) -> set[str]:
 
 
 def _is_a_look(event: Event) -> bool:
-    return event.node == "harness" and event.topic.startswith(("read", "head", "manifest"))
+    return isinstance(event.what, Ended) and event.what.is_look
 
 
 def _is_shown(event: Event, opened: set[str], witnesses: set[str]) -> bool:
@@ -102,13 +103,18 @@ def _detail(events: list[Event]) -> Iterator[tuple[Line, Event]]:
 def _fold(endings: list[Event]) -> Iterator[tuple[Line, Event]]:
     groups: dict[tuple[str, str], list[Event]] = {}
     for event in endings:
-        kind = event.topic.partition(" ")[0], event.text
+        kind = _ending(event).action, _ending(event).result
         groups[kind] = [*groups.pop(kind, ()), event]  # a line stands where its last ending does
     for (action, result), group in groups.items():
         nodes = {event.node for event in group}
-        names = _span([event.topic.partition(" ")[2].partition(" #")[0] for event in group])
+        names = _span([_ending(event).name for event in group])
         node = nodes.pop() if len(nodes) == 1 else "clients"
         yield Line(node, f"{action} {names}".strip(), result), group[-1]
+
+
+def _ending(event: Event) -> Ended:
+    assert isinstance(event.what, Ended)
+    return event.what
 
 
 def _span(names: list[str]) -> str:

@@ -4,7 +4,7 @@ from collections import Counter
 
 import msgspec
 
-from wavetank.protocols.base import Series
+from wavetank.protocols.workload import Series
 from wavetank.search.runner import Runner
 from wavetank.search.trial import Trial
 from wavetank.sim.clock import MS

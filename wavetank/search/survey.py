@@ -2,8 +2,38 @@
 
 import msgspec
 
+from wavetank.drive import exposed
+from wavetank.protocols.workload import Workload
+from wavetank.systems.system import System
+
 
 class Survey(msgspec.Struct, frozen=True):
     # The invariants, marks and fault kinds that cannot apply, each with the reason.
     not_checked: dict[str, str] = {}
     skipped: str = ""  # why the whole scenario cannot apply, if it cannot
+    left_out: tuple[str, ...] = ()  # why some kinds of step are not played
+
+
+def survey_of(
+    system: System, workload: Workload, declared: type[System], about: tuple[str, ...]
+) -> Survey:
+    """Holds what each fault, mark and check needs against what a started system lacks.
+
+    `declared` is the kind of system that the scenario was checked against.
+    """
+    lacks = system.lacks() | workload.lacks()
+    needs = {kind.name: kind.needs for kind in declared.faults}
+    needs |= {name: mark.needs for name, mark in workload.marks.items()}
+    needs |= {check.name: check.invariant.needs for check in workload.all_checks()}
+    not_checked = {}
+    for name, needed in needs.items():
+        if reasons := [lacks[need] for need in needed if need in lacks]:
+            not_checked[name] = reasons[0]
+    for kind in declared.faults:
+        if kind not in system.faults:
+            not_checked[kind.name] = f"{type(system).__name__} does not list it in its `faults`"
+    for check in workload.all_checks():
+        if hidden := [name for name in check.sees if name not in exposed(system, workload)]:
+            not_checked[check.name] = f"the system does not list `{hidden[0]}` in its `exposes`"
+    is_pointless = bool(about) and all(name in not_checked for name in about)
+    return Survey(not_checked, not_checked[about[0]] if is_pointless else "", workload.left_out())

@@ -1,11 +1,13 @@
 """One run, and all that is known of it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
-from wavetank.protocols.base import Findings
+from wavetank.drive import Findings
 from wavetank.sim import trace
 from wavetank.sim.faults import Fault
-from wavetank.sim.plan import Plan
+from wavetank.sim.plan import Plan, Step
+from wavetank.sim.stage import Stage
 from wavetank.sim.trace import Event
 from wavetank_model.verdict import Violation
 
@@ -18,6 +20,25 @@ class Trial:
     marks: set[str]
     missed_cues: list[Fault]
     problem: str  # why the run proves nothing, if so
+
+    @classmethod
+    def of(
+        cls,
+        world: Stage,
+        steps: list[Step],
+        findings: Findings,
+        allowed: Collection[str],
+        problem: str = "",
+    ) -> "Trial":
+        every = sorted(findings.violations, key=lambda violation: violation.time)
+        findings.violations = [each for each in every if each.invariant not in allowed]
+        findings.waived = [each for each in every if each.invariant in allowed]
+        if findings.undecided and not findings.violations:
+            problem = f"undecided: {findings.undecided[0]}"
+        marks = world.marks.union(fault.kind for fault in world.fired)
+        missed_cues = world.chooser.missed_cues(world.fired)
+        plan = Plan(world.seed, steps, world.fired)
+        return cls(plan, world.events, findings, marks, missed_cues, problem)
 
     def violation(self, invariant: str) -> Violation | None:
         return next(

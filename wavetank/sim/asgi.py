@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
+from wavetank.sim.happenings import Changed
 from wavetank.sim.process import Process
 from wavetank.sim.world import World
 
@@ -32,7 +33,7 @@ class AsgiServer:
         delay = _RESTART_SECONDS
         while problem := await self._start(app := self._build()):
             self.last_error = f"it does not start: {problem}"
-            self.process.record("", "effect", f"does not start: {problem}")
+            self.process.record("", Changed(f"does not start: {problem}"))
             await asyncio.sleep(delay)
             delay = min(2 * delay, 60)
         self.app, self.last_error = app, ""

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import errno
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from posixpath import basename, split
 from typing import Any
@@ -16,7 +17,7 @@ from wavetank.sim.loop import Loop, current_loop
 from wavetank.sim.page_cache import WRITEBACK_US, Directory, Inode
 from wavetank.sim.process import Process
 from wavetank.sim.storage import Storage
-from wavetank.sim.trace import EventKind, current_topic
+from wavetank.sim.trace import current_topic
 from wavetank.sim.world import World
 
 NAME_MAX = 255
@@ -46,7 +47,7 @@ class Disk(Storage):
                     directory.relink(self.world.clock.now_us, {name: Directory()})
                 directory = _as_directory(directory.entries[name], path)
 
-        await self.syscall("mkdir", path, make, kind="detail")
+        await self.syscall("mkdir", path, make, is_write=False)
 
     async def open(self, path: str, *, truncate: bool = False) -> File:
         def open_file() -> File:
@@ -74,13 +75,13 @@ class Disk(Storage):
 
     async def read(self, path: str) -> bytes:
         content: bytes = await self.syscall(
-            "read", path, lambda: bytes(_as_file(self._find(path), path).content), kind="detail"
+            "read", path, lambda: bytes(_as_file(self._find(path), path).content), is_write=False
         )
         return content
 
     async def names(self, directory: str) -> list[str]:
         names: list[str] = await self.syscall(
-            "list", directory, lambda: sorted(self._directory(directory).entries), kind="detail"
+            "list", directory, lambda: sorted(self._directory(directory).entries), is_write=False
         )
         return names
 
@@ -110,7 +111,7 @@ class Disk(Storage):
         def sync() -> None:
             self._directory(path).sync(self.world.clock.now_us)
 
-        await self.syscall("fsync", path, sync, _FSYNC, kind="detail")
+        await self.syscall("fsync", path, sync, _FSYNC, is_write=False)
 
     def peek(self, path: str) -> bytes | None:
         try:
@@ -123,6 +124,22 @@ class Disk(Storage):
             return sorted(self._directory(directory).entries)
         except OSError:
             return []
+
+    def contents(self) -> dict[str, bytes]:
+        files = ((path, node) for path, node in _walk(self._root, "") if isinstance(node, Inode))
+        return {path: bytes(inode.content) for path, inode in files}
+
+    def save(self) -> Directory:
+        """As the disk will be once the kernel has written everything back."""
+        root = copy.deepcopy(self._root)
+        root.sync(self.world.clock.now_us)
+        for _, node in _walk(root, ""):
+            node.sync(self.world.clock.now_us)
+        return root
+
+    def restore(self, saved: Directory) -> None:
+        self._root = copy.deepcopy(saved)
+        self._temporaries = len(self.contents())
 
     def crash(self, process: Process, fault: Fault, topic: str) -> None:
         """Kills the process. A long write that it was in may stop between two pages."""
@@ -139,7 +156,7 @@ class Disk(Storage):
             self.writing = None
             process.crash(fault, topic, "loses power")
             self._drop_unsynced(self._root, ".", topic)
-            self.on_change()
+            self.on_change(None)
 
     async def syscall(
         self,
@@ -147,7 +164,7 @@ class Disk(Storage):
         path: str,
         action: Callable[[], Any],
         menu: Menu = _ANY,
-        kind: EventKind = "effect",
+        is_write: bool = True,
         on_fault: Callable[[Fault], None] = lambda fault: None,
     ) -> Any:
         def perform(fault: Fault | None, topic: str) -> Any:
@@ -156,7 +173,7 @@ class Disk(Storage):
                 raise _error(errno.ENOSPC if fault.kind == ENOSPC.name else errno.EIO, path)
             return action()
 
-        return await self._call(verb, path.rpartition("/")[2][:40], menu, perform, kind)
+        return await self._call(verb, path.rpartition("/")[2][:40], menu, perform, is_write)
 
     def _drop_unsynced(self, node: Inode | Directory, path: str, topic: str) -> None:
         node.sync(self.world.clock.now_us - WRITEBACK_US)
@@ -237,6 +254,13 @@ class File:
 
     def _change(self, offset: int, data: bytes | None) -> None:
         self._inode.change(self._disk.world.clock.now_us, offset, data)
+
+
+def _walk(directory: Directory, prefix: str) -> Iterator[tuple[str, Inode | Directory]]:
+    for name, node in directory.entries.items():
+        yield prefix + name, node
+        if isinstance(node, Directory):
+            yield from _walk(node, f"{prefix}{name}/")
 
 
 @lru_cache(maxsize=1024)

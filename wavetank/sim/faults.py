@@ -13,6 +13,7 @@ class FaultKind:
     summary: str
     least: int = 0
     most: int = 0
+    needs: tuple[str, ...] = ()  # what a system must have to take it, such as "disk"
 
 
 class Fault(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -34,13 +35,21 @@ DUPLICATE = FaultKind("duplicate", "A request arrives again, N ms later", 1, 10_
 PARTITION = FaultKind("partition", "Two nodes cannot reach each other for N ms", 10, 30_000)
 DISCONNECT = FaultKind("disconnect", "A connection breaks; one end notices N ms late", 1, 10_000)
 CUT = FaultKind("cut", "A connection breaks N bytes into a piece of a body", 0, 500)
-EARLY_END = FaultKind("early-end", "A proxy ends an event stream cleanly, N bytes in", 0, 500)
+EARLY_END = FaultKind(
+    "early-end", "A proxy ends an event stream cleanly, N bytes in", 0, 500, ("sse",)
+)
 RECHUNK = FaultKind("rechunk", "A piece of a body arrives in two, split after N bytes", 1, 500)
-STALE_CACHE = FaultKind("stale-cache", "A shared cache gives an old answer that it may keep")
+STALE_CACHE = FaultKind(
+    "stale-cache", "A shared cache gives an old answer that it may keep", needs=("cacheable",)
+)
 
-SERVER_CRASH = FaultKind("server-crash", "The server dies and is back in N ms", 1, 5_000)
+SERVER_CRASH = FaultKind(
+    "server-crash", "The server dies and is back in N ms", 1, 5_000, ("restarts",)
+)
 SERVER_PAUSE = FaultKind("server-pause", "The server freezes for N ms", 1, 10_000)
-PEER_CRASH = FaultKind("peer-crash", "A server that an agent uses dies for N ms", 1, 5_000)
+PEER_CRASH = FaultKind(
+    "peer-crash", "A server that an agent uses dies for N ms", 1, 5_000, ("calling-agent",)
+)
 AGENT_CRASH = FaultKind("agent-crash", "The host of a relaying agent dies for N ms", 1, 5_000)
 ENDPOINT_CRASH = FaultKind("endpoint-crash", "The endpoint dies and is back in N ms", 1, 5_000)
 ENDPOINT_PAUSE = FaultKind("endpoint-pause", "The endpoint freezes for N ms", 1, 900_000)
@@ -48,16 +57,34 @@ CLOCK_SKEW = FaultKind(
     "clock-skew", "A wall clock jumps N ms: ahead if even, back if odd", 1, 60_000
 )
 
-POWER_LOSS = FaultKind("power-loss", "A machine is off for N ms and drops unsynced data", 1, 5_000)
-TORN_WRITE = FaultKind("torn-write", "Part of the unsynced data survives a power loss", 1, 3_000)
-SLOW_STORAGE = FaultKind("slow-storage", "A disk or store call takes N ms longer", 1, 900_000)
-EIO = FaultKind("eio", "A disk call fails with EIO")
-ENOSPC = FaultKind("enospc", "A write stops after N% of its bytes, with ENOSPC", 0, 99)
-FAILED_FSYNC = FaultKind("failed-fsync", "fsync fails, and the kernel forgets the dirty pages")
+POWER_LOSS = FaultKind(
+    "power-loss", "A machine is off for N ms and drops unsynced data", 1, 5_000, ("disk", "power")
+)
+TORN_WRITE = FaultKind(
+    "torn-write", "Part of the unsynced data survives a power loss", 1, 3_000, ("disk", "power")
+)
+SLOW_STORAGE = FaultKind(
+    "slow-storage", "A disk or store call takes N ms longer", 1, 900_000, ("storage",)
+)
+EIO = FaultKind("eio", "A disk call fails with EIO", needs=("disk",))
+ENOSPC = FaultKind("enospc", "A write stops after N% of its bytes, with ENOSPC", 0, 99, ("disk",))
+FAILED_FSYNC = FaultKind(
+    "failed-fsync", "fsync fails, and the kernel forgets the dirty pages", needs=("disk", "fsync")
+)
 
-STORE_503 = FaultKind("store-503", "The object store refuses a call")
-LOST_ACK = FaultKind("lost-ack", "The object store keeps a write but the caller sees a timeout")
-LATE_WRITE = FaultKind("late-write", "A write times out, then lands N ms later", 1, 60_000)
+STORE_503 = FaultKind("store-503", "The object store refuses a call", needs=("object-store",))
+LOST_ACK = FaultKind(
+    "lost-ack",
+    "The object store keeps a write but the caller sees a timeout",
+    needs=("object-store",),
+)
+LATE_WRITE = FaultKind(
+    "late-write", "A write times out, then lands N ms later", 1, 60_000, ("object-store",)
+)
 
 CANCEL = FaultKind("cancel", "An operator cancels an invocation")
 KILL = FaultKind("kill", "An operator kills an invocation")
+
+HTTP_FAULTS = (DELAY, DROP, DUPLICATE, PARTITION, DISCONNECT, CUT, EARLY_END, RECHUNK)
+DISK_FAULTS = (SLOW_STORAGE, EIO, ENOSPC, FAILED_FSYNC)
+STORE_FAULTS = (STORE_503, LOST_ACK, LATE_WRITE)

@@ -15,6 +15,7 @@ from wavetank.sim.ambient import refuse
 from wavetank.sim.asgi import AsgiServer
 from wavetank.sim.clock import MS
 from wavetank.sim.faults import CUT, DELAY, DISCONNECT, DROP, EARLY_END, RECHUNK, Fault
+from wavetank.sim.happenings import Changed, Noted
 from wavetank.sim.loop import current_loop
 from wavetank.sim.network import LATENCY_US, Network
 from wavetank.sim.process import Process
@@ -191,7 +192,7 @@ class Connection:
             "server": (host, 443),
             "state": dict(self.server.state),
         }
-        self.server.process.record(topic, "detail", method)
+        self.server.process.record(topic, Noted(method))
         serving = self.server.process.serving
         assert serving is not None
         serving.append(topic)
@@ -199,7 +200,7 @@ class Connection:
             await app(scope, self._receive, self._send)
         except Exception as error:
             self.server.last_error = f"it raised {type(error).__name__}: {error}"
-            self.server.process.record(topic, "effect", f"raises {type(error).__name__}: {error}")
+            self.server.process.record(topic, Changed(f"raises {type(error).__name__}: {error}"))
             self._world.marks.add("server-raised")
         serving.remove(topic)
         if not self._over and not self._answered:
@@ -233,7 +234,7 @@ class Connection:
             self._finish()
 
     def _send_head(self, head: _Head) -> None:
-        self.server.process.record(self.request.topic, "detail", f"answers {head.status}")
+        self.server.process.record(self.request.topic, Noted(f"answers {head.status}"))
         fault = self._choose(_HEAD, "reply")
         if fault is None:
             self._emit(head)

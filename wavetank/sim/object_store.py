@@ -5,8 +5,8 @@ from posixpath import basename
 
 from wavetank.sim.clock import MS
 from wavetank.sim.faults import LATE_WRITE, LOST_ACK, SLOW_STORAGE, STORE_503, Fault
+from wavetank.sim.happenings import Changed
 from wavetank.sim.storage import Storage
-from wavetank.sim.trace import Event
 from wavetank.sim.world import World
 
 _READ = (SLOW_STORAGE, STORE_503)
@@ -41,7 +41,7 @@ class ObjectStore(Storage):
                 raise FileNotFoundError(errno.ENOENT, "no such object", path)
             return self._objects[path]
 
-        data: bytes = await self._call("get", basename(path), _READ, get, "detail")
+        data: bytes = await self._call("get", basename(path), _READ, get, is_write=False)
         return data
 
     def peek(self, path: str) -> bytes | None:
@@ -52,15 +52,21 @@ class ObjectStore(Storage):
         below = (path.removeprefix(prefix) for path in self._objects if path.startswith(prefix))
         return sorted({path.partition("/")[0] for path in below})
 
+    def contents(self) -> dict[str, bytes]:
+        return dict(self._objects)
+
+    save = contents
+
+    def restore(self, saved: dict[str, bytes]) -> None:
+        self._objects = dict(saved)
+
     def _land_late(self, topic: str, path: str, data: bytes) -> None:
         if path in self._objects:
             self.world.marks.add("late-write-over-object")
         self._objects[path] = data
-        text = f"late put {basename(path)} lands"
-        self.world.events.append(
-            Event(self.world.clock.now_us, self.node, topic, "effect", text, -1)
-        )
-        self.on_change()
+        landed = Changed(f"late put {basename(path)} lands")
+        self.world.trace.add(self.world.now_us, self.node, topic, landed)
+        self.on_change(topic)
 
 
 def _refuse_if_unavailable(fault: Fault | None) -> None:

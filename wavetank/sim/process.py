@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from wavetank.sim.clock import MS, SECOND
 from wavetank.sim.faults import Fault
+from wavetank.sim.happenings import AnyHappening, Restarted
 from wavetank.sim.loop import Loop
-from wavetank.sim.trace import Event, EventKind, duration
+from wavetank.sim.trace import duration
 
 if TYPE_CHECKING:
     from wavetank.sim.network import Socket
@@ -46,10 +47,9 @@ class Process:
     def wall_time_ns(self) -> int:
         return 1000 * (WALL_CLOCK_START * SECOND + self.world.clock.now_us + self._skew_ms * MS)
 
-    def record(self, topic: str, kind: EventKind, text: str) -> None:
+    def record(self, topic: str, what: AnyHappening) -> None:
         world = self.world
-        self.last_event = len(world.events)
-        world.events.append(Event(world.clock.now_us, self.name, topic, kind, text, self.heard))
+        self.last_event = world.trace.add(world.clock.now_us, self.name, topic, what, self.heard)
         self.heard = -1
 
     def spawn(self, coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
@@ -74,7 +74,8 @@ class Process:
     def crash(self, fault: Fault, topic: str, verb: str = "crashes") -> None:
         if not self.up:
             return
-        self.world.inject(fault, self.name, topic, f"{verb}, down for {duration(fault.amount)}")
+        text = f"{verb}, down for {duration(fault.amount)}"
+        self.world.inject(fault, self.name, topic, text, stops_node=True)
         self._die()
         self.world.lasting(fault.amount * MS, self._restart)
 
@@ -113,7 +114,7 @@ class Process:
         if self._retired:
             return
         self.loop = self._new_loop()
-        self.record("", "detail", "restarts")
+        self.record("", Restarted())
         for hook in self.on_restart:
             hook()
 

@@ -1,23 +1,21 @@
 """Ordinary files, for code that knows nothing of the file port."""
 
 import contextlib
+import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 
 @contextlib.contextmanager
-def private_directory(is_needed: bool = True) -> Iterator[None]:
+def private_directory() -> Iterator[None]:
     """An empty working directory for one run. Its files outlive a crash, and nothing tears them."""
-    if not is_needed:
-        yield
-        return
     with tempfile.TemporaryDirectory(prefix="wavetank-") as folder, contextlib.chdir(folder):
         yield
 
 
 class LocalArchive:
-    """What a reader sees of files under a folder."""
+    """Ordinary files under a folder, as the checks see them."""
 
     def __init__(self, root: str = ".") -> None:
         self._root = Path(root)
@@ -33,3 +31,23 @@ class LocalArchive:
             return sorted(path.name for path in (self._root / directory).iterdir())
         except OSError:
             return []
+
+    def contents(self) -> dict[str, bytes]:
+        return {path: content for path, content in self.save().items() if content is not None}
+
+    def save(self) -> dict[str, bytes | None]:
+        """Every file and directory, by its path. A directory has no content."""
+        saved: dict[str, bytes | None] = {}
+        for directory, folders, names in os.walk(self._root):
+            folders.sort()
+            path = Path(directory).relative_to(self._root)
+            saved[str(path)] = None
+            saved |= {str(path / name): self.peek(str(path / name)) for name in sorted(names)}
+        return saved
+
+    def restore(self, saved: dict[str, bytes | None]) -> None:
+        for path, content in saved.items():
+            if content is None:
+                (self._root / path).mkdir(exist_ok=True)
+            else:
+                (self._root / path).write_bytes(content)

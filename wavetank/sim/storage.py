@@ -6,9 +6,10 @@ from typing import Any
 
 from wavetank.sim.choices import Menu
 from wavetank.sim.clock import MS
-from wavetank.sim.faults import SLOW_STORAGE, Fault
+from wavetank.sim.faults import SLOW_STORAGE, Fault, FaultKind
+from wavetank.sim.happenings import StorageCalled, StorageChanged
 from wavetank.sim.loop import Loop, current_loop, settle
-from wavetank.sim.trace import EventKind, current_topic, duration
+from wavetank.sim.trace import current_topic, duration
 from wavetank.sim.world import World
 
 Perform = Callable[[Fault | None, str], Any]
@@ -20,7 +21,9 @@ class Storage:
 
     def __init__(self, world: World) -> None:
         self.world = world
-        self.on_change: Callable[[], None] = lambda: None
+        # Told the topic that wrote, or None for a power loss.
+        self.on_change: Callable[[str | None], object] = lambda writer: None
+        self.offered: set[FaultKind] = set()  # the faults that any call so far could have met
         self._held: list[Callable[[], None]] | None = None
 
     def peek(self, path: str) -> bytes | None:
@@ -28,6 +31,17 @@ class Storage:
         raise NotImplementedError
 
     def peek_names(self, directory: str) -> list[str]:
+        raise NotImplementedError
+
+    def contents(self) -> dict[str, bytes]:
+        """Every file, by its path."""
+        raise NotImplementedError
+
+    def save(self) -> Any:
+        """All that is stored, for the `restore` of any number of later runs."""
+        raise NotImplementedError
+
+    def restore(self, saved: Any) -> None:
         raise NotImplementedError
 
     def hang(self) -> None:
@@ -39,22 +53,24 @@ class Storage:
             finish()
 
     def _call(
-        self, verb: str, what: str, menu: Menu, perform: Perform, kind: EventKind = "effect"
+        self, verb: str, what: str, menu: Menu, perform: Perform, is_write: bool = True
     ) -> asyncio.Future[Any]:
         """Performs the call a little later, even if the caller is cancelled meanwhile."""
         loop, topic, world = current_loop(), current_topic.get(), self.world
-        is_write = kind == "effect"
+        is_shown = is_write
         serving = world.processes[loop.node].serving
         if not topic or (serving is not None and topic not in serving):
-            topic, kind = topic or loop.node, "detail"  # background work, which a story leaves out
+            topic, is_shown = topic or loop.node, False  # background work
+        call = StorageChanged(verb, what) if is_shown else StorageCalled(verb, what)
         future = loop.create_future()
+        self.offered.update(menu)
         fault = world.chooser.choose(menu, f"{topic}: calling {verb}")
 
         def finish() -> None:
             if loop.alive or self.outlives_caller:
                 if future.cancelled() and is_write:
                     world.marks.add("abandoned-write-landed")
-                settle(future, self._perform(loop, topic, f"{verb} {what}", kind, perform, fault))
+                settle(future, self._perform(loop, topic, call, is_write, perform, fault))
                 world.moment(topic, verb, writing=is_write)
 
         if fault and fault.kind == SLOW_STORAGE.name:
@@ -77,8 +93,8 @@ class Storage:
         self,
         loop: Loop,
         topic: str,
-        text: str,
-        kind: EventKind,
+        call: StorageCalled,
+        is_write: bool,
         perform: Perform,
         fault: Fault | None,
     ) -> object:
@@ -86,11 +102,11 @@ class Storage:
             outcome = perform(fault, topic)
         except OSError as error:
             outcome = error
-            text, kind = f"{text} fails: {error.strerror}", "detail"
+            call = StorageCalled(call.verb, call.target, str(error.strerror))
         if fault:
-            self.world.inject(fault, self.node, topic, text)
+            self.world.inject(fault, self.node, topic, call.text)
         else:
-            self.world.processes[loop.node].record(topic, kind, text)
-        if fault or kind == "effect" or topic == loop.node:
-            self.on_change()
+            self.world.record(loop.node, topic, call)
+        if is_write:
+            self.on_change(topic)
         return outcome

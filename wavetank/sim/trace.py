@@ -1,14 +1,15 @@
-"""What happened inside a run, step by step."""
+"""What happened inside a run, event by event, and what led to each."""
 
 import hashlib
 from collections.abc import Sequence
 from contextvars import ContextVar
-from typing import Literal
 
 import msgspec
 
-# `start` and `end` bracket a topic, an `effect` changes something, and a `read` observes it.
-EventKind = Literal["start", "end", "effect", "read", "fault", "detail"]
+from wavetank.sim.happenings import AnyHappening, EventKind
+
+# The node of a fault that strikes a message. It is no process, and has no order of its own.
+NETWORK = "network"
 
 # Lets a port tell on whose behalf it is called, without the code under test passing that along.
 current_topic: ContextVar[str] = ContextVar("current_topic", default="")
@@ -18,13 +19,43 @@ class Event(msgspec.Struct, array_like=True, gc=False):
     time_us: int
     node: str
     topic: str  # the operation or invocation that this is a step of: "append m5"
-    kind: EventKind
-    text: str
-    cause: int  # the index of the event on another node that led here, or -1
+    what: AnyHappening
+    cause: int  # the place in the trace of the event on another node that led here, or -1
+    causes: tuple[int, ...]  # the places of all the events that it directly follows
+
+    @property
+    def kind(self) -> EventKind:
+        return self.what.kind
+
+    @property
+    def text(self) -> str:
+        return self.what.text
+
+
+class Trace:
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+        self._last_on_node: dict[str, int] = {}
+        self._last_of_topic: dict[str, int] = {}
+
+    def add(self, time_us: int, node: str, topic: str, what: AnyHappening, cause: int = -1) -> int:
+        """Returns the place of the new event. `cause` is the event whose message it just heard."""
+        place = len(self.events)
+        causes: tuple[int, ...] = () if cause < 0 else (cause,)
+        if node != NETWORK and node in self._last_on_node:
+            causes += (self._last_on_node[node],)
+        before = self._last_of_topic.get(topic)
+        # A fault of the network stands between two events of the call that it strikes.
+        if before is not None and NETWORK in (node, self.events[before].node):
+            causes += (before,)
+        self.events.append(Event(time_us, node, topic, what, cause, causes))
+        self._last_on_node[node] = self._last_of_topic[topic] = place
+        return place
 
 
 def digest(events: Sequence[Event]) -> bytes:
-    return hashlib.sha256(msgspec.msgpack.encode(events)).digest()
+    rows = [(e.time_us, e.node, e.topic, e.what.kind, e.what.text, e.cause) for e in events]
+    return hashlib.sha256(msgspec.msgpack.encode(rows)).digest()
 
 
 def duration(milliseconds: int) -> str:

@@ -12,9 +12,10 @@ from wavetank.sim.ambient import ambient
 from wavetank.sim.choices import Chooser, Menu
 from wavetank.sim.clock import Clock
 from wavetank.sim.faults import Fault, FaultKind
+from wavetank.sim.happenings import AnyHappening
 from wavetank.sim.loop import Loop, set_running
 from wavetank.sim.process import Process
-from wavetank.sim.trace import Event
+from wavetank.sim.stage import Stage
 
 T = TypeVar("T")
 
@@ -28,51 +29,50 @@ class Unfinished(Exception):
     """The run ended before its main task did."""
 
 
-class World:
+class World(Stage):
     def __init__(
         self, chooser: Chooser | None = None, step_bound: int = 1_000_000, seed: int = 0
     ) -> None:
-        self.seed = seed
+        super().__init__(chooser or Chooser(), seed)
         self.clock = Clock()
-        self.chooser = chooser or Chooser()
-        self.events: list[Event] = []
-        self.fired: list[Fault] = []
-        self.marks: set[str] = set()
         self.processes: dict[str, Process] = {}
         self.loops: list[Loop] = []
         self.runnable: deque[Loop] = deque()
         self.steps_left = step_bound
-        self.quiet_at_us = 0  # when the last fault injected so far wears off
         self._step_bound = step_bound
-        self._disruptions: dict[str, Disruption] = {}
+        self._disruptions: dict[str, list[Disruption]] = {}
         self._menu: Menu = ()
         self._error: BaseException | None = None
         self.chooser.attach(self)
 
+    @property
+    def now_us(self) -> int:
+        return self.clock.now_us
+
+    def spawn(self, client: str, coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        return Process(self, client).spawn(coroutine)
+
+    def record(self, node: str, topic: str, what: AnyHappening) -> None:
+        self.processes[node].record(topic, what)
+
     def allow(self, kind: FaultKind, disruption: Disruption) -> None:
-        """Lets a fault of this kind strike at any `moment`."""
-        self._disruptions[kind.name] = disruption
-        self._menu += (kind,)
+        """Lets a fault of this kind strike at any `moment`. Its amount picks among several."""
+        if kind not in self._menu:
+            self._menu += (kind,)
+        self._disruptions.setdefault(kind.name, []).append(disruption)
 
     def moment(self, topic: str, step: str, writing: bool = False) -> None:
         """Offers the instant after a step to the disruptions. No process may be running."""
         if self.chooser.active:
             weight = _WEIGHT_DURING_A_WRITE if writing else 1.0
             if fault := self.chooser.choose(self._menu, f"{topic}: {step}", weight):
-                self._disruptions[fault.kind](fault, topic)
-
-    def inject(self, fault: Fault, node: str, topic: str, text: str) -> None:
-        """Records that a chosen fault took effect, which makes it part of the plan."""
-        self.fired.append(fault)
-        self.events.append(Event(self.clock.now_us, node, topic, "fault", text, -1))
+                disruptions = self._disruptions[fault.kind]
+                disruptions[fault.amount % len(disruptions)](fault, topic)
 
     def lasting(self, delay_us: int, function: Callable[..., object], *arguments: Any) -> None:
         """Schedules the end of a fault; the calm phase waits for it."""
         self.quiet_at_us = max(self.quiet_at_us, self.clock.now_us + delay_us)
         self.clock.after(delay_us, function, *arguments)
-
-    def calm(self) -> None:
-        self.chooser.active = False
 
     def abort(self, error: BaseException) -> None:
         self._error = self._error or error
@@ -80,7 +80,7 @@ class World:
 
     def run(self, main: Coroutine[Any, Any, T]) -> T:
         """Runs until `main` returns, and then unwinds every process."""
-        task = Process(self, "harness").spawn(main)
+        task = self.spawn("harness", main)
         outer_loop, collecting = asyncio._get_running_loop(), gc.isenabled()
         # A collection would run finalizers at a moment that depends on earlier runs.
         gc.disable()

@@ -23,6 +23,7 @@ from wavetank.search.summary import summarize
 from wavetank.search.text import replay_command
 from wavetank.sim.faults import Fault
 from wavetank.sim.plan import Plan
+from wavetank.systems.asgi import Asgi
 from wavetank_impl.streams import StreamServer
 from wavetank_model.history import Operation
 
@@ -77,7 +78,7 @@ def simulation(
 
         for name in "__module__", "__name__", "__qualname__", "__doc__":
             setattr(test, name, getattr(workload, name))
-        vars(test).update(workload=workload, server=server)
+        vars(test).update(workload=workload, system=Asgi(server))
         return test
 
     return decorate
@@ -96,12 +97,13 @@ def plans(
     chosen, *others = _customized(scenario, settings, subjects)
     if others:
         raise BadInput(f"plans takes one scenario, and {scenario} is {1 + len(others)}")
+    runner = Runner(chosen)
     kinds = [kind for kind in chosen.workload.faults if chosen.document.faults.get(kind.name)]
 
     @st.composite
     def drawn(draw: st.DrawFn) -> Drawn:
         seed = draw(st.integers(0, 2**20))
-        every = chosen.workload.generate(chosen.settings, Random(seed))
+        every = runner.generate(Random(seed))
         steps = [step for step in every if draw(st.integers(0, 7))]
         faults = []
         for _ in range(draw(st.integers(0, _MOST_DRAWN_FAULTS)) if kinds and steps else 0):

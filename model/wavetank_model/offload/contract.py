@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
+
+from wavetank_model.offload.ledger import messages_in
 
 
 class Archived(msgspec.Struct, rename="camel"):
@@ -14,7 +16,7 @@ class Archived(msgspec.Struct, rename="camel"):
 
 class View(msgspec.Struct):
     archive: Archived | None
-    recent: list[str]
+    recent: list[Any]
 
 
 class Rebuilt(NamedTuple):
@@ -22,20 +24,30 @@ class Rebuilt(NamedTuple):
     problem: str = ""  # why a reader could not finish
 
 
+def message_of(item: object) -> str:
+    """An item of a history may be a record around its message, such as `{"text": "m1"}`."""
+    if isinstance(item, str):
+        return item
+    text = json.dumps(item, default=repr)
+    inside = messages_in(text.encode())
+    return inside.pop() if len(inside) == 1 else text
+
+
 def parse_segment(content: bytes | None) -> list[str] | None:
     try:
         messages = json.loads(content or b"")
     except ValueError:
         return None
-    return messages if isinstance(messages, list) else None
+    return list(map(message_of, messages)) if isinstance(messages, list) else None
 
 
 def rebuild(
     view: View, names: Callable[[str], Iterable[str]], read: Callable[[str], bytes | None]
 ) -> Rebuilt:
     """List the directory, take files in name order up to `messageCount`, then add `recent`."""
+    recent = list(map(message_of, view.recent))
     if view.archive is None:
-        return Rebuilt(view.recent)
+        return Rebuilt(recent)
     directory, count = view.archive.directory, view.archive.message_count
     messages: list[str] = []
     for name in sorted(names(directory)):
@@ -47,4 +59,4 @@ def rebuild(
         messages += segment
     if len(messages) < count:
         return Rebuilt(messages, f"the archive holds {len(messages)} of {count} messages")
-    return Rebuilt(messages[:count] + view.recent)
+    return Rebuilt(messages[:count] + recent)

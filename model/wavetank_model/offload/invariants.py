@@ -19,45 +19,43 @@ HISTORY_IS_PREFIX = Invariant(
 )
 ARCHIVE_BEFORE_RECLAIM = Invariant(
     "archive-before-reclaim",
-    "A segment that has left hot state has a whole, readable file",
+    "A message that has left hot state is in a whole, readable file, also after a power loss",
     "Offload protocol (MUST)",
+    needs=("offload", "readable-state", "readable-archive"),
 )
 ARCHIVE_IMMUTABLE = Invariant(
-    "archive-immutable", "A committed file never changes", "What is stored (MUST)"
+    "archive-immutable",
+    "The file of messages that have left hot state is never overwritten without them",
+    "What is stored (MUST)",
+    needs=("offload", "readable-state", "readable-archive"),
 )
 SEALED_RESERVATION = Invariant(
     "sealed-reservation",
     "A reservation covers only sealed segments, and two never overlap",
     "Offload protocol (MUST)",
+    needs=("published-layout",),
 )
 HOT_STATE_BOUNDED = Invariant(
     "hot-state-bounded",
     "After the faults stop and two more segments fill, hot state is back within its bound",
     "What is stored (SHOULD)",
+    needs=("offload", "readable-state"),
 )
 BACKLOG_DRAINS = Invariant(
     "backlog-drains",
     "After the faults stop, hot state returns to its bound with no further append",
     "What is stored (SHOULD)",
+    needs=("check_backlog", "offload", "readable-state"),
 )
 APPEND_NEVER_WAITS = Invariant(
     "append-never-waits-for-archive",
     "Appends finish while the archive hangs",
     "Offload protocol (MUST)",
+    needs=("hang_archive", "offload", "slow-archive"),
 )
 EVENTUALLY_DELIVERED = Invariant(
     "eventually-delivered", "Once the faults stop, every call ends", "Restate's retries (MUST)"
 )
-
-INVARIANTS = (
-    NO_LOST_MESSAGE,
-    NO_DUPLICATE_MESSAGE,
-    HISTORY_IS_PREFIX,
-    ARCHIVE_BEFORE_RECLAIM,
-    ARCHIVE_IMMUTABLE,
-    SEALED_RESERVATION,
-    HOT_STATE_BOUNDED,
-    BACKLOG_DRAINS,
-    APPEND_NEVER_WAITS,
-    EVENTUALLY_DELIVERED,
+FAILS_ONLY_FOR_CAUSE = Invariant(
+    "fails-only-for-cause", "A call that no fault touched succeeds", "Offload protocol (MUST)"
 )

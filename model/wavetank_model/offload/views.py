@@ -8,6 +8,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+from wavetank_model.check import Judgement
 from wavetank_model.history import Operation
 from wavetank_model.offload.invariants import (
     HISTORY_IS_PREFIX,
@@ -17,16 +18,20 @@ from wavetank_model.offload.invariants import (
 from wavetank_model.verdict import Violation, excerpt, first_difference, quote
 
 
-class Append(Operation, kw_only=True, tag="append"):
+class _Call(Operation, kw_only=True):
     conversation: str
+    error: str = ""  # the status and the text, if it was answered with one
+    failed_at: float = math.inf
+
+
+class Append(_Call, kw_only=True, tag="append"):
     message: str
     keyed: bool = True  # sent with an idempotency key that all its retries share
 
 
-class Read(Operation, kw_only=True, tag="history"):
-    conversation: str
+class Read(_Call, kw_only=True, tag="history"):
     messages: list[str] = []  # noqa: RUF012 (msgspec copies it)
-    problem: str = ""
+    problem: str = ""  # why the answer could not be rebuilt
 
 
 class _Message:
@@ -40,7 +45,7 @@ class _Message:
         self.unkeyed_copies = 0
 
 
-def check_views(history: Iterable[Append | Read]) -> Iterator[Violation]:
+def check_views(history: Iterable[Append | Read]) -> Judgement:
     sent: defaultdict[str, dict[str, _Message]] = defaultdict(dict)
     reads: defaultdict[str, list[Read]] = defaultdict(list)
     for operation in history:
@@ -49,8 +54,25 @@ def check_views(history: Iterable[Append | Read]) -> Iterator[Violation]:
                 reads[operation.conversation].append(operation)
         elif operation.outcome != "fail":
             _note(sent[operation.conversation], operation)
-    for conversation, views in reads.items():
-        yield from _check_conversation(sent[conversation], sorted(views, key=lambda v: v.start))
+    judgement = Judgement()
+    for conversation in dict.fromkeys([*reads, *sent]):
+        views = sorted(reads[conversation], key=lambda view: view.start)
+        judgement.violations += _check_conversation(sent[conversation], views)
+        _count(judgement, sent[conversation], views)
+    return judgement
+
+
+def _count(judgement: Judgement, sent: dict[str, _Message], views: list[Read]) -> None:
+    judgement.judged[HISTORY_IS_PREFIX.name] += len(views)
+    rebuilt = [view for view in views if not view.problem]
+    last_read = rebuilt[-1].start if rebuilt else -math.inf
+    for message in sent.values():
+        if message.acknowledged < last_read:
+            judgement.judged[NO_LOST_MESSAGE.name] += 1
+        elif message.acknowledged < math.inf:
+            judgement.unjudged[NO_LOST_MESSAGE.name, "no history was read after the append"] += 1
+        if message.keyed and message.sent < last_read:
+            judgement.judged[NO_DUPLICATE_MESSAGE.name] += 1
 
 
 def _note(sent: dict[str, _Message], append: Append) -> None:

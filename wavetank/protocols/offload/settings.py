@@ -46,6 +46,11 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     check_backlog: Annotated[bool, Meta(description="Check `backlog-drains`")] = False
 
 
+def conversation_of(step: Step, settings: Settings) -> str:
+    index: int = step.details.get("conversation", 0)
+    return settings.conversations[index]
+
+
 def generate(settings: Settings, random: Random) -> list[Step]:
     pace_ms = settings.pace_ms or random.choice(_PACES_MS)
     writers, readers = _names("writer", settings.writers), _names("reader", settings.readers)

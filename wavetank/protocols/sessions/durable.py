@@ -1,31 +1,29 @@
-"""Simulated runs of agents that read and write the streams of another server."""
+"""Agents that read and write the streams of another server."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterator
 from itertools import pairwise
 from random import Random
 from typing import Any
 
 from wavetank.protocols.sessions.agents import RETRY, worker
+from wavetank.protocols.sessions.base import SessionClients
 from wavetank.protocols.sessions.settings import Settings
+from wavetank.protocols.sessions.system import PEER, UNAVAILABLE, WorkerSystem
 from wavetank.protocols.streams import settings as streams
 from wavetank.protocols.streams.clients import is_final, pause
 from wavetank.protocols.streams.closing import Closing
 from wavetank.protocols.streams.generate import Generator
 from wavetank.protocols.streams.recorder import Recorder, describe
-from wavetank.protocols.streams.run import HOST, READER_SECONDS, Run
-from wavetank.sim import faults
-from wavetank.sim.asgi import AsgiServer
-from wavetank.sim.disk import Disk
+from wavetank.protocols.streams.workload import READER_SECONDS
+from wavetank.sim.happenings import Answered
 from wavetank.sim.plan import Step
 from wavetank.sim.trace import current_topic
-from wavetank.sim.world import World
 from wavetank_impl.http import Response
 from wavetank_impl.sessions.execution import current_session
-from wavetank_impl.streams import Limits, Secret, StreamServer
 from wavetank_model.check import Judgement
 from wavetank_model.sessions.check import check_copy, items
+from wavetank_model.sessions.invariants import OUTPUT_FOLLOWS_INPUT
 from wavetank_model.sessions.replay import check_agent
 from wavetank_model.streams.calls import Call
 from wavetank_model.streams.check import Checker
@@ -33,14 +31,11 @@ from wavetank_model.streams.history import Declared, Exchange, Outage, Written
 from wavetank_model.streams.invariants import FAILS_ONLY_FOR_CAUSE
 from wavetank_model.verdict import Violation
 
-TOKEN = "a-token-that-must-not-show"
-
-_PEER, _UNAVAILABLE = "peer.test", "unavailable.test"
 _JSON = {"content-type": "application/json"}
 _MOST_TRIES = 80
 
 
-def generate(settings: Settings, random: Random) -> list[Step]:
+def _generate(settings: Settings, random: Random) -> list[Step]:
     steps = [Step("setup", 0, "create", "c1")]
     if settings.agent == "copy":
         mix = streams.Mix(write=1)  # a bare append may land twice, and values must be unique
@@ -63,26 +58,30 @@ def generate(settings: Settings, random: Random) -> list[Step]:
     return sorted(steps, key=lambda step: step.at_ms)
 
 
-class DurableRun(Run):
+class DurableAgents(SessionClients):
     """The server under test hosts the agents. Clients write to a plain stream server, the peer."""
 
-    def __init__(
-        self, world: World, settings: Settings, subjects: Mapping[str, Any], steps: list[Step]
-    ) -> None:
-        super().__init__(world, settings.as_streams(), subjects, steps)
-        self._independent = settings.independent
-        self._agents = [step for step in steps if step.action in ("copy", "branch")]
-        self._results: dict[str, Exchange] = {}
-        self._site.base_url, self._site.locate = "https:/", _locate
-        disk = Disk(world)
-        peer = AsgiServer(world, "peer", lambda: StreamServer(disk, Limits(long_poll_seconds=20)))
-        self._http.serve(_PEER, peer)
-        self._http.serve(_UNAVAILABLE, AsgiServer(world, "overloaded", lambda: _unavailable))
-        world.allow(faults.PEER_CRASH, peer.process.crash)
+    talks_to = WorkerSystem
 
-    def server_of(self, subjects: Mapping[str, Any]) -> tuple[Callable[[], Any], str]:
-        options = {"secrets": {"token": Secret(TOKEN)}, "transport": self}
-        return partial(subjects["runtime"], [worker], self._disk, **options), "power"
+    system: WorkerSystem
+
+    def lacks(self) -> dict[str, str]:
+        if self.settings.agent == "copy":
+            return super().lacks()
+        return super().lacks() | {"copying-agent": 'the agent "branch" copies nothing'}
+
+    def steps(self, random: Random) -> list[Step]:
+        return _generate(self.settings, random)
+
+    def bind(self, system: Any, plan: list[Step]) -> None:
+        super().bind(system, plan)
+        system.agents_transport = self
+        self._agents = [step for step in plan if step.action in ("copy", "branch")]
+        self._results: dict[str, Exchange] = {}
+
+    async def prepare(self) -> None:
+        await super().prepare()
+        self.site.base_url, self.site.locate = "https:/", _locate
 
     async def send(self, method: str, url: str, headers: dict[str, str], body: bytes) -> Response:
         """The transport of the agents."""
@@ -90,21 +89,21 @@ class DurableRun(Run):
         current_topic.set(
             f"{'fork of' if '/forks/' in session else 'agent'} {session.rpartition('/')[2]}"
         )
-        site = self._site
-        recorder = Recorder(self._http, site.history, site.now, session, self._on_answer)
+        site = self.site
+        recorder = Recorder(self.system.http, site.history, site.now, session, self._on_answer)
         return await recorder.send(method, url, headers, body)
 
-    async def perform(self, step: Step) -> None:
+    async def play(self, step: Step) -> None:
         if step not in self._agents:
-            return await super().perform(step)
-        clients, details, url = self._clients, step.details, self._site.url
-        clients.begin(step.client, step.topic)
+            return await super().play(step)
+        clients, details, url = self.clients, step.details, self.site.url
+        clients.begin(step)
         arguments = {
             "name": step.name,
             "target": url("json-1"),
             "counts": [details.get("original", 0), details.get("copy", 0)],
             "delay_ms": details.get("delay_ms", 0),
-            "independent": self._independent,
+            "independent": self.settings.independent,
         }
         if step.action == "copy":
             await self._put(step, _target(step), b"")
@@ -113,8 +112,8 @@ class DurableRun(Run):
         answer = await self._put(step, _session(step), json.dumps(arguments).encode())
         return clients.end(step, describe(answer))
 
-    async def calm_phase(self) -> None:
-        closing = Closing(self._clients, self._steps, READER_SECONDS)
+    async def finish(self) -> None:
+        closing = Closing(self.clients, self.plan, READER_SECONDS)
         for step in self._agents:
             if step.action == "copy":
                 await closing.ask("close", "POST", "json-1", headers={"stream-closed": "true"})
@@ -126,23 +125,23 @@ class DurableRun(Run):
         await closing.read_everything()
 
     def judge(self) -> Judgement:
-        history = self._site.history
+        history = self.history
         plain = [e for e in history if not getattr(e, "path", "").startswith(worker.mount)]
         checker = Checker([*plain, *self._acknowledged()], Declared())
         judgement = checker.judge()
-        violations, undecided = judgement.violations, judgement.undecided
-        violations += self._check_copies(checker)
-        if not self._world.fired:
-            violations += self._check_success()
+        self._check_copies(checker, judgement)
+        if not self.world.fired:
+            judgement.violations += self._check_success()
+            judgement.judged[FAILS_ONLY_FOR_CAUSE.name] += len(self._results)
         crashes = [e.start for e in history if isinstance(e, Outage) and e.name != "server-pause"]
         by_sender: dict[tuple[str, str], list[Call]] = {}
         for each in history:
             if isinstance(each, Exchange) and each.client.startswith(worker.mount):
                 by_sender.setdefault((each.client, each.path), []).append(Call(each))
         for calls in by_sender.values():
-            violations += check_agent(calls, crashes, RETRY.retries)
-            self._world.marks.update(_marks(calls, crashes))
-        return Judgement(violations, undecided=undecided)
+            judgement.violations += check_agent(calls, crashes, RETRY.retries)
+            self.world.marks.update(_marks(calls, crashes))
+        return judgement
 
     def _acknowledged(self) -> Iterator[Written]:
         for name, result in self._results.items():
@@ -160,28 +159,29 @@ class DurableRun(Run):
         for name, result in self._results.items():
             step = steps[name.partition(".")[0]]
             has_failed = result.status != 200 or "stream-cancelled" in result.reply_headers
-            has_target = any(each.action == "create" for each in self._steps)
+            has_target = any(each.action == "create" for each in self.plan)
             if has_failed and has_target and "unavailable" not in step.details:
                 headline = "An agent fails, though nothing went wrong."
                 evidence = f"the result of {name} is {describe(result)}"
                 yield FAILS_ONLY_FOR_CAUSE.broken(result.end, headline, evidence, result.name)
 
-    def _check_copies(self, checker: Checker) -> Iterator[Violation]:
+    def _check_copies(self, checker: Checker, judgement: Judgement) -> None:
         source = items(checker, "/json-1")
         for step in self._agents:
             result = self._results.get(step.name)
             if step.action == "copy" and result and result.status == 200 and source is not None:
                 is_whole = "stream-cancelled" not in result.reply_headers
-                self._world.marks.add("copy-completed" if is_whole else "agent-failed")
+                self.world.marks.add("copy-completed" if is_whole else "agent-failed")
                 given = json.loads(result.reply, parse_int=float)
-                for seen in items(checker, self._site.path(_target(step))), given:
-                    yield from check_copy(
-                        source, seen or [], is_whole, f"agent {step.name}", self._site.now()
+                for seen in items(checker, self.site.path(_target(step))), given:
+                    judgement.judged[OUTPUT_FOLLOWS_INPUT.name] += 1
+                    judgement.violations += check_copy(
+                        source, seen or [], is_whole, f"agent {step.name}", self.site.now()
                     )
 
     async def _put(self, step: Step, name: str, body: bytes) -> Exchange:
         for tries in range(_MOST_TRIES):
-            answer = await self._clients.requests.send(step.client, "PUT", name, "", _JSON, body)
+            answer = await self.clients.requests.send(step.client, "PUT", name, "", _JSON, body)
             if is_final(answer) or name.startswith("down"):
                 break
             await pause(tries)
@@ -189,7 +189,7 @@ class DurableRun(Run):
 
     def _on_answer(self, answer: Exchange) -> None:
         sent = f"POST seq {answer.headers['producer-seq']}" if answer.method == "POST" else "GET"
-        self._record("server", answer.name, "read", f"{sent}: {describe(answer)}")
+        self.world.record("server", answer.name, Answered(f"{sent}: {describe(answer)}"))
 
 
 def _session(step: Step) -> str:
@@ -203,11 +203,13 @@ def _target(step: Step) -> str:
 def _locate(name: str) -> str:
     kind, _, rest = name.partition("-")
     if kind not in ("session", "result"):
-        return f"{_UNAVAILABLE if kind == 'down' else _PEER}/{name}"
+        return f"{UNAVAILABLE if kind == 'down' else PEER}/{name}"
     method, _, branch = rest.partition("-")
     session, _, fork = branch.partition(".")
     path = (
-        f"{HOST}{worker.mount}/{method}" + f"/forks/{fork}" * bool(fork) + f"/invocations/{session}"
+        f"{WorkerSystem.host}{worker.mount}/{method}"
+        + f"/forks/{fork}" * bool(fork)
+        + f"/invocations/{session}"
     )
     return path if kind == "session" else f"{path}/streams/$result"
 
@@ -218,9 +220,3 @@ def _marks(calls: list[Call], crashes: list[float]) -> Iterator[str]:
             yield "agent-replayed"
             if after.producer and after.producer == before.producer:
                 yield "budget-survived-crash" if before.exchange.status == 503 else "append-resent"
-
-
-async def _unavailable(scope: dict[str, Any], receive: Any, send: Any) -> None:
-    if scope["type"] == "http":
-        await send({"type": "http.response.start", "status": 503})
-        await send({"type": "http.response.body"})

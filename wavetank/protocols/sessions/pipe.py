@@ -73,7 +73,7 @@ class PipeRequests(Requests):
             return await self.send(
                 client, "POST", stream, "", _JSON, b'["%s",7]' % step.name.encode()
             )
-        headers = {"stream-forked-from": self._site.path(f"outbox-{branch}")}
+        headers = {"stream-forked-from": self.site.path(f"outbox-{branch}")}
         return await self.send(client, "PUT", f"inbox-{branch.partition('.')[0]}.0", "", headers)
 
 

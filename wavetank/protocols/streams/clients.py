@@ -12,7 +12,9 @@ from wavetank.protocols.streams import payloads
 from wavetank.protocols.streams.library import ReferenceClient, Target
 from wavetank.protocols.streams.payloads import CONTENT_TYPES, kind_of
 from wavetank.protocols.streams.recorder import Recorder, describe
-from wavetank.protocols.streams.requests import Requests, Site, stream_of
+from wavetank.protocols.streams.requests import Requests, stream_of
+from wavetank.protocols.underway import HARNESS, Underway
+from wavetank.sim.happenings import Answered
 from wavetank.sim.plan import Step
 from wavetank.sim.trace import current_topic
 from wavetank_model.streams.history import Consumed, Exchange, Written
@@ -20,6 +22,7 @@ from wavetank_model.streams.history import Consumed, Exchange, Written
 # In the simulator these outlast any fault. Against a real server, a deadline comes first.
 _MOST_TRIES = 80
 _LONGEST_PAUSE = 60
+_LOOKS = ("read", "head", "manifest")
 
 
 @dataclass
@@ -30,16 +33,16 @@ class Follower:
 
 
 class Clients:
-    def __init__(self, site: Site, library: Any, requests: type[Requests] = Requests) -> None:
-        self.site = site
-        self.requests = requests(site)
-        self.waiting: dict[str, str] = {}  # topic: client
+    def __init__(self, requests: Requests, underway: Underway, library: Any) -> None:
+        self.site = requests.site
+        self.requests = requests
+        self._underway = underway
         self.followers: dict[str, Follower] = {}  # by topic, while they read
         self._library = library
         self._writers: dict[tuple[str, str], tuple[Any, Recorder]] = {}
 
     async def perform(self, step: Step) -> None:
-        self.begin(step.client, step.topic)
+        self.begin(step)
         if step.action == "write":
             result = await self._write(step)
         elif step.action == "follow":
@@ -54,14 +57,24 @@ class Clients:
             result = describe(answer)
         self.end(step, result)
 
-    def begin(self, client: str, topic: str) -> None:
-        current_topic.set(topic)
-        self.waiting[topic] = client
-        self.site.record(client, topic, "start", "started")
+    def begin(self, step: Step) -> None:
+        current_topic.set(step.topic)
+        self._underway.begin(step)
 
     def end(self, step: Step, result: str) -> None:
-        del self.waiting[step.topic]
-        self.site.record(step.client, step.topic, "end", _qualified(step, result))
+        is_look = step.client == HARNESS and step.action in _LOOKS
+        self._underway.end(step, _qualified(step, result), is_look)
+
+    def missing_features(self) -> set[str]:
+        """What the library cannot do after an error. It sends no request to find that out."""
+        target, _ = self._target(Step(HARNESS, 0, "probe", "p1"), HARNESS)
+        writer = self._open("writer", target, "probe", 0)
+        readers = [self._open("reader", target, "-1", live) for live in ("sse", "long-poll")]
+        has = {
+            "resending": hasattr(writer, "retry_pending"),
+            "resuming": any(hasattr(reader, "offset") for reader in readers),
+        }
+        return {name for name, is_there in has.items() if not is_there}
 
     def _target(self, step: Step, label: str) -> tuple[Target, Recorder]:
         site, stream = self.site, stream_of(step)
@@ -74,7 +87,7 @@ class Clients:
     def _on_answer(self, client: str, answer: Exchange) -> None:
         self.requests.learn(answer)
         if answer.method == "GET" or answer.status != 200:
-            self.site.record(client, answer.name, "read", describe(answer))
+            self._underway.world.record(client, answer.name, Answered(describe(answer)))
 
     def _open(self, part: str, *arguments: Any) -> Any:
         """Ours stands in where the adapter lacks the part, or declines with None."""
@@ -126,7 +139,7 @@ class Clients:
                 offset, last = consumed.checkpoint, recorder.last
                 if consumed.ending == "end" or offset is None or _is_hopeless(last, consumed):
                     break
-                self.site.record(step.client, step.topic, "read", f"{result}; resumes")
+                self._underway.world.record(step.client, step.topic, Answered(f"{result}; resumes"))
                 await pause(tries)
         finally:
             del self.followers[step.topic]

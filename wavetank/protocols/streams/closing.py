@@ -7,16 +7,12 @@ from urllib.parse import quote
 from wavetank.protocols.streams.clients import Clients, Follower, is_final, pause
 from wavetank.protocols.streams.recorder import describe
 from wavetank.protocols.streams.requests import stream_of
+from wavetank.protocols.underway import HARNESS
+from wavetank.protocols.workload import Stalled
 from wavetank.sim.plan import Step
 from wavetank_model.streams.history import Exchange
 
-_CLIENT = "harness"
 _MOST_TRIES, _MOST_PAGES = 12, 1_000_000
-
-
-class Stalled(Exception):
-    def __init__(self, headline: str, evidence: str, topic: str) -> None:
-        self.headline, self.evidence, self.topic = headline, evidence, topic
 
 
 class Closing:
@@ -95,10 +91,10 @@ class Closing:
         query: str = "",
         headers: dict[str, str] | None = None,
     ) -> Exchange:
-        clients, step = self._clients, Step(_CLIENT, 0, action, stream)
-        clients.begin(_CLIENT, step.topic)
+        clients, step = self._clients, Step(HARNESS, 0, action, stream)
+        clients.begin(step)
         for tries in range(_MOST_TRIES):
-            answer = await clients.requests.send(_CLIENT, method, stream, query, headers)
+            answer = await clients.requests.send(HARNESS, method, stream, query, headers)
             if is_final(answer) and answer.complete:
                 clients.end(step, describe(answer))
                 return answer

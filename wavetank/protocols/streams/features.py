@@ -2,34 +2,25 @@
 
 from collections.abc import Iterable
 
-from wavetank.protocols.streams.marks import RACES
 from wavetank.protocols.streams.requests import Requests, stream_of
+from wavetank.protocols.underway import HARNESS
 from wavetank.sim.plan import Step
 from wavetank_model.streams.history import Exchange
 
 _JSON = {"content-type": "application/json"}
 _TUPLE = {"producer-id": "probe", "producer-epoch": "0", "producer-seq": "0"}
-PROBES = ("json-probe", "json-probe-fork", "json-probe-cut", "json-probe-ttl")
+PROBES = ("json-probe", "json-probe-fork", "json-probe-cut", "json-probe-ttl", "json-probe-end")
 
-# The invariants and marks that each feature bears on. Every race that names it belongs here too.
-_NEEDING = {
-    "fork": ("fork-isolation", "fork-created", "fork-inside-append", "soft-deleted"),
-    "sub-offset": ("fork-inside-append",),
-    "expiry": ("expires-on-time", "expired"),
-    "delete": ("delete-is-final", "recreated", "soft-deleted"),
-    "close": (
-        "closed-is-final",
-        "append-met-close",
-        "close-repeated",
-        "poll-woken-by-close",
-        "reader-ended",
-    ),
-    "producer": (
-        *("idempotent-producer", "epoch-fencing", "pending-append-unchanged", "retry-met-append"),
-        *("zombie-fenced", "gap-refused", "close-repeated"),
-    ),
-    "sse": ("early-end",),
-    "long-poll": ("poll-timed-out", "poll-woken-by-close", "reader-ended", "reader-resumed"),
+# Where one of these is missing, `without` leaves out the steps that use it.
+WITH_STEPS = {"fork", "sub-offset", "delete", "close", "expiry", "producer", "long-poll", "sse"}
+
+# Why a feature counts as missing. Faults, marks and invariants name features in their `needs`.
+_REASONS = {
+    "cacheable": "the server lets no shared cache keep a read",
+    "close-repeat": "the server does not answer 204 to the tuple that closed a stream",
+    "fsync": "the server never calls `sync`",
+    "resending": "the client's writer has no `retry_pending`",
+    "resuming": "the client's reader has no `offset`",
 }
 
 
@@ -37,15 +28,16 @@ class NoStreams(Exception):
     pass
 
 
-async def missing_features(requests: Requests, source_path: str) -> frozenset[str]:
+async def missing_features(requests: Requests) -> frozenset[str]:
     """A feature is missing only if the server shows no sign of it. A wrong one is a violation."""
-    stream, fork, cut, ttl = PROBES
+    stream, fork, cut, ttl, ended = PROBES
+    source_path = requests.site.path(stream)
 
     async def ask(
         method: str, name: str, query: str = "", body: bytes = b"", **more: str
     ) -> Exchange:
         headers = _JSON | {key.replace("_", "-"): value for key, value in more.items()}
-        return await requests.send("harness", method, name, query, headers, body)
+        return await requests.send(HARNESS, method, name, query, headers, body)
 
     created = await ask("PUT", stream)
     if created.status not in (200, 201) or "stream-next-offset" not in created.reply_headers:
@@ -63,7 +55,12 @@ async def missing_features(requests: Requests, source_path: str) -> frozenset[st
     )
     await ask("PUT", ttl, stream_ttl="3600")
     expiring = await ask("HEAD", ttl)
+    await ask("PUT", ended)
+    closes = [await ask("POST", ended, "", b'"a"', stream_closed="true", **_TUPLE) for _ in "12"]
+    read = await ask("GET", stream, "offset=-1")
     has = {
+        "cacheable": "public" in read.reply_headers.get("cache-control", ""),
+        "close-repeat": closes[1].status == 204,
         "producer": "producer-seq" in produced.reply_headers
         or "producer-epoch" in produced.reply_headers,
         "fork": b'"b"' in (await ask("GET", fork)).reply,
@@ -79,10 +76,8 @@ async def missing_features(requests: Requests, source_path: str) -> frozenset[st
     return frozenset(name for name, is_there in has.items() if not is_there)
 
 
-def not_checked(missing: Iterable[str]) -> list[str]:
-    names = [name for feature in missing for name in _NEEDING[feature]]
-    racers = {*missing, *["recreate"] * ("delete" in missing)}
-    return names + [race for race in RACES if racers.intersection(race.split("-races-"))]
+def reasons(missing: Iterable[str]) -> dict[str, str]:
+    return {name: _REASONS.get(name, f"the server has no {name}") for name in sorted(missing)}
 
 
 def without(missing: frozenset[str], steps: list[Step]) -> list[Step]:

@@ -51,3 +51,9 @@ class ReferenceClient:
 
 def _options(target: Target) -> dict[str, Any]:
     return {"transport": target.transport, "retry": Retry(target.retries, target.timeout)}
+
+
+def check_client(subject: Any) -> str | None:
+    if isinstance(subject, type) and (hasattr(subject, "reader") or hasattr(subject, "writer")):
+        return None
+    return "it is not a class with a `reader` or a `writer` method"

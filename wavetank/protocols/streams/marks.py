@@ -4,41 +4,54 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
 
 from wavetank.protocols.streams.generate import TTL_SECONDS
+from wavetank.protocols.workload import Mark
 from wavetank_model.streams.history import Consumed, Exchange, StreamOperation
 
 _RACERS = ("create", "append", "close", "delete", "recreate", "fork", "expiry")
 _NEAR_EXPIRY_SECONDS = 0.01
 
+# The feature that a server needs for each racer that not every server has.
+_FEATURES = {name: name for name in ("close", "delete", "fork", "expiry")} | {"recreate": "delete"}
+
 RACES = {
-    f"{one}-races-{other}": ""
+    f"{one}-races-{other}": Mark("", tuple(_FEATURES[r] for r in (one, other) if r in _FEATURES))
     for one, other in combinations_with_replacement(_RACERS, 2)
     if one != "expiry"
 }
 MARKS = {
-    "retry-met-append": "A writer's retry was answered as a duplicate",
-    "zombie-fenced": "An old epoch was refused",
-    "gap-refused": "A sequence number that was too far ahead was refused",
-    "append-met-close": "An append was refused because the stream was closed",
-    "close-repeated": "The tuple that closed a stream was sent again",
-    "poll-woken-by-close": "A waiting long-poll got the last data together with the close",
-    "poll-timed-out": "A long-poll ended with no data",
-    "read-paged": "A read stopped short of the tail",
-    "reader-resumed": "A new reader went on from another's checkpoint",
-    "reader-ended": "A reader reached a clean end",
-    "fork-created": "A fork was created",
-    "fork-inside-append": "A fork was cut at a sub-offset",
-    "soft-deleted": "A deleted stream was held by its forks",
-    "recreated": "A path got its second stream",
-    "expired": "A stream that nobody had deleted was gone",
-    "rate-limited": "An append got 429",
-    "readers-limited": "A live read got 429",
-    "too-large": "A request got 413",
-    "unavailable": "A request got 503",
-    "unsynced-data-dropped": "A power loss met data that was not synced",
-    "log-compacted": "The server rewrote its log",
-    "server-raised": "The server's application raised an exception",
+    "retry-met-append": Mark(
+        "A writer's retry was answered as a duplicate", ("producer", "resending")
+    ),
+    "zombie-fenced": Mark("An old epoch was refused", ("producer",)),
+    "gap-refused": Mark("A sequence number that was too far ahead was refused", ("producer",)),
+    "append-met-close": Mark("An append was refused because the stream was closed", ("close",)),
+    "close-repeated": Mark(
+        "The tuple that closed a stream was sent again", ("close", "producer", "close-repeat")
+    ),
+    "poll-woken-by-close": Mark(
+        "A waiting long-poll got the last data together with the close", ("close", "long-poll")
+    ),
+    "poll-timed-out": Mark("A long-poll ended with no data", ("long-poll", "limits")),
+    "read-paged": Mark("A read stopped short of the tail", ("limits",)),
+    "reader-resumed": Mark(
+        "A new reader went on from another's checkpoint", ("close", "long-poll", "resuming")
+    ),
+    "reader-ended": Mark("A reader reached a clean end", ("close", "long-poll")),
+    "fork-created": Mark("A fork was created", ("fork",)),
+    "fork-inside-append": Mark("A fork was cut at a sub-offset", ("fork", "sub-offset")),
+    "soft-deleted": Mark("A deleted stream was held by its forks", ("fork", "delete")),
+    "recreated": Mark("A path got its second stream", ("delete",)),
+    "expired": Mark("A stream that nobody had deleted was gone", ("expiry",)),
+    "rate-limited": Mark("An append got 429", ("limits",)),
+    "readers-limited": Mark("A live read got 429", ("limits",)),
+    "too-large": Mark("A request got 413", ("limits",)),
+    "unavailable": Mark("A request got 500 or 503", ("disk",)),
+    "unsynced-data-dropped": Mark("A power loss met data that was not synced", ("disk", "power")),
+    "log-compacted": Mark("The server rewrote its log", ("disk", "limits")),
+    "server-raised": Mark("The server's application raised an exception"),
 }
-_BY_STATUS = {403: "zombie-fenced", 410: "soft-deleted", 413: "too-large", 503: "unavailable"}
+_BY_STATUS = {403: "zombie-fenced", 410: "soft-deleted", 413: "too-large"}
+_BY_STATUS |= {500: "unavailable", 503: "unavailable"}
 
 
 def reached(history: Sequence[StreamOperation]) -> Iterator[str]:
@@ -48,15 +61,18 @@ def reached(history: Sequence[StreamOperation]) -> Iterator[str]:
             if each.method == "DELETE":
                 deleted.add(each.path)
             elif each.status == 201:
-                yield from ["recreated"] * (each.path in created)
+                if each.path in created:
+                    yield "recreated"
                 created.add(each.path)
             elif each.status == 404 and each.method != "PUT" and each.path in created - deleted:
                 yield "expired"
             if mark := _BY_STATUS.get(each.status) or _mark_of(each):
                 yield mark
         elif isinstance(each, Consumed):
-            yield from ["reader-resumed"] * (each.name in followed)
-            yield from ["reader-ended"] * (each.ending == "end")
+            if each.name in followed:
+                yield "reader-resumed"
+            if each.ending == "end":
+                yield "reader-ended"
             followed.add(each.name)
 
 

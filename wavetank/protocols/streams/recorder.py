@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 
-from wavetank.protocols.base import Stamps
 from wavetank.sim.trace import current_topic
 from wavetank_impl.http import Response, Transport
 from wavetank_model.streams.history import Exchange, StreamOperation
@@ -27,7 +26,7 @@ class Recorder:
         self,
         transport: Transport,
         history: list[StreamOperation],
-        now: Stamps,
+        now: Callable[[], float],
         client: str,
         on_answer: Callable[[Exchange], None] | None = None,
     ) -> None:
@@ -57,7 +56,7 @@ class _Recording:
         self,
         response: Response,
         record: Exchange,
-        now: Stamps,
+        now: Callable[[], float],
         on_answer: Callable[[Exchange], None] | None,
     ) -> None:
         self.status, self.headers = response.status, response.headers

@@ -9,13 +9,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from urllib.parse import quote
 
-from wavetank.protocols.base import Stamps
 from wavetank.protocols.streams import payloads
 from wavetank.protocols.streams.generate import DEFAULT_STREAM, TTL_SECONDS
 from wavetank.protocols.streams.payloads import CONTENT_TYPES, kind_of
 from wavetank.protocols.streams.recorder import Recorder
 from wavetank.sim.plan import Step
-from wavetank.sim.trace import EventKind
 from wavetank_impl.http import Transport
 from wavetank_model.streams.history import Exchange, StreamOperation
 
@@ -28,8 +26,7 @@ class Site:
 
     base_url: str
     transport: Transport
-    now: Stamps
-    record: Callable[[str, str, EventKind, str], None]  # client, topic, kind, text
+    now: Callable[[], float]
     timeout: float
     live_seconds: float  # how long a bare live read waits
     locate: Callable[[str], str] = str  # from the name of a stream to its place below the base
@@ -49,14 +46,14 @@ def stream_of(step: Step) -> str:
 
 class Requests:
     def __init__(self, site: Site) -> None:
-        self._site = site
+        self.site = site
         self._offsets: defaultdict[str, list[str]] = defaultdict(list)  # the latest, by path
         self._kept: dict[str, Exchange] = {}  # the latest read that a cache could revalidate
 
     async def perform(self, step: Step) -> Exchange:
         stream, details = stream_of(step), step.details
         is_revalidation = step.action == "read" and "revalidate" in details
-        if is_revalidation and (kept := self._kept.get(self._site.path(stream))):
+        if is_revalidation and (kept := self._kept.get(self.site.path(stream))):
             headers = {"if-none-match": kept.reply_headers["etag"]}
             return await self.send(step.client, "GET", stream, kept.query, headers)
         if step.action in ("read", "poll"):
@@ -92,7 +89,7 @@ class Requests:
         headers: dict[str, str] | None = None,
         body: bytes = b"",
     ) -> Exchange:
-        site = self._site
+        site = self.site
         recorder = Recorder(site.transport, site.history, site.now, client)
         url = f"{site.url(stream)}?{query}" if query else site.url(stream)
         with contextlib.suppress(ConnectionError, TimeoutError):
@@ -121,7 +118,7 @@ class Requests:
         return "now" if "now" in step.details else self._known(stream_of(step), step) or "-1"
 
     def _known(self, stream: str, step: Step) -> str | None:
-        offsets, back = self._offsets[self._site.path(stream)], step.details.get("back")
+        offsets, back = self._offsets[self.site.path(stream)], step.details.get("back")
         return offsets[-min(back, len(offsets))] if back and offsets else None
 
     def _put_headers(self, step: Step) -> dict[str, str]:
@@ -133,7 +130,7 @@ class Requests:
             headers["stream-expires-at"] = deadline.isoformat(timespec="milliseconds")
         if step.action == "fork":
             source = details.get("source", f"{kind_of(stream_of(step))}-1")
-            headers["stream-forked-from"] = self._site.path(source)
+            headers["stream-forked-from"] = self.site.path(source)
             if offset := self._known(source, step):
                 headers["stream-fork-offset"] = offset
                 if "sub_offset" in details:

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from wavetank.protocols.base import Series
+from wavetank.protocols.workload import Series
 from wavetank_model.streams.calls import Call, spans
 from wavetank_model.streams.history import Exchange, StreamOperation
 

@@ -10,6 +10,7 @@ from wavetank.search.summary import RunSummary, summary_of
 from wavetank.sim.choices import Chooser, Menu
 from wavetank.sim.clock import MS
 from wavetank.sim.faults import DELAY, Fault
+from wavetank.sim.happenings import Struck
 from wavetank.sim.world import World
 
 
@@ -65,8 +66,8 @@ class _Watcher(Chooser):
     def _state(self) -> int:
         world, histories = self.world, self._histories
         for event in world.events[self._read :]:
-            if not (event.kind == "fault" and event.text.startswith("delays")):
-                step = _number(f"{event.node} {event.topic} {event.text}")
+            if not (isinstance(event.what, Struck) and event.what.fault == DELAY.name):
+                step = _number(f"{event.node} {event.topic} {event.what!r}")
                 for owner in (event.node, *[""] * (event.kind in ("start", "end"))):
                     histories[owner] = hash((histories.get(owner, 0), step))
         self._read = len(world.events)
@@ -76,8 +77,9 @@ class _Watcher(Chooser):
 
 
 def visit(runner: Runner, bound: Bound, deviations: tuple[Fault, ...]) -> Visit:
-    trial = runner.execute(0, list(bound.steps), watcher := _Watcher(bound, deviations))
-    seen = (f"{e.topic} {e.text}" for e in trial.events if e.kind in ("start", "end"))
+    steps = runner.with_opening(list(bound.steps))
+    trial = runner.execute(0, steps, watcher := _Watcher(bound, deviations))
+    seen = (f"{e.topic} {e.what!r}" for e in trial.events if e.kind in ("start", "end"))
     summary = summary_of(trial)
     summary.series = None
     return Visit(summary, watcher.states, watcher.offers, hash(tuple(map(_number, seen))))

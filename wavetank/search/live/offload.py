@@ -9,9 +9,10 @@ from urllib.parse import quote
 import obstore
 from obstore.store import S3Store
 
+from wavetank.drive import Findings
 from wavetank.errors import BadInput
-from wavetank.protocols.base import Findings
 from wavetank.protocols.offload.clients import Clients
+from wavetank.protocols.offload.handlers import Handlers
 from wavetank.protocols.offload.settings import Settings, generate
 from wavetank.search.live.rounds import TIMEOUT_SECONDS, Round
 from wavetank.search.live.target import LiveTarget
@@ -62,18 +63,20 @@ class OffloadRound(Round):
         self._target, self._conversation, self._key = target, conversation, conversation.key
         is_bucket = target.archive and target.archive.startswith("s3://")
         self._archive = (_Bucket if is_bucket else LocalArchive)(target.archive or ".")
-        self.archive_file = self._archive.peek
-        self._clients = Clients(self, self.now)
+        self.archive, self.peek, self.handlers = self, self._archive.peek, Handlers(None)
+        self._history: list[Any] = []
+        self._clients = Clients(self, self.underway, self._history)
 
-    def archive_names(self, directory: str) -> list[str]:
+    def peek_names(self, directory: str) -> list[str]:
         if not self._target.archive:
             raise BadInput("the conversation has been offloaded; give --archive, to read it")
         if not (names := self._archive.peek_names(directory)):
             # A wrong option is far likelier than a lost archive, and must not pass for one.
             raise BadInput(f"a view names {directory}, and --archive has no file there")
+        self.marks.add("view-with-archive")
         return names
 
-    async def call(
+    async def request(
         self,
         handler: str,
         key: str,
@@ -103,7 +106,7 @@ class OffloadRound(Round):
         )
 
     async def probe(self) -> frozenset[str]:
-        reply = await self.call("history", self._key, b"", None, "probe", 3 * TIMEOUT_SECONDS)
+        reply = await self.request("history", self._key, b"", None, "probe", 3 * TIMEOUT_SECONDS)
         if reply is None or reply.status != 200:
             answer = (
                 f"answers {reply.status} {reply.body[:200].decode(errors='replace')}"
@@ -133,9 +136,8 @@ class OffloadRound(Round):
         await self._clients.read("harness", self._key, "last")
 
     def judge(self) -> Findings:
-        conversation, history = self._conversation, self._clients.history
-        violations = list(check_views([*conversation.past, *history]))
-        self.marks.update(["view-with-archive"] * self._clients.saw_archive)
+        conversation, history = self._conversation, self._history
+        violations = check_views([*conversation.past, *history]).violations
         reads = [each for each in history if isinstance(each, Read) and each.outcome == "ok"]
         # To the next round, all that was seen last happened before its time began.
         seen = reads[-1].messages if reads else []
@@ -163,7 +165,7 @@ class OffloadRound(Round):
         appended = {each.message for each in history if isinstance(each, Append)}
         if violations or not appended <= set(seen):
             conversation.key = ""
-        return Findings(history, violations)
+        return Findings(violations, history=history)
 
 
 async def _pieces(response: Any) -> Any:

@@ -5,28 +5,35 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from wavetank.protocols.base import Findings, Stamps, by_client, follow
+from wavetank.drive import Findings
+from wavetank.protocols.underway import Underway
 from wavetank.search.trial import Trial
+from wavetank.sim.choices import Chooser
 from wavetank.sim.clock import SECOND
 from wavetank.sim.faults import Fault
-from wavetank.sim.plan import Plan, Step
-from wavetank.sim.trace import Event, EventKind
+from wavetank.sim.plan import Step
+from wavetank.sim.stage import Stage
 from wavetank.systems.live.proxy import Lane, Proxy
 
 TIMEOUT_SECONDS = 10
 
 
-class Round:
+class Round(Stage):
     def __init__(self, proxy: Proxy, seed: int) -> None:
-        self.seed = seed
-        self.epoch, began = time.time(), time.monotonic()
-        self.now = Stamps(lambda: time.monotonic() - began)
+        super().__init__(Chooser(), seed)
+        self.epoch, self._began = time.time(), time.monotonic()
+        self.now = self.stamp
+        self.underway = Underway(self)
         self.lane = Lane(proxy, lambda kind, topic, text: self.fault(kind, "network", topic, text))
         self.steps: list[Step] = []
-        self.events: list[Event] = []
-        self.marks: set[str] = set()
-        self._faults: list[Fault] = []
         self._tasks: list[asyncio.Task[None]] = []
+
+    @property
+    def now_us(self) -> int:
+        return int((time.monotonic() - self._began) * SECOND)
+
+    def spawn(self, client: str, coroutine: Any) -> "asyncio.Task[Any]":
+        return asyncio.create_task(coroutine)
 
     async def play(self) -> None:
         raise NotImplementedError
@@ -40,19 +47,15 @@ class Round:
         self.fault(kind, "server", "", text)
 
     def fault(self, kind: str, node: str, topic: str, text: str) -> None:
-        self._faults.append(Fault(kind, topic))
-        self.record(node, topic, "fault", text)
-
-    def record(self, client: str, topic: str, kind: EventKind, text: str) -> None:
-        self.events.append(Event(int(self.now() * SECOND), client, topic, kind, text, -1))
+        self.inject(Fault(kind, topic), node, topic, text)
 
     async def perform_all(
         self, perform: Callable[[Step], Awaitable[Any]], lasting: Sequence[str] = ()
     ) -> None:
         """Returns when every client is done but for those whose step is of a `lasting` kind."""
         self.lane.is_faulty = True
-        scripts = by_client(self.steps).values()
-        self._tasks = [asyncio.create_task(follow(steps, perform)) for steps in scripts]
+        scripts = [[s for s in self.steps if s.client == c] for c in {s.client for s in self.steps}]
+        self._tasks = [asyncio.create_task(_follow(steps, perform)) for steps in scripts]
         await asyncio.sleep(max((step.at_ms for step in self.steps), default=0) / 1000 + 0.01)
         pairs = zip(self._tasks, scripts, strict=True)
         await asyncio.gather(*(task for task, steps in pairs if steps[0].action not in lasting))
@@ -67,10 +70,11 @@ class Round:
             await asyncio.wait(self.lane.relays, timeout=2)
 
     def trial(self, allowed: Sequence[str]) -> Trial:
-        findings = self.judge()
-        problem = findings.undecided[0] if findings.undecided and not findings.violations else ""
-        kept = (each for each in findings.violations if each.invariant not in allowed)
-        findings.violations = sorted(kept, key=lambda each: each.time)
-        marks = self.marks.union(fault.kind for fault in self._faults)
-        plan = Plan(self.seed, self.steps, self._faults)
-        return Trial(plan, self.events, findings, marks, [], problem)
+        return Trial.of(self, self.steps, self.judge(), allowed)
+
+
+async def _follow(steps: list[Step], perform: Callable[[Step], Awaitable[Any]]) -> None:
+    began = time.monotonic()
+    for step in steps:
+        await asyncio.sleep(began + step.at_ms / 1000 - time.monotonic())
+        await perform(step)

@@ -10,7 +10,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from wavetank.errors import BadInput
-from wavetank.protocols.streams import features
 from wavetank.search import histories
 from wavetank.search.campaign import Runs, Source
 from wavetank.search.failure import Failure
@@ -50,7 +49,7 @@ class LiveSource(Source):
         self._playing: set[Any] = set()
 
     def survey(self, scenario: Scenario) -> Survey:
-        names = _UNSEEN[self._target.protocol] + features.not_checked(self._missing)
+        names = _UNSEEN[self._target.protocol]
         return Survey(dict.fromkeys(names, "it cannot be seen from outside"))
 
     def runs(self, scenario: Scenario, seeds: Iterable[int]) -> Runs:

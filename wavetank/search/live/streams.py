@@ -8,19 +8,20 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
+from wavetank.drive import Findings
 from wavetank.errors import BadInput
-from wavetank.protocols.base import Findings
 from wavetank.protocols.sessions import pipe
-from wavetank.protocols.sessions.run import marks_of
+from wavetank.protocols.sessions.workload import marks_of
 from wavetank.protocols.streams import features, marks
 from wavetank.protocols.streams.clients import Clients
-from wavetank.protocols.streams.closing import Closing, Stalled
+from wavetank.protocols.streams.closing import Closing
 from wavetank.protocols.streams.generate import Generator
 from wavetank.protocols.streams.library import ReferenceClient
 from wavetank.protocols.streams.recorder import exchange
 from wavetank.protocols.streams.requests import Requests, Site, stream_of
 from wavetank.protocols.streams.series import series
 from wavetank.protocols.streams.settings import Mix, Settings
+from wavetank.protocols.workload import Stalled
 from wavetank.search.catalog import select
 from wavetank.search.live.rounds import TIMEOUT_SECONDS, Round
 from wavetank.search.scenario import Scenario
@@ -64,11 +65,9 @@ class StreamsRound(Round):
         super().__init__(proxy, seed)
         self._settings = scenario.settings
         [url] = scenario.document.subject.values()
-        self._site = Site(
-            url.rstrip("/"), self.lane, self.now, self.record, TIMEOUT_SECONDS, _POLL_SECONDS
-        )
+        self._site = Site(url.rstrip("/"), self.lane, self.now, TIMEOUT_SECONDS, _POLL_SECONDS)
         self._site.locate = partial(self.locate, f"{prefix}-{seed}")
-        self._clients = Clients(self._site, ReferenceClient(), self.requests_type)
+        self._clients = Clients(self.requests_type(self._site), self.underway, ReferenceClient())
         self._stalls: list[Violation] = []
         self._streams: list[str] = []
         self.lane.on_extra_copy = self._note_extra_copy
@@ -82,9 +81,7 @@ class StreamsRound(Round):
         self._streams = list(features.PROBES)
         current_topic.set("probe")
         try:
-            return await features.missing_features(
-                self._clients.requests, self._site.path(features.PROBES[0])
-            )
+            return await features.missing_features(self._clients.requests)
         except features.NoStreams as error:
             raise BadInput(
                 f"{self._site.base_url} is no stream server that we may write to: {error}"
@@ -123,7 +120,12 @@ class StreamsRound(Round):
         judgement = self.check(history)
         violations, undecided = judgement.violations, judgement.undecided
         self.marks.update(marks.reached(history))
-        return Findings(history, violations + self._stalls, [], undecided, partial(series, history))
+        return Findings(
+            violations + self._stalls,
+            undecided=undecided,
+            history=history,
+            series=partial(series, history),
+        )
 
     def check(self, history: list[Any]) -> Judgement:
         self.marks.update(marks.races(history))
@@ -177,7 +179,7 @@ class SessionsRound(StreamsRound):
         await pipe.PipeClosing(self._clients, self.steps, _READER_SECONDS).finish()
 
     def check(self, history: list[Any]) -> Judgement:
-        self.marks.update(marks_of(history))
+        self.marks.update(marks_of(history, set()))
         return sessions.check(
             Route(urlsplit(self._site.base_url).path), history, Declared(self.epoch)
         )

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from wavetank.protocols.base import Findings
+from wavetank.drive import Findings
 from wavetank.search.failure import Failure
 from wavetank.search.live.target import LiveTarget
 from wavetank.search.scenario import Scenario
@@ -32,7 +32,7 @@ def failure_of(target: LiveTarget, scenario: Scenario, trial: Trial, invariant: 
     ]
     plan = Plan(trial.plan.seed, [step for step in trial.plan.steps if step.topic in topics], [])
     ends = [e.time_us / 1e6 for e in events if e.kind == "end" and e.topic in topics]
-    told = Findings([], [violation._replace(time=max([violation.time, *ends]))])
+    told = Findings([violation._replace(time=max([violation.time, *ends]))])
     failure = Failure.of(scenario, Trial(plan, events, told, set(), [], ""), invariant)
     sent = [each for each in history if each.name in topics and each.outcome != "fail"]
     commands = [command for each in sent if (command := _curl(target, each))]

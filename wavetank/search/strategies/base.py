@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
+from random import Random
 from typing import Protocol
 
 from wavetank.search.scenario import Scenario
@@ -21,6 +22,7 @@ def blocks(seeds: Iterable[int]) -> Iterator[list[int]]:
 class Executor(Protocol):
     scenario: Scenario
 
+    def generate(self, random: Random) -> list[Step]: ...
     def execute(self, seed: int, steps: list[Step], chooser: Chooser) -> Trial: ...
 
 

@@ -4,8 +4,6 @@ A state is a pair of steps that followed each other, with names and numbers left
 lasts for one block of seeds, so that a result does not depend on who ran which block.
 """
 
-import re
-from functools import lru_cache
 from itertools import pairwise
 from random import Random
 
@@ -15,12 +13,13 @@ from wavetank.search.strategies.base import BLOCK, MOST_FAULTS, Executor
 from wavetank.search.strategies.swarm import Swarm
 from wavetank.search.trial import Trial
 from wavetank.sim.choices import Chooser
+from wavetank.sim.happenings import Ended
 from wavetank.sim.plan import Plan
+from wavetank.sim.trace import Event
 
 _FRESH_SHARE, _FRESH_AT_FIRST = 0.25, 6
 _KEPT_SHARE = 0.85  # of a parent's faults
 _SHIFTED_SHARE = 0.15  # of its steps
-_PARTICULARS = re.compile(r"[\d.]+|[\[\"'].*")
 
 
 class Guided(Swarm):
@@ -44,7 +43,7 @@ class Guided(Swarm):
         random = Random(~seed)
         is_fresh = seed % BLOCK < _FRESH_AT_FIRST or random.random() < _FRESH_SHARE
         trial = super().run(seed) if is_fresh or not self._corpus else self._mutate(seed, random)
-        told = (_shape(e.topic, e.text) for e in trial.events if e.kind not in ("detail", "start"))
+        told = (_shape(e) for e in trial.events if e.kind not in ("detail", "start"))
         if new := {*pairwise(told), *trial.marks} - self._seen:
             self._seen |= new
             # Early runs find everything new, so a late find counts for more.
@@ -66,7 +65,7 @@ class Guided(Swarm):
         return self.executor.execute(seed, steps, chooser)
 
 
-@lru_cache(maxsize=4096)
-def _shape(topic: str, text: str) -> tuple[str, str]:
-    status = text[:3] if text[:3].isdigit() else ""
-    return topic.partition(" ")[0], status + _PARTICULARS.sub("", text)
+def _shape(event: Event) -> object:
+    what = event.what
+    action = what.action if isinstance(what, Ended) else ""
+    return type(what).__name__, action, getattr(what, "verb", ""), getattr(what, "fault", "")

@@ -52,13 +52,13 @@ class Pct(Strategy):
     def sites(self) -> dict[str, int]:
         """About how often a run offers each kind of fault."""
         scenario, random = self.scenario, Random(0)
-        steps = scenario.workload.generate(scenario.settings, random)
+        steps = self.executor.generate(random)
         self.executor.execute(0, steps, counter := _Scheduler(self, set(), random, 0))
         return {k: n for k, n in sorted(counter.offers.items()) if scenario.document.faults.get(k)}
 
     def run(self, seed: int) -> Trial:
-        scenario, random = self.scenario, Random(seed)
-        steps = scenario.workload.generate(scenario.settings, random)
+        random = Random(seed)
+        steps = self.executor.generate(random)
         count = random.randint(1, _MOST_CHANGE_POINTS) if self.sites else 0
         kinds = random.choices(list(self.sites), k=count) if count else []
         points = {(kind, random.randint(1, self.sites[kind])) for kind in kinds}

@@ -14,8 +14,8 @@ _KIND_IS_ON = 0.6
 
 class Swarm(Strategy):
     def run(self, seed: int) -> Trial:
-        scenario, random = self.scenario, Random(seed)
-        steps = scenario.workload.generate(scenario.settings, random)
+        random = Random(seed)
+        steps = self.executor.generate(random)
         chooser = Chooser((), self.script, self.rates(random), random, MOST_FAULTS + len(steps))
         return self.executor.execute(seed, steps, chooser)
 

@@ -5,7 +5,8 @@ same code as in production. Only the transport underneath is replaced.
 """
 
 import asyncio
-from collections.abc import Generator
+import inspect
+from collections.abc import Awaitable, Callable, Generator
 from dataclasses import replace
 from functools import cached_property, partial
 from random import Random
@@ -41,7 +42,12 @@ class Context(ServerInvocationContext):
     journal_codec = None
 
     def __init__(
-        self, process: Process, journal: Journal, handler: Handler[Any, Any], start: Start
+        self,
+        process: Process,
+        journal: Journal,
+        handler: Handler[Any, Any],
+        start: Start,
+        after_run: Callable[[], Awaitable[None]],
     ) -> None:
         call = start.call
         self.vm = self.journal = journal  # type: ignore[assignment]
@@ -54,6 +60,7 @@ class Context(ServerInvocationContext):
         self.extension_data = {}
         self.tasks = self._tasks = _Tasks()  # type: ignore[assignment]
         self._process = process
+        self._after_run = after_run
 
     @cached_property
     def random_instance(self) -> Random:  # type: ignore[override]
@@ -96,6 +103,17 @@ class Context(ServerInvocationContext):
 
     async def must_take_notification(self, handle: int) -> Any:
         return self.journal.take(handle)
+
+    async def create_run_coroutine(
+        self, handle: int, action: Any, *options: Any, **named: Any
+    ) -> None:
+        async def watched() -> Any:
+            is_async = inspect.iscoroutinefunction(action)
+            result = await (action() if is_async else asyncio.to_thread(action))
+            await self._after_run()
+            return result
+
+        await super().create_run_coroutine(handle, watched, *options, **named)
 
     def launch(self, handle: int) -> None:
         if closure := self.run_coros_to_execute.pop(handle, None):

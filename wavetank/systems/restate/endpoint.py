@@ -1,13 +1,14 @@
 """The process that runs the user's handlers."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from restate.exceptions import SdkInternalBaseException
 from restate.handler import Handler
 
 from wavetank.sim.ambient import Unsupported
+from wavetank.sim.happenings import Noted
 from wavetank.sim.network import Socket
 from wavetank.sim.process import Process
 from wavetank.sim.trace import current_topic
@@ -23,13 +24,14 @@ class Endpoint:
     def __init__(self, world: World, build: Callable[[], Iterable[Any]]) -> None:
         self.process = Process(world, "endpoint")
         self.handlers: dict[tuple[str, str], tuple[Any, Handler[Any, Any]]] = {}
+        self.after_run: Callable[[], Awaitable[None]] = _at_once  # before a result is sent
         self._build = build
         self._boot()
         self.process.on_restart.append(self._boot)
 
     def accept(self, socket: Socket, topic: str) -> None:
         def begin(start: Start) -> None:
-            self.process.record(topic, "detail", "replays" if start.journal else "runs the handler")
+            self.process.record(topic, Noted("replays" if start.journal else "runs the handler"))
             self.process.loop.create_task(
                 self._attempt(socket, Journal(socket, start), start, topic)
             )
@@ -47,7 +49,7 @@ class Endpoint:
     async def _attempt(self, socket: Socket, journal: Journal, start: Start, topic: str) -> None:
         current_topic.set(topic)
         _, handler = self.handlers[start.call.service, start.call.handler]
-        context = Context(self.process, journal, handler, start)
+        context = Context(self.process, journal, handler, start, self.after_run)
         try:
             await context.invoke()
         except Unsupported as error:
@@ -57,3 +59,7 @@ class Endpoint:
         journal.flush()
         socket.stop_listening()
         context.on_attempt_finished()
+
+
+async def _at_once() -> None:
+    pass

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from wavetank.systems.restate.frames import Call, Command, Failure, Result
 from wavetank.systems.restate.options import Options
@@ -15,6 +15,14 @@ if TYPE_CHECKING:
 
 Status = Literal["sent", "queued", "running", "backing-off", "suspended", "paused", "completed"]
 Outcome = bytes | Failure
+
+
+class Slot(NamedTuple):
+    """The place of one value in Restate's state."""
+
+    service: str
+    key: str
+    name: str
 
 
 class KeyedObject:
@@ -31,6 +39,7 @@ class Invocation:
         self.id = id
         self.topic = topic
         self.call = call
+        self.label = ""  # what tells it from other calls of its handler, in a story
         self.options = options
         self.object = of
         self.status: Status = "sent"

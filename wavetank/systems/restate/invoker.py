@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from wavetank.sim.clock import MS
 from wavetank.sim.faults import DELAY
+from wavetank.sim.happenings import Changed, Invoked, Noted, StateCopied, StateRead, StateWritten
 from wavetank.sim.network import LATENCY_US, Socket
-from wavetank.sim.trace import EventKind, duration
+from wavetank.sim.trace import duration
 from wavetank.systems.restate.frames import (
     Call,
     Command,
@@ -18,7 +19,7 @@ from wavetank.systems.restate.frames import (
     Suspend,
     id_handle,
 )
-from wavetank.systems.restate.invocation import Invocation
+from wavetank.systems.restate.invocation import Invocation, Slot
 from wavetank.systems.restate.options import MOST_JITTER
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ class Attempt:
         policy = invocation.options.retries
         if invocation.failures < policy.attempts:
             invocation.status = "backing-off"
-            server.process.record(invocation.topic, "detail", f"will retry: {failure.message}")
+            server.process.record(invocation.topic, Noted(f"will retry: {failure.message}"))
             wait_us = self._backoff_us() if retry_after_ms is None else retry_after_ms * MS
             server.later(wait_us, self._retry, invocation.attempts)
         elif policy.then_kill:
@@ -86,7 +87,7 @@ class Attempt:
         else:
             invocation.status = "paused"
             self._world.marks.add("invocation-paused")
-            server.process.record(invocation.topic, "effect", f"paused: {failure.message}")
+            server.process.record(invocation.topic, Changed(f"paused: {failure.message}"))
 
     def _start_frame(self) -> Start:
         invocation = self._invocation
@@ -95,9 +96,8 @@ class Attempt:
             self._world.marks.add("journal-replayed")
         else:
             invocation.progress_at_us = self._active_at_us
-        kind: EventKind = "read" if invocation.options.preload is True else "detail"
-        what = "state snapshot" if kind == "read" else "attempt begins"
-        self._server.process.record(invocation.topic, kind, what)
+        begins = StateCopied() if invocation.options.preload is True else Noted("attempt begins")
+        self._server.process.record(invocation.topic, begins)
         return Start(
             invocation.id,
             invocation.call,
@@ -142,7 +142,7 @@ class Attempt:
             if not frame.eager:
                 self._apply(frame, len(invocation.journal) - 1)
         elif isinstance(frame, Result):
-            self._server.process.record(invocation.topic, "detail", "run result journaled")
+            self._server.process.record(invocation.topic, Noted("run result journaled"))
             self._server.notify(invocation, frame)
             self._world.moment(invocation.topic, "run result")
         elif isinstance(frame, Error):
@@ -159,8 +159,7 @@ class Attempt:
         elif kind == "get":
             self._mark_if_torn()
             value = state.get(command.name)
-            text = f"get {command.name}" if value is not None else f"get {command.name}: absent"
-            server.process.record(invocation.topic, "read", text)
+            server.process.record(invocation.topic, StateRead(command.name, value is not None))
             server.notify(invocation, Result(handle, value))
         elif kind == "output":
             self._detach()
@@ -186,9 +185,8 @@ class Attempt:
             invocation.object.state.pop(name, None)
         else:
             invocation.object.state[name] = value
-        text = f"clear {name}" if value is None else f"set {name}"
-        self._server.process.record(invocation.topic, "effect", text)
-        self._server.on_state(invocation.call.key, name, value)
+        self._server.process.record(invocation.topic, StateWritten(name, value is None))
+        self._server.on_state(Slot(invocation.call.service, invocation.call.key, name), value)
 
     def _send(self, call: Call, handle: int, awaited: bool) -> None:
         """Rule 8: it leaves now, in order with the sender's other sends."""
@@ -202,16 +200,14 @@ class Attempt:
             self.fail(Failure(404, f"no handler {call.service}/{call.handler} is registered"))
             return
         child, is_new = server.create(call, server.describe(call))
-        server.process.record(
-            sender.topic, "effect", f"{'call' if awaited else 'send'} {child.topic}"
-        )
+        server.process.record(sender.topic, Invoked(child.topic, awaited))
         server.notify(sender, Result(id_handle(handle), child.id))
         if awaited and child.outcome is not None:
             answer(child.outcome)
         elif awaited:
             child.waiters.append(answer)
         if is_new:
-            child.internal = True
+            child.internal, child.label = True, server.label(call)
             sender.children.append(child)
             now_us = self._world.clock.now_us
             leaves_us = max(now_us, sender.outbox_free_at_us) + self._lateness_us("outbox")
@@ -256,7 +252,7 @@ class Attempt:
         self._detach()
         invocation.status, invocation.wake_on, invocation.failures = "suspended", frame.handles, 0
         self._world.marks.add("invocation-suspended")
-        self._server.process.record(invocation.topic, "detail", "suspended")
+        self._server.process.record(invocation.topic, Noted("suspended"))
         unseen = invocation.results[frame.results_seen :]
         if any(result.handle in frame.handles for result in unseen):
             self._server.start(invocation)

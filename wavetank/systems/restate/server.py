@@ -2,19 +2,28 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from wavetank.sim.clock import MS
 from wavetank.sim.faults import Fault
+from wavetank.sim.happenings import Ended, Noted
 from wavetank.sim.network import Network
 from wavetank.sim.process import Process
 from wavetank.systems.restate.endpoint import Endpoint
 from wavetank.systems.restate.frames import CANCELLED, Call, Failure, Result
-from wavetank.systems.restate.invocation import Invocation, KeyedObject, Outcome
+from wavetank.systems.restate.invocation import Invocation, KeyedObject, Outcome, Slot
 from wavetank.systems.restate.invoker import Attempt
 from wavetank.systems.restate.options import EAGER_STATE_BYTES, Options
 
-StateWatcher = Callable[[str, str, bytes | None], None]
+StateWatcher = Callable[[Slot, bytes | None], None]
+
+
+class Saved(NamedTuple):
+    """All that an idle server holds, but for its idempotency keys."""
+
+    state: dict[Slot, bytes]
+    topics: Counter[str]
+    invocations: int
 
 
 class Server:
@@ -25,8 +34,8 @@ class Server:
         self.eager_state_bytes = eager_state_bytes
         self.handlers: dict[tuple[str, str], tuple[Endpoint, Options]] = {}
         self.unfinished: dict[str, Invocation] = {}  # by topic
-        self.describe: Callable[[Call], str] = lambda call: call.handler
-        self.on_state: StateWatcher = lambda key, name, value: None
+        self.label: Callable[[Call], str] = lambda call: ""  # "0..1" in "offloadPrefix 0..1"
+        self.on_state: StateWatcher = lambda slot, value: None
         self._objects: dict[tuple[str, str], KeyedObject] = {}
         self._by_idempotency_key: dict[tuple[str, str, str, str], Invocation] = {}
         self._topics: Counter[str] = Counter()
@@ -43,6 +52,24 @@ class Server:
     def object(self, service: str, key: str) -> KeyedObject:
         found = self._objects.get((service, key))
         return found or self._objects.setdefault((service, key), KeyedObject())
+
+    def describe(self, call: Call) -> str:
+        """The topic of a call that no client made."""
+        return f"{call.handler} {self.label(call)}".rstrip()
+
+    def save(self) -> Saved:
+        state = {
+            Slot(service, key, name): value
+            for (service, key), keyed in self._objects.items()
+            for name, value in keyed.state.items()
+        }
+        return Saved(state, self._topics.copy(), self._invocations)
+
+    def restore(self, saved: Saved) -> None:
+        self._topics, self._invocations = saved.topics.copy(), saved.invocations
+        for slot, value in saved.state.items():
+            self.object(slot.service, slot.key).state[slot.name] = value
+            self.on_state(slot, value)
 
     def create(self, call: Call, topic: str) -> tuple[Invocation, bool]:
         """The invocation for a call, and whether it is new rather than a repeat (rule 11)."""
@@ -77,7 +104,7 @@ class Server:
         if invocation.options.exclusive and keyed.holder:
             invocation.status = "queued"
             keyed.queue.append(invocation)
-            self.process.record(invocation.topic, "detail", "waits for the lock")
+            self.process.record(invocation.topic, Noted("waits for the lock"))
             self.world.moment(invocation.topic, "queued")
             return
         if invocation.options.exclusive:
@@ -108,7 +135,8 @@ class Server:
         invocation.completed_at_us = self.world.clock.now_us
         del self.unfinished[invocation.topic]
         ending = f"{outcome.code} {outcome.message}" if isinstance(outcome, Failure) else "ok"
-        self.process.record(invocation.topic, "end" if invocation.internal else "detail", ending)
+        ended = Ended(invocation.call.handler, invocation.label, ending)
+        self.process.record(invocation.topic, ended if invocation.internal else Noted(ending))
         waiters, invocation.waiters, invocation.journal, invocation.results = (
             invocation.waiters,
             [],

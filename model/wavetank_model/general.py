@@ -1,0 +1,40 @@
+"""The checks that apply to any protocol."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from wavetank_model.check import Answer, Stated
+from wavetank_model.history import Operation
+from wavetank_model.verdict import Invariant, Violation
+
+CALLS_END = Invariant("eventually-delivered", "Once the faults stop, every call ends", "wavetank")
+ASSERTION = Invariant("assertion", "No assertion fails, in the test or in any task", "The test")
+
+
+class Stall(NamedTuple):
+    """Something that had to happen, and had not when the harness stopped waiting."""
+
+    time: float
+    headline: str
+    evidence: str
+    topic: str
+
+    def breaks(self, rule: Invariant) -> Violation:
+        return rule.broken(self.time, self.headline, self.evidence, self.topic)
+
+
+class Ends(Stated):
+    """A case is a call."""
+
+    def judge(self, stall: Stall | None, history: Sequence[Operation]) -> Iterator[Answer]:
+        yield self.held(len({each.name for each in history}))
+        if stall:
+            yield stall.breaks(self.invariant)
+
+
+class Assertions(Stated):
+    """A case is a run."""
+
+    def judge(self, failed_assertions: list[Violation]) -> Iterator[Answer]:
+        yield self.held(1)
+        yield from failed_assertions

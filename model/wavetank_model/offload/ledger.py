@@ -1,0 +1,144 @@
+"""Where each message is: in Restate's state, in a file, or nowhere.
+
+It needs no knowledge of how the handlers lay out either. Each message of a run is a word such as
+`m12` that no other message contains, so it can be found in any state value and any file.
+"""
+
+import contextlib
+import gzip
+import json
+import re
+import zlib
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from wavetank_model.offload.invariants import ARCHIVE_BEFORE_RECLAIM, ARCHIVE_IMMUTABLE
+from wavetank_model.verdict import Invariant
+
+_MESSAGE = re.compile(r"\b[mMp]\d+\b", re.ASCII)
+_GZIP = b"\x1f\x8b"
+
+
+def messages_in(data: bytes | None) -> set[str]:
+    if data and data.startswith(_GZIP):
+        with contextlib.suppress(OSError, EOFError, zlib.error):
+            data = gzip.decompress(data)
+    # In JSON, the n of a line break would join the message after it.
+    return set(_MESSAGE.findall((data or b"").replace(b"\\n", b" ").decode("latin-1")))
+
+
+def in_order(messages: Iterable[str]) -> list[str]:
+    """Those that a run starts with, `p1` and so on, come first."""
+    return sorted(messages, key=lambda message: (message[0] != "p", len(message), message))
+
+
+@dataclass
+class Loss:
+    """Messages that were, at some time, neither in state nor in a file that a reader could use."""
+
+    time: float
+    rule: Invariant
+    messages: set[str]
+    how: str
+
+
+@dataclass
+class _File:
+    content: bytes
+    messages: set[str]
+    writer: str | None
+    # The messages that left state while this was their only file, and when the first did.
+    relied_on: set[str] = field(default_factory=set)
+    relied_on_since: float = 0
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.hot: Counter[str] = Counter()  # in how many state values each message is
+        self.archived: Counter[str] = Counter()  # and in how many files
+        self.reclaimed: set[str] = set()  # the messages that have left state
+        self.losses: list[Loss] = []
+        self._values: dict[Hashable, set[str]] = {}
+        self._files: dict[str, _File] = {}
+
+    def state_changed(self, slot: Hashable, value: bytes | None) -> set[str]:
+        """Returns the messages that have now left state. Tell `reclaim` of them."""
+        before = self._values.get(slot, set())
+        self._values[slot] = after = messages_in(value)
+        self.hot.update(arrived := after - before)
+        if returned := arrived & self.reclaimed:  # they were only on their way to another key
+            self.reclaimed -= returned
+            for loss in self.losses:
+                loss.messages -= returned
+        return _take_out(self.hot, before - after)
+
+    def reclaim(self, time: float, messages: set[str]) -> None:
+        self.reclaimed |= messages
+        if missing := messages - self.archived.keys():
+            self.losses.append(Loss(time, ARCHIVE_BEFORE_RECLAIM, missing, "no file holds them"))
+        in_one_file = {message for message in messages if self.archived[message] == 1}
+        for file in self._files.values():
+            if own := in_one_file & file.messages:
+                file.relied_on_since = file.relied_on_since if file.relied_on else time
+                file.relied_on |= own
+
+    def files_changed(self, time: float, files: Mapping[str, bytes], writer: str | None) -> None:
+        """`writer` is the invocation that made the change, or None for a power loss."""
+        old = self._files
+        written = {
+            path: self._read(path, content, writer)
+            for path, content in files.items()
+            if path not in old or old[path].content != content
+        }
+        for file in written.values():
+            self.archived.update(file.messages)
+        for path in [path for path in old if path in written or path not in files]:
+            before = old.pop(path)
+            if lost := _take_out(self.archived, before.messages) & self.reclaimed:
+                self.losses.append(_loss(time, lost, path, written.get(path), writer))
+            is_renamed = any(file.content == before.content for file in written.values())
+            if before.relied_on and is_renamed and before.writer == writer:
+                how = f"they were only in the temporary file {path}"
+                since = before.relied_on_since
+                self.losses.append(Loss(since, ARCHIVE_BEFORE_RECLAIM, before.relied_on, how))
+        old.update(written)
+
+    def files_holding(self, messages: set[str]) -> list[str]:
+        return [path for path, file in self._files.items() if file.messages & messages]
+
+    def _read(self, path: str, content: bytes, writer: str | None) -> _File:
+        if writer is None:
+            # A reader can use neither a name that an undone rename brings back, nor torn JSON.
+            before = self._files.get(path)
+            if before is None or (_is_json(before.content) and not _is_json(content)):
+                return _File(content, set(), writer)
+        return _File(content, messages_in(content), writer)
+
+
+def _loss(time: float, lost: set[str], path: str, now: _File | None, writer: str | None) -> Loss:
+    name = path.rpartition("/")[2]
+    if now is None:
+        return Loss(time, ARCHIVE_BEFORE_RECLAIM, lost, f"their file {name} is gone")
+    is_overwritten = writer is not None and (now.messages or _is_json(now.content))
+    rule = ARCHIVE_IMMUTABLE if is_overwritten else ARCHIVE_BEFORE_RECLAIM
+    return Loss(time, rule, lost, f"their file {name} now holds {now.content[:60]!r}")
+
+
+def _take_out(counts: Counter[str], messages: set[str]) -> set[str]:
+    """Returns the messages of which none is left."""
+    gone = set()
+    for message in messages:
+        counts[message] -= 1
+        if not counts[message]:
+            del counts[message]
+            gone.add(message)
+    return gone
+
+
+def _is_json(content: bytes) -> bool:
+    try:
+        json.loads(content)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,118 @@
+"""The driver: it starts a system, runs a workload under faults, calms, and asks the checks."""
+
+import asyncio
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from wavetank.protocols.workload import Series, Stalled, Workload
+from wavetank.sim.plan import Step
+from wavetank.sim.scratch import private_directory
+from wavetank.sim.world import World
+from wavetank.systems.system import System
+from wavetank_model.check import Answer, Check, Held, Judgement, Unjudged
+from wavetank_model.general import ASSERTION, Stall
+from wavetank_model.history import Operation
+from wavetank_model.verdict import Violation
+
+
+@dataclass
+class Findings(Judgement):
+    history: Sequence[Operation] = ()
+    waived: list[Violation] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    series: Callable[[], Series] = dict
+
+
+def simulate(world: World, system: System, workload: Workload, plan: list[Step]) -> Findings:
+    """Drives one run in the simulator, in an empty working directory."""
+    system.world = world
+    workload.bind(system, plan)
+    with private_directory():
+        try:
+            return world.run(drive(system, workload))
+        except AssertionError as error:
+            if ASSERTION not in (check.invariant for check in workload.all_checks()):
+                raise
+            workload.failed_assertions.append(_as_violation(world, error))
+            return _judge(system, workload)
+
+
+async def drive(system: System, workload: Workload) -> Findings:
+    """The workload is already bound to the system and to its plan."""
+    try:
+        await _under_faults_then_calm(system, workload)
+    except Stalled as stalled:
+        reason = system.explain(stalled.topic)
+        evidence = f"{stalled.evidence}; {reason}" if reason else stalled.evidence
+        workload.stall = Stall(workload.world.stamp(), stalled.headline, evidence, stalled.topic)
+    return _judge(system, workload)
+
+
+def exposed(system: System, workload: Workload) -> dict[str, object]:
+    """The owner of each thing that a check may see, by the name of its attribute."""
+    own = ("history", "stall", "failed_assertions", *workload.exposes)
+    return {**dict.fromkeys(system.exposes, system), **dict.fromkeys(own, workload)}
+
+
+async def _under_faults_then_calm(system: System, workload: Workload) -> None:
+    world, waiting = workload.world, workload.underway.steps
+    await system.boot()
+    with world.no_faults():
+        await workload.prepare()
+    scripts = workload.scripts()
+    clients = {name: world.spawn(name, _follow(workload, steps)) for name, steps in scripts.items()}
+
+    def is_settled() -> bool:
+        lasting = {step.client for step in waiting.values() if workload.may_outlast_faults(step)}
+        are_done = all(task.done() or name in lasting for name, task in clients.items())
+        return are_done and system.is_idle()
+
+    due_ms = max((step.at_ms for steps in scripts.values() for step in steps), default=0)
+    await asyncio.sleep(due_ms / 1000)
+    await world.wait_until(is_settled, workload.fault_seconds)
+    world.calm()
+    await system.calm()
+    if not await world.wait_until(is_settled):
+        for step in waiting.values():
+            if not workload.may_outlast_faults(step):
+                raise Stalled.in_step(step)
+    await workload.finish()
+
+
+async def _follow(workload: Workload, steps: Iterable[Step]) -> None:
+    loop = asyncio.get_running_loop()
+    began = loop.time()
+    for step in steps:
+        if (early := began + step.at_ms / 1000 - loop.time()) > 1e-7:
+            await asyncio.sleep(early)
+        await workload.play(step)
+
+
+def _judge(system: System, workload: Workload) -> Findings:
+    workload.conclude()
+    history, owners = list(workload.history), exposed(system, workload)
+    findings = Findings(history=history, notes=workload.notes, series=workload.series)
+    findings.undecided = list(workload.undecided)
+    for check in workload.all_checks():
+        if all(name in owners for name in check.sees):
+            for answer in _ask(check, [getattr(owners[name], name) for name in check.sees]):
+                findings.add(check.name, answer)
+    now = workload.world.stamp()
+    findings.violations = [v._replace(time=min(v.time, now)) for v in findings.violations]
+    return findings
+
+
+def _ask(check: Check, seen: list[object]) -> Iterator[Answer]:
+    answers = check.judge(*seen)
+    if isinstance(answers, Held | Violation | Unjudged):
+        yield answers
+    else:
+        yield from answers or ()
+
+
+def _as_violation(world: World, error: AssertionError) -> Violation:
+    line = traceback.extract_tb(error.__traceback__)[-1]
+    headline = str(error).partition("\n")[0] or "An assertion fails."
+    last_call = [event.topic for event in world.events if event.kind == "end"][-1:]
+    return ASSERTION.broken(world.stamp(), headline, f"line {line.lineno}: {line.line}", *last_call)

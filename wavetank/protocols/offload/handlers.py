@@ -1,0 +1,128 @@
+"""The forms in which offload handlers can be given, behind one face."""
+
+import json
+import typing
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import restate
+
+from wavetank.sim.ambient import Unsupported
+from wavetank.systems import factories
+from wavetank.systems.restate.archive import Port
+
+_PORTS = {"files", "objects", "storage"}
+_SIZES = {"segment_size", "keep_segments"}
+
+
+@dataclass(frozen=True, eq=False)
+class Handlers:
+    """Says how to call handlers whose names or messages are not those of the published protocol.
+
+    `code` is a virtual object, a list of services that has one, or a function that returns either.
+    `message` makes the argument of an append from a text. `rebuild` makes the list of messages
+    from what `history` returns.
+    """
+
+    code: Any
+    append: str = "append"
+    history: str = "history"
+    message: Callable[[str], object] | None = None
+    rebuild: Callable[[Any], list[Any]] | None = None
+
+    @property
+    def takes_sizes(self) -> bool:
+        return self._parameters >= _SIZES
+
+    @property
+    def takes_port(self) -> bool:
+        return bool(self._parameters & _PORTS)
+
+    def port(self, wanted: Port) -> Port:
+        if "files" in self._parameters:
+            return "files"
+        if "objects" in self._parameters:
+            return "objects"
+        return wanted if self.takes_port else None
+
+    def services(self, storage: Any, segment_size: int, keep_segments: int) -> list[Any]:
+        built = self.code
+        if callable(built):
+            sizes = {"segment_size": segment_size, "keep_segments": keep_segments}
+            built = factories.build(built, **sizes, **dict.fromkeys(_PORTS, storage))
+        built = getattr(built, "virtual_object", built)
+        services = list(built) if isinstance(built, list | tuple) else [built]
+        if problem := self._check_services(services):
+            raise Unsupported(f"the handlers cannot be tested: {problem}")
+        return services
+
+    def conversation_in(self, services: list[Any]) -> Any:
+        objects = (each for each in services if isinstance(each, restate.VirtualObject))
+        wanted = {self.append, self.history}
+        return next((each for each in objects if each.handlers.keys() >= wanted), None)
+
+    def encode(self, text: str) -> bytes:
+        if self.message is None:
+            return json.dumps(text).encode()
+        return msgspec.json.encode(self.message(text), enc_hook=_from_pydantic)
+
+    def check(self) -> str | None:
+        if callable(self.code):
+            return factories.check_arguments(self.code, _PORTS | _SIZES)
+        built = getattr(self.code, "virtual_object", self.code)
+        return self._check_services(list(built) if isinstance(built, list | tuple) else [built])
+
+    @property
+    def _parameters(self) -> frozenset[str]:
+        return factories.parameters_of(self.code) if callable(self.code) else frozenset()
+
+    def _check_services(self, services: list[Any]) -> str | None:
+        conversation = self.conversation_in(services)
+        if conversation is not None:
+            return self._check_message(conversation.handlers[self.append].handler_io)
+        objects = [each for each in services if isinstance(each, restate.VirtualObject)]
+        if not objects:
+            return (
+                "it is not a restate.VirtualObject, a list of services that has one, "
+                "or a function that returns either"
+            )
+        return (
+            f"{objects[0].name} has the handlers {', '.join(objects[0].handlers)}, and not "
+            f'{self.append} and {self.history}. Name yours: wavetank.Handlers(it, append="…", '
+            'history="…")'
+        )
+
+    def _check_message(self, handler_io: Any) -> str | None:
+        """A message of the wrong type is a mistake in the test, and none of the handlers."""
+        body = self.encode("m1")
+        wanted = handler_io.input_type.annotation if handler_io.input_type else None
+        wanted = typing.get_origin(wanted) or wanted
+        try:
+            value = handler_io.input_serde.deserialize(body)
+            fits = not (
+                isinstance(value, str) and isinstance(wanted, type) and issubclass(wanted, dict)
+            )
+        except Exception:
+            fits = False
+        if fits:
+            return None
+        return (
+            f"{self.append} does not take {body.decode()}. Say how a text becomes its argument: "
+            'wavetank.Handlers(it, message=lambda text: {"content": text})'
+        )
+
+
+def _from_pydantic(model: Any) -> Any:
+    return model.model_dump(mode="json", by_alias=True)
+
+
+_known: dict[int, Handlers] = {}
+
+
+def handlers_of(subject: Any) -> Handlers:
+    """By identity, since a list has no hash. The entry keeps its subject alive."""
+    if isinstance(subject, Handlers):
+        return subject
+    return _known.get(id(subject)) or _known.setdefault(id(subject), Handlers(subject))

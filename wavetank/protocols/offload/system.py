@@ -1,0 +1,118 @@
+"""Offload handlers on the simulated Restate, and what an operator can do to them."""
+
+import json
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from wavetank.protocols.offload.handlers import Handlers, handlers_of
+from wavetank.protocols.offload.settings import Settings
+from wavetank.sim.faults import Fault, FaultKind
+from wavetank.systems.restate.frames import Call
+from wavetank.systems.restate.ingress import Reply
+from wavetank.systems.restate.system import RestateSystem
+from wavetank_model.offload.published import META_KEY
+from wavetank_model.verdict import quote
+
+RESEND = FaultKind(
+    "resend",
+    "An operator sends `offloadPrefix` again for the current reservation",
+    needs=("published-layout", "published-handlers"),
+)
+STRAY_APPLY = FaultKind(
+    "stray-apply",
+    "`applyOffload` is called from the ingress: with the reservation if N is 0, else `{}`",
+    most=1,
+    needs=RESEND.needs,
+)
+
+
+class OffloadSystem(RestateSystem):
+    faults: tuple[FaultKind, ...] = (*RestateSystem.faults, RESEND, STRAY_APPLY)
+
+    def __init__(self, settings: Settings, handlers: Any) -> None:
+        self.handlers = handlers_of(handlers)
+        self._settings = settings
+        super().__init__(self.handlers.port(settings.archive), settings.eager_state_bytes)
+
+    def start(self) -> None:
+        super().start()
+        self.server.label = self._label
+
+    def services(self) -> list[Any]:
+        sizes = self._settings.segment_size, self._settings.keep_segments
+        services = self.handlers.services(self.archive.port, *sizes)
+        self.conversation = self.handlers.conversation_in(services)
+        return services
+
+    def allow_faults(self) -> None:
+        super().allow_faults()
+        if self._has_published_handlers:
+            self.world.allow(RESEND, partial(self._call_by_hand, "offloadPrefix"))
+            self.world.allow(STRAY_APPLY, partial(self._call_by_hand, "applyOffload"))
+
+    def lacks(self) -> dict[str, str]:
+        lacking = super().lacks()
+        if not self._has_published_handlers:
+            lacking["published-handlers"] = "the object has no `offloadPrefix` and `applyOffload`"
+        if self.conversation.handlers[self.handlers.history].kind != "shared":
+            lacking["shared-reader"] = "the history's handler is exclusive, so it meets no writer"
+        return lacking
+
+    def request(
+        self,
+        handler: str,
+        key: str,
+        body: bytes,
+        idempotency_key: str | None,
+        topic: str,
+        timeout: float,
+    ) -> Awaitable[Reply | None]:
+        call = Call(self.conversation.name, handler, key, body, idempotency_key)
+        return self.ingress.call(call, topic, timeout)
+
+    @property
+    def rebuild(self) -> Callable[[Any], list[Any]] | None:
+        return self.handlers.rebuild or getattr(self.conversation, "rebuild", None)
+
+    def upgrade(self, handlers: Handlers) -> None:
+        """The documented steps: stop the old endpoint, register the new one, kill what is left."""
+        old, self.handlers = self.endpoint, handlers
+        old.process.stop()
+        self.deploy()
+        for invocation in list(self.server.unfinished.values()):
+            if invocation.endpoint is old:
+                self.server.kill(invocation)
+
+    def state_of(self, key: str) -> dict[str, bytes]:
+        return self.server.object(self.conversation.name, key).state
+
+    @property
+    def _has_published_handlers(self) -> bool:
+        return bool(self.conversation.handlers.keys() >= {"offloadPrefix", "applyOffload"})
+
+    def _call_by_hand(self, handler: str, fault: Fault, topic: str) -> None:
+        busy = self.server.unfinished.get(topic)
+        key = busy.call.key if busy else self._settings.conversations[0]
+        meta = self.state_of(key).get(META_KEY)
+        reserved = meta and json.loads(meta).get("offload")
+        if self.server.process.up and (reserved or fault.amount):
+            body = b"{}" if fault.amount else msgspec.json.encode(reserved)
+            call = Call(self.conversation.name, handler, key, body)
+            topic = self.server.describe(call)
+            self.world.inject(fault, "operator", "", f"calls {topic} at the ingress")
+            self.server.process.deliver(self.ingress.accept, call, topic, lambda reply: None)
+
+    def _label(self, call: Call) -> str:
+        argument = json.loads(call.body) if call.body.startswith(b"{") else None
+        words = []
+        if isinstance(argument, dict) and argument.keys() >= {"firstSegment", "lastSegment"}:
+            span = f"{argument['firstSegment']}..{argument['lastSegment']}"
+            words.append("takeover" if "messageCount" in argument else span)
+        elif argument is not None:
+            words.append(quote(argument))
+        if len(self._settings.conversations) > 1:
+            words.append(f"of {quote(call.key[:12])}")
+        return " ".join(words)

@@ -1,0 +1,16 @@
+"""The workloads that a scenario can name without a file."""
+
+from wavetank.protocols.custom import Custom
+from wavetank.protocols.offload.workload import Offload
+from wavetank.protocols.pipeline import Pipeline
+from wavetank.protocols.sessions.workload import Sessions
+from wavetank.protocols.streams.workload import Streams
+from wavetank.protocols.workload import Workload
+
+WORKLOADS: dict[str, type[Workload]] = {
+    "offload": Offload,
+    "streams": Streams,
+    "sessions": Sessions,
+    "pipeline": Pipeline,
+    "custom": Custom,
+}

@@ -1,0 +1,139 @@
+"""What the clients of a stream server do."""
+
+from collections.abc import Mapping
+from random import Random
+from typing import Any, ClassVar
+
+from wavetank.protocols.streams import features, marks
+from wavetank.protocols.streams.clients import Clients
+from wavetank.protocols.streams.closing import Closing
+from wavetank.protocols.streams.generate import Generator
+from wavetank.protocols.streams.library import ReferenceClient, check_client
+from wavetank.protocols.streams.probe import missing_in
+from wavetank.protocols.streams.recorder import exchange
+from wavetank.protocols.streams.requests import Requests, Site
+from wavetank.protocols.streams.series import series
+from wavetank.protocols.streams.settings import Settings
+from wavetank.protocols.streams.system import StreamSystem, check_server
+from wavetank.protocols.workload import Mark, Series, Workload
+from wavetank.sim.happenings import StorageChanged
+from wavetank.sim.http import Request
+from wavetank.sim.plan import Step
+from wavetank.systems.http import HttpSystem
+from wavetank.systems.system import System
+from wavetank_impl.streams import StreamServer
+from wavetank_model.check import Check, Judgement, Part
+from wavetank_model.general import Ends
+from wavetank_model.streams.check import check
+from wavetank_model.streams.existence import CLEAN_UP_SECONDS
+from wavetank_model.streams.history import Declared, Outage
+from wavetank_model.streams.invariants import EVENTUALLY_DELIVERED, INVARIANTS
+from wavetank_model.verdict import Invariant
+
+READER_SECONDS = 300
+
+
+def checks_of(invariants: tuple[Invariant, ...]) -> tuple[Check, ...]:
+    return tuple(Ends(rule) if rule is EVENTUALLY_DELIVERED else Part(rule) for rule in invariants)
+
+
+class Streams(Workload):
+    """Plain streams. A subclass talks to something else that serves streams."""
+
+    talks_to: ClassVar[type[System]] = StreamSystem
+    defaults: ClassVar[Any] = Settings()
+    checks = checks_of(INVARIANTS)
+    general_checks = ()
+    marks: ClassVar[Mapping[str, Mark]] = marks.MARKS | marks.RACES
+    exposes = ("judgement",)
+    subjects: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "server": {"reference": StreamServer},
+        "client": {"reference": ReferenceClient},
+    }
+    requests_type = Requests
+
+    system: HttpSystem
+
+    @classmethod
+    def check_subject(cls, role: str, subject: Any) -> str | None:
+        return check_client(subject) if role == "client" else check_server(subject)
+
+    @property
+    def stream_settings(self) -> Settings:
+        settings: Settings = self.settings
+        return settings
+
+    def missing(self) -> frozenset[str]:
+        """The features that the code under test does not have."""
+        return missing_in(self.code["server"], self.code["client"])
+
+    def lacks(self) -> dict[str, str]:
+        return features.reasons(self.missing())
+
+    def left_out(self) -> tuple[str, ...]:
+        return tuple(features.reasons(self.missing() & features.WITH_STEPS).values())
+
+    def steps(self, random: Random) -> list[Step]:
+        return Generator(self.settings, random).steps()
+
+    def bind(self, system: HttpSystem, plan: list[Step]) -> None:
+        super().bind(system, features.without(self.missing(), plan))
+        system.on_extra_copy, system.on_outage = self._note_extra_copy, self._note_outage
+
+    def may_outlast_faults(self, step: Step) -> bool:
+        return step.action in ("follow", "poll")
+
+    async def prepare(self) -> None:
+        system, timeout = self.system, self.system.timeout_seconds
+        live_seconds = self.stream_settings.long_poll_ms / 1000 + timeout
+        self.site = Site(system.url, system.transport, self.world.stamp, timeout, live_seconds)
+        self.site.history = self.history
+        self.clients = Clients(self.requests_type(self.site), self.underway, self.code["client"]())
+
+    async def play(self, step: Step) -> None:
+        await self.clients.perform(step)
+
+    async def finish(self) -> None:
+        closing = Closing(self.clients, self.plan, READER_SECONDS)
+        await closing.read_everything()
+        if self.settings.expiring_share:
+            await closing.try_extremes()
+        if self.settings.mix.fork:
+            await closing.delete_forks(CLEAN_UP_SECONDS + 1)
+
+    def conclude(self) -> None:
+        self.world.marks.update(marks.reached(self.history))
+        self.judgement = self.judge()
+        self.undecided += self.judgement.undecided
+
+    def judge(self) -> Judgement:
+        world, mix = self.world, self.settings.mix
+        if mix.create:
+            world.marks.update(marks.races(self.history))
+        changes = (event.what for event in world.events if isinstance(event.what, StorageChanged))
+        if mix.delete and any(change.verb == "rename" for change in changes):
+            world.marks.add("log-compacted")
+        return check(self.history, self.declared)
+
+    @property
+    def declared(self) -> Declared:
+        settings = self.stream_settings
+        return Declared(
+            self.system.epoch,
+            settings.drops_old_data,
+            settings.forgets_producers,
+            min(settings.body_bytes, Declared().least_body_limit),
+            faultless=not self.world.fired,
+        )
+
+    def series(self) -> Series:
+        return series(self.history)
+
+    def _note_extra_copy(self, request: Request) -> None:
+        method, url, headers, body, topic = request
+        copy = exchange(topic, self.world.stamp(), method, url, headers, body)
+        copy.complete = False
+        self.history.append(copy)
+
+    def _note_outage(self, kind: str) -> None:
+        self.history.append(Outage(name=kind, start=self.world.stamp()))

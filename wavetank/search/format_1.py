@@ -1,0 +1,43 @@
+"""Bringing a failure file of format 1 up to the present format."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from wavetank.protocols.offload import prefill
+from wavetank.sim import happenings
+from wavetank.sim.happenings import AnyHappening, EventKind
+from wavetank.sim.trace import Trace
+
+# Time, node, topic, kind, text and cause. Format 1 stored an event as its text alone.
+_Row = tuple[int, str, str, EventKind, str, int]
+
+
+def migrated(table: dict[str, Any]) -> dict[str, Any]:
+    trace = Trace()
+    for time_us, node, topic, kind, text, cause in msgspec.convert(
+        table.get("events", []), list[_Row]
+    ):
+        trace.add(time_us, node, topic, _happening(topic, kind, text), cause)
+    # The appends that a run began with were no part of its plan.
+    topics = {event.topic for event in trace.events if event.node == "harness"}
+    if count := sum(bool(re.fullmatch(r"append p\d+", topic)) for topic in topics):
+        step = {"client": "harness", "at_ms": 0, "action": prefill.ACTION, "name": "f1"}
+        table["plan"]["steps"].insert(0, step | {"details": {"messages": count}})
+    return table | {"format": 2, "events": msgspec.to_builtins(trace.events)}
+
+
+def _happening(topic: str, kind: EventKind, text: str) -> AnyHappening:
+    if kind == "start":
+        return happenings.Started()
+    if kind == "end":
+        action, _, name = topic.partition(" ")
+        return happenings.Ended(action, name, text)
+    if kind == "fault":
+        return happenings.Struck(text, "", text.startswith(("crashes", "loses power")))
+    if kind == "effect":
+        return happenings.Changed(text)
+    if kind == "read":
+        return happenings.Answered(text)
+    return happenings.Restarted() if text == "restarts" else happenings.Noted(text)

@@ -1,0 +1,115 @@
+"""ASGI applications on the simulated network."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from wavetank.sim import faults
+from wavetank.sim.asgi import AsgiServer
+from wavetank.sim.cache import Cache
+from wavetank.sim.disk import Disk
+from wavetank.sim.faults import Fault, FaultKind
+from wavetank.sim.http import Http
+from wavetank.sim.network import Network
+from wavetank.sim.process import WALL_CLOCK_START
+from wavetank.sim.world import Disruption
+from wavetank.systems import factories
+from wavetank.systems.http import HttpSystem
+from wavetank.systems.system import NO_DISK
+
+
+class Asgi(HttpSystem):
+    """An ASGI application, from a function that builds it anew at each start.
+
+    The function's attribute `durability` says what the application keeps: with "process" it is
+    crashed, and with "power" it also loses power. A parameter `files` gets a simulated disk.
+    """
+
+    faults: tuple[FaultKind, ...] = (
+        *faults.HTTP_FAULTS,
+        *(faults.STALE_CACHE, faults.SERVER_CRASH, faults.SERVER_PAUSE, faults.CLOCK_SKEW),
+        *(faults.POWER_LOSS, faults.TORN_WRITE, *faults.DISK_FAULTS),
+    )
+    host = "streams.test"
+    url = f"https://{host}"
+    epoch = WALL_CLOCK_START
+
+    def __init__(self, factory: Callable[..., Any]) -> None:
+        self.factory = factory
+
+    @property
+    def has_disk(self) -> bool:
+        return "files" in factories.parameters_of(self.factory)
+
+    @property
+    def durability(self) -> str:
+        return str(getattr(self.factory, "durability", "process" if self.has_disk else "none"))
+
+    def start(self) -> None:
+        self._connect()
+        self.join(self, self.host, "server")
+
+    def join(self, system: "Asgi", host: str, node: str) -> None:
+        """Starts the application as one host of a system."""
+        self.disk = Disk(system.world)
+        self.server = AsgiServer(system.world, node, self.build)
+        system.http.serve(host, self.server)
+        process = self.server.process
+        outages: dict[FaultKind, Disruption] = {
+            faults.SERVER_PAUSE: process.pause,
+            faults.CLOCK_SKEW: process.skew_clock,
+        }
+        if self.durability != "none":
+            outages[faults.SERVER_CRASH] = partial(self.disk.crash, process)
+        if self.durability == "power" and self.has_disk:
+            outages[faults.POWER_LOSS] = partial(self.disk.lose_power, process)
+        for kind, disruption in outages.items():
+            system.world.allow(kind, partial(system._disrupt, disruption))
+
+    def build(self) -> Any:
+        return factories.build(self.factory, files=self.disk)
+
+    def lacks(self) -> dict[str, str]:
+        lacking: dict[str, str] = {}
+        if not self.has_disk:
+            lacking |= dict.fromkeys(("disk", "storage"), NO_DISK)
+        if self.durability == "none":
+            lacking["restarts"] = 'the server does not declare `durability = "process"`'
+        if self.durability != "power":
+            lacking["power"] = 'the server does not declare `durability = "power"`'
+        return lacking
+
+    def why_not_ready(self) -> str:
+        down = [each for each in self.http.servers.values() if each.app is None]
+        return f"the server: {down[0].last_error or 'it is still starting'}" if down else ""
+
+    def explain(self, topic: str) -> str:
+        errors = (each.last_error for each in self.http.servers.values() if each.last_error)
+        return next((f"the server: {error}" for error in errors), "")
+
+    def _connect(self) -> None:
+        self.http = Http(Network(self.world))
+        self.http.on_extra_copy = lambda request: self.on_extra_copy(request)
+        self.transport = Cache(self.http)
+        self.world.allow(faults.PARTITION, self.http.partition)
+
+    def _disrupt(self, disruption: Disruption, fault: Fault, topic: str) -> None:
+        self.on_outage(fault.kind)
+        disruption(fault, topic)
+
+
+class Hosts(Asgi):
+    """Several applications, by host name. Relative URLs go to the first."""
+
+    def __init__(self, hosts: Mapping[str, Asgi]) -> None:
+        self._hosts = hosts
+        self.url = f"https://{next(iter(hosts))}"
+
+    def start(self) -> None:
+        self._connect()
+        for host, application in self._hosts.items():
+            application.join(self, host, host)
+
+    def lacks(self) -> dict[str, str]:
+        first, *others = (each.lacks() for each in self._hosts.values())
+        return {need: why for need, why in first.items() if all(need in each for each in others)}

@@ -1,0 +1,33 @@
+"""Calling a user's factory with what it asks for, by the names of its parameters."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+@lru_cache(maxsize=256)
+def parameters_of(factory: Callable[..., Any]) -> frozenset[str]:
+    """A class that passes `**options` on also takes what its base takes."""
+    parameters = inspect.signature(factory).parameters.values()
+    names = frozenset(each.name for each in parameters)
+    passes_on = any(each.kind is each.VAR_KEYWORD for each in parameters)
+    if passes_on and isinstance(factory, type) and factory.__base__ not in (None, object):
+        return names | parameters_of(factory.__base__)
+    return names
+
+
+def build(factory: Callable[..., T], **offers: Any) -> T:
+    wanted = parameters_of(factory)
+    return factory(**{name: offer for name, offer in offers.items() if name in wanted})
+
+
+def check_arguments(factory: Callable[..., Any], offered: Iterable[str]) -> str | None:
+    """What is wrong with calling the factory with those of the offers that it names."""
+    try:
+        inspect.signature(factory).bind(**dict.fromkeys(parameters_of(factory) & set(offered)))
+    except TypeError as error:
+        return f"{error}; it can be given only {', '.join(sorted(offered))}"
+    return None

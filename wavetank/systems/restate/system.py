@@ -1,0 +1,86 @@
+"""A Restate server, an endpoint that runs some services, and the place where they keep files."""
+
+from typing import Any
+
+from wavetank.sim import faults
+from wavetank.sim.disk import Disk
+from wavetank.sim.faults import Fault, FaultKind
+from wavetank.sim.network import Network
+from wavetank.systems.restate.archive import Archive, Port
+from wavetank.systems.restate.endpoint import Endpoint
+from wavetank.systems.restate.ingress import Ingress
+from wavetank.systems.restate.server import Server
+from wavetank.systems.system import System
+
+_NO_PORT = "the handlers take no `files`, `objects` or `storage`; no fault touches ordinary files"
+
+
+class RestateSystem(System):
+    faults: tuple[FaultKind, ...] = (
+        *(faults.DELAY, faults.DROP, faults.DUPLICATE, faults.PARTITION, faults.DISCONNECT),
+        *(faults.SERVER_CRASH, faults.SERVER_PAUSE, faults.ENDPOINT_CRASH, faults.ENDPOINT_PAUSE),
+        *(faults.CLOCK_SKEW, faults.POWER_LOSS, faults.TORN_WRITE),
+        *(*faults.DISK_FAULTS, *faults.STORE_FAULTS, faults.CANCEL, faults.KILL),
+    )
+
+    def __init__(self, port: Port, eager_state_bytes: int) -> None:
+        self._port = port
+        self._eager_state_bytes = eager_state_bytes
+
+    def services(self) -> list[Any]:
+        """Built again at each start of the endpoint, since memory does not last."""
+        raise NotImplementedError
+
+    def start(self) -> None:
+        self.archive = Archive(self.world, self._port)
+        self.server = Server(Network(self.world), self._eager_state_bytes)
+        self.ingress = Ingress(self.server)
+        self.deploy()
+        self.allow_faults()
+
+    def deploy(self) -> None:
+        self.endpoint = Endpoint(self.world, self.services)
+        self.endpoint.after_run = self.archive.after_run
+        self.server.register(self.endpoint)
+
+    def allow_faults(self) -> None:
+        allow, server = self.world.allow, self.server
+        # Through lambdas, because a new deployment replaces the endpoint.
+        allow(faults.ENDPOINT_CRASH, lambda *at: self.endpoint.process.crash(*at))
+        allow(faults.ENDPOINT_PAUSE, lambda *at: self.endpoint.process.pause(*at))
+        allow(faults.CLOCK_SKEW, lambda *at: self.endpoint.process.skew_clock(*at))
+        allow(faults.SERVER_CRASH, server.process.crash)
+        allow(faults.SERVER_PAUSE, server.process.pause)
+        allow(faults.PARTITION, self._partition)
+        allow(faults.DISCONNECT, server.disconnect_as_fault)
+        allow(faults.CANCEL, server.cancel_as_fault)
+        allow(faults.KILL, server.kill_as_fault)
+        if isinstance(disk := self.archive.port, Disk):
+            allow(faults.POWER_LOSS, lambda *at: disk.lose_power(self.endpoint.process, *at))
+
+    def lacks(self) -> dict[str, str]:
+        if self._port is None:
+            return dict.fromkeys(("storage", "disk", "object-store"), _NO_PORT)
+        if self._port == "files":
+            return {"object-store": "the archive is on a disk; a parameter `objects` gets a store"}
+        return {"disk": "the archive is in an object store; a parameter `files` gets a disk"}
+
+    def why_not_ready(self) -> str:
+        return ""
+
+    def is_idle(self) -> bool:
+        return all(each.status == "paused" for each in self.server.unfinished.values())
+
+    async def calm(self) -> None:
+        """An invocation that used up its attempts waits for an operator to resume it."""
+        await self.world.wait_until(lambda: True)
+        for invocation in list(self.server.unfinished.values()):
+            if invocation.status == "paused":
+                self.server.resume(invocation)
+
+    def explain(self, topic: str) -> str:
+        invocation = self.server.unfinished.get(topic)
+        return invocation.explain() if invocation else "the server does not have it"
+
+    def _partition(self, fault: Fault, topic: str) -> None:
+        self.server.network.partition(self.server.process, self.endpoint.process, fault, topic)

@@ -1,0 +1,99 @@
+"""What the driver needs to know about any system."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+from wavetank.sim import faults as kinds
+from wavetank.sim.ambient import Unsupported
+from wavetank.sim.faults import FaultKind
+from wavetank.sim.scratch import private_directory
+from wavetank.sim.world import World
+from wavetank.systems.nodes import Nodes
+
+T = TypeVar("T")
+
+NO_DISK = "the code takes no `files` parameter, and no fault touches ordinary files"
+
+
+class System:
+    """Code under test, with all that it runs on. Each run has an instance of its own.
+
+    The simplest subclass calls `serve` in its `start`, once for each node.
+    """
+
+    # The kinds of fault that a scenario may give it, and the attributes that checks may see.
+    faults: tuple[FaultKind, ...] = (
+        *(kinds.DELAY, kinds.DROP, kinds.DUPLICATE, kinds.PARTITION),
+        *(kinds.SERVER_CRASH, kinds.SERVER_PAUSE, kinds.CLOCK_SKEW),
+        *(kinds.POWER_LOSS, kinds.TORN_WRITE, *kinds.DISK_FAULTS),
+    )
+    exposes: tuple[str, ...] = ()
+
+    world: World
+
+    def start(self) -> None:
+        """Creates the processes."""
+        raise NotImplementedError
+
+    def lacks(self) -> dict[str, str]:
+        """Once it has started: what it does not have of the `needs` of faults, marks and checks.
+
+        Each comes with the reason, in words that tell a user what would turn it on.
+        """
+        if self._nodes.have_disks:
+            return {}
+        return dict.fromkeys(("disk", "storage"), NO_DISK)
+
+    def why_not_ready(self) -> str:
+        """Nothing, once clients can call it."""
+        return self._nodes.why_not_ready()
+
+    def is_idle(self) -> bool:
+        """Whether the work that it does in the background has ended."""
+        return True
+
+    async def calm(self) -> None:
+        """What an operator does once the faults have stopped."""
+
+    def explain(self, topic: str) -> str:
+        """What it knows of why a call does not end, if anything."""
+        return ""
+
+    def serve(self, name: str, build: Callable[..., object]) -> None:
+        """Starts a node: an object whose async methods can be called. A crash builds it anew.
+
+        `build` is given `call` and `files`, a simulated disk of the node's own, if it names them.
+        """
+        self._nodes.serve(name, build)
+
+    async def call(self, node: str, method: str, *arguments: Any, timeout: float = 1.0) -> Any:
+        """Calls a node over the network. A `TimeoutError` leaves open whether the call ran."""
+        return await self._nodes.call(node, method, *arguments, timeout=timeout)
+
+    async def boot(self) -> None:
+        """Starts it, and waits with no faults until it is ready."""
+        self.start()
+        # Each process takes its first step before that, since pins count the place that it offers.
+        loop = asyncio.get_running_loop()
+        loop.call_later(0, (stepped := loop.create_future()).set_result, None)
+        await stepped
+        with self.world.no_faults():
+            if not await self.world.wait_until(lambda: not self.why_not_ready()):
+                raise Unsupported(f"with no fault at all, {self.why_not_ready()}")
+
+    def probe(self, look: Callable[[], Awaitable[T]]) -> T:
+        """Starts it in a world with no faults, to find out what the code has."""
+        self.world = World(step_bound=50_000_000)
+
+        async def main() -> T:
+            await self.boot()
+            return await look()
+
+        with private_directory():
+            return self.world.run(main())
+
+    @cached_property
+    def _nodes(self) -> Nodes:
+        return Nodes(self.world)
