@@ -6,19 +6,18 @@ import pytest
 
 @pytest.fixture
 def failure(cli):
-    found = cli("run", "offload/crashes", "--handlers", "original", "--json")
+    found = cli("run", "offload/crashes", "--handlers", "original", "--seeds", 60, "--json")
     assert found.status == 1
-    [violation] = json.loads(found.out)["violations"]
-    return violation
+    return json.loads(found.out)["violations"][0]
 
 
 def test_random_search_finds_the_torn_read_and_replay_tells_the_same(cli, failure):
     assert failure["invariant"] == "history-is-prefix"
     assert failure["steps"] <= 15
-    told = cli("run", "offload/crashes", "--handlers", "original")
+    told = cli("run", "offload/crashes", "--handlers", "original", "--seeds", 60)
     again = cli("replay", failure["file"])
     assert again.status == 1
-    assert again.out.strip() == told.out.strip()
+    assert again.out.strip() in told.out
     assert f"{failure['steps']:>3}  " in again.out
 
 

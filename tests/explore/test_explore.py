@@ -40,7 +40,8 @@ def test_pruning_loses_no_outcome(name, subjects, bound):
     scenario, stated = within_bound(customize(select([name]), subjects)[0])
 
     def explore(prune):
-        exploration = Exploration(msgspec.structs.replace(stated, **bound), prune=prune)
+        limits = msgspec.structs.replace(stated, **bound)
+        exploration = Exploration(limits, prune=prune, goes_on=True)
         runs = list(exploration.runs(scenario, []))
         return len(runs), (exploration.orders, {rule for run in runs for rule in run.broken})
 

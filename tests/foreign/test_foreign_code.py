@@ -13,7 +13,6 @@ from tests.support import EXAMPLES, wavetank_json
 from wavetank.protocols.streams.mutants.writes import IntegersRounded
 from wavetank.report import build
 from wavetank.search.failure import Failure
-from wavetank.sim import ambient
 
 SUBJECTS = Path(__file__).with_name("subjects.py")
 CHAT = (EXAMPLES / "chat_handlers.py").read_text()
@@ -66,9 +65,7 @@ def test_a_factory_that_takes_the_port_meets_power_loss(cli):
         ("blocks", "blocks the event loop: (while True|json.dumps)"),
     ],
 )
-def test_what_escapes_the_simulator_is_named_with_its_line(cli, monkeypatch, name, message):
-    if name == "blocks":
-        monkeypatch.setattr(ambient, "BLOCKING_SECONDS", 0.6)
+def test_what_escapes_the_simulator_is_named_with_its_line(cli, name, message):
     refused = cli("run", "offload/crashes", "--handlers", f"{SUBJECTS}:{name}", "--jobs", 1)
     assert refused.status == 2
     assert re.search(rf"subjects\.py:\d+ {message}", refused.err), refused.err
@@ -96,9 +93,8 @@ def test_rakaia_drops_a_leading_space(cli):
 
 def test_the_official_clients_false_eof_is_found_and_shrunk(cli):
     client = f"{EXAMPLES}/python_client.py:Official"
-    [found] = json.loads(cli("run", "streams/readers", "--client", client, "--json").out)[
-        "violations"
-    ]
+    result = json.loads(cli("run", "streams/readers", "--client", client, "--json").out)
+    found = result["violations"][0]
     assert (found["invariant"], found["steps"] <= 12) == ("true-eof", True)
     assert cli("replay", found["file"]).status == 1
 

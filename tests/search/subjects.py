@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import threading
 
 from wavetank_impl.offload import Hardened
 
@@ -20,11 +19,6 @@ class Exits(Hardened):
         if message == "m3" and ctx.request().id == "inv_3":
             os._exit(7)
         await super().append(ctx, message)
-
-
-class Hangs(Hardened):
-    async def append(self, ctx, message):
-        threading.Event().wait(600)
 
 
 class Awakeable(Hardened):

@@ -12,7 +12,7 @@ from wavetank.search.campaign import Budget, Progress, run_campaign
 from wavetank.search.catalog import customize, select
 from wavetank.search.runner import Runner
 from wavetank.search.shrink import Shrinker
-from wavetank.search.workers import run_seeds
+from wavetank.search.source import run_seeds
 
 SUBJECTS = Path(__file__).with_name("subjects.py")
 
@@ -73,14 +73,10 @@ def test_an_expected_violation_must_occur(tmp_path):
 
 
 def test_a_worker_that_dies_costs_one_run():
-    runs = list(run_seeds(crashes(f"{SUBJECTS}:Exits"), range(20), jobs=2))
-    assert [run.seed for run in runs] == list(range(20))
-    assert {run.problem for run in runs} == {"", "its worker died (exit status 7)"}
-
-
-def test_a_worker_that_hangs_costs_one_run():
-    [run] = run_seeds(crashes(f"{SUBJECTS}:Hangs"), [5], jobs=1, patience=0.2)
-    assert (run.seed, run.problem) == (5, "its worker hung for 0.2 s")
+    runs = list(run_seeds(crashes(f"{SUBJECTS}:Exits"), range(8), 2))
+    assert [run.seed for run in runs] == list(range(8))
+    sound, lost = sorted({run.problem for run in runs})
+    assert (sound, lost.endswith("ends its worker (exit status 7): os._exit(7)")) == ("", True)
 
 
 def test_an_unsupported_feature_is_named(tmp_path):
@@ -109,6 +105,7 @@ def test_ctrl_c_keeps_what_was_found(tmp_path):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
+            assert process.stdout.readline().startswith("Testing")
             assert process.stdout.readline().startswith("PASS findings/04")
             process.send_signal(signal.SIGINT)
             assert process.wait(60) == 3

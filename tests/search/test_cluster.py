@@ -31,6 +31,7 @@ def test_a_cluster_gives_the_local_digest_though_a_worker_is_killed(tmp_path):
         command = [sys.executable, "-um", "wavetank", *RUN, "--cluster", address]
         with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as campaign:
             try:
+                assert "reference implementation" in campaign.stdout.readline()
                 assert campaign.stdout.readline().startswith("PASS streams/producers")
                 workers[0].kill()
                 output = campaign.communicate(timeout=200)[0]

@@ -7,6 +7,7 @@ import typer
 from wavetank.cli import gating, listing, outside, running, searching, serving
 from wavetank.cli.output import print_error
 from wavetank.errors import BadInput
+from wavetank.search import workers
 from wavetank.sim.ambient import Unsupported
 
 app = typer.Typer(
@@ -41,3 +42,5 @@ def main() -> None:
         # Python's own status for this is 1, which would read as a violation.
         sys.excepthook(*sys.exc_info())
         sys.exit(3)
+    finally:
+        workers.stop_all()

@@ -6,12 +6,16 @@ from typing import Annotated
 import typer
 
 from wavetank.cli import options
+from wavetank.cli.naming import what_is_tested
 from wavetank.cli.output import TerminalProgress, conclude, print_error, show, show_found
 from wavetank.errors import BadInput
 from wavetank.gate import ci, config, pins, shards
 from wavetank.gate.budget import GateBudget, parse_shard, seed_of_commit
 from wavetank.search.outcome import Campaign, Check, Found
 from wavetank.search.spans import seconds
+from wavetank.search.text import counted
+
+_REPORT_SECONDS = 8  # which the gate keeps back from `--time`
 
 
 def gate(
@@ -20,6 +24,7 @@ def gate(
     server: options.Server = None,
     client: options.Client = None,
     runtime: options.Runtime = None,
+    system: options.System = None,
     seed: Annotated[
         int | None,
         typer.Option(
@@ -41,12 +46,14 @@ def gate(
     as_json: options.Json = False,
 ) -> None:
     """Gate a release, as the table tool.wavetank in pyproject.toml says."""
-    from wavetank.gate.run import run_gate  # it imports every mutant
+    from wavetank.gate.run import run_gate, scenarios_of  # it imports every mutant
 
     stored = config.load()
     waivers = [config.Waiver(name, "given on the command line") for name in allow or ()]
     chosen = stored.overridden(
-        options.subjects(handlers=handlers, server=server, client=client, runtime=runtime)
+        options.subjects(
+            handlers=handlers, server=server, client=client, runtime=runtime, system=system
+        )
         | {
             "scenarios": scenarios,
             "seeds": seeds,
@@ -64,11 +71,19 @@ def gate(
             if found:
                 show_found(found)
 
+    tested = scenarios_of(chosen, assignments or [])
     if not as_json:
-        show(f"Fresh seeds start at {first_seed}.")
-    with options.source(jobs, cluster) as source:
+        show(f"{what_is_tested(tested)}\nFresh seeds start at {first_seed}.")
+    reserve = 0.0
+    if budget.seconds and budget.shards == 1:
+        reserve = min(_REPORT_SECONDS, budget.seconds / 2)
+    if budget.seconds and not as_json:
+        show(_time_plan(budget.seconds - reserve, len(tested), has_report=bool(reserve)))
+    with options.time_limit(budget.seconds, reserve), options.source(jobs, cluster) as source:
         progress = TerminalProgress(as_json, alone=False)
-        campaign = run_gate(chosen, assignments or [], budget, source, out, progress, on_check)
+        campaign = run_gate(chosen, tested, budget, source, out, progress, on_check)
+    if not campaign.results and not campaign.interrupted and not as_json:
+        show(f"No seed falls to shard {shard}. Use more seeds, or fewer shards.")
     _publish(campaign, out, as_json)
 
 
@@ -110,6 +125,14 @@ def report(
     from wavetank.report.build import build  # pandas and Jupyter are slow to import
 
     show(f"report: {build(folder, baseline)}")
+
+
+def _time_plan(searching: float, scenarios: int, has_report: bool) -> str:
+    report = f", and then the report takes about {_REPORT_SECONDS} s" if has_report else ""
+    return (
+        f"Pins, canaries and {counted(scenarios, 'scenario')} share {searching:g} s{report}. "
+        "Fixed seeds that do not fit are skipped."
+    )
 
 
 def _publish(campaign: Campaign, out: Path, as_json: bool) -> None:

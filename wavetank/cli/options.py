@@ -1,7 +1,9 @@
 """Options that several commands share."""
 
 import contextlib
+import math
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +11,7 @@ from typing import Annotated
 import typer
 
 from wavetank.errors import BadInput
+from wavetank.search import deadline, workers
 from wavetank.search.campaign import Source
 from wavetank.search.scenario import MOST_SEEDS
 
@@ -56,6 +59,19 @@ Client = Annotated[
 Runtime = Annotated[
     str | None, typer.Option(help="The host of agents: a `SessionServer` class.", metavar="NAME")
 ]
+System = Annotated[
+    str | None, typer.Option(help="The system of a workload of your own.", metavar="NAME")
+]
+
+# What Python and the imports took, before any command could look at the clock.
+_START_UP_SECONDS = min(time.process_time(), 2)
+
+
+@contextlib.contextmanager
+def time_limit(seconds: float | None, reserve: float = 0) -> Iterator[None]:
+    """Keeps `--time`, counted from the start of the process, with some left for what follows."""
+    with deadline.within(seconds and seconds - _START_UP_SECONDS - reserve):
+        yield
 
 
 def subjects(**by_role: str | None) -> dict[str, str]:
@@ -65,7 +81,10 @@ def subjects(**by_role: str | None) -> dict[str, str]:
 @contextlib.contextmanager
 def source(jobs: int | None, cluster: str | None) -> Iterator[Source]:
     if cluster is None:
-        yield Source(jobs or cores())
+        count = jobs or cores()
+        if deadline.left() < math.inf:
+            workers.warm_up(count, "wavetank.search.jobs")
+        yield Source(count)
         return
     try:
         from wavetank.search.cluster import connect

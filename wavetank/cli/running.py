@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from wavetank.cli import options
+from wavetank.cli.naming import what_is_tested
 from wavetank.cli.output import TerminalProgress, conclude, finish, show
 from wavetank.search import replay as replaying
 from wavetank.search.campaign import Budget, run_campaign
@@ -22,6 +23,7 @@ def run(
     server: options.Server = None,
     client: options.Client = None,
     runtime: options.Runtime = None,
+    system: options.System = None,
     seed: options.Seed = 0,
     seeds: options.Seeds = None,
     time: options.Time = None,
@@ -32,12 +34,17 @@ def run(
     allow: options.Allow = None,
     as_json: options.Json = False,
 ) -> None:
-    """Run scenarios, and shrink the first violation in each to a short story."""
-    subjects = options.subjects(handlers=handlers, server=server, client=client, runtime=runtime)
+    """Run scenarios, and shrink each distinct violation to a short story."""
+    subjects = options.subjects(
+        handlers=handlers, server=server, client=client, runtime=runtime, system=system
+    )
     chosen = customize(choose(scenarios or [], subjects), subjects, assignments or [], allow or [])
     budget = Budget(seed, seeds, seconds(time))
     options.prepare_folder(out)
-    with options.source(jobs, cluster) as source:
+    if not as_json:
+        show(what_is_tested(chosen))
+    with options.time_limit(budget.seconds), options.source(jobs, cluster) as source:
+        source.load(chosen)
         progress = TerminalProgress(as_json, alone=len(chosen) == 1)
         campaign = run_campaign(chosen, budget, out, progress, source)
     conclude(campaign.save(out), as_json, totals=len(chosen) > 1)
@@ -49,11 +56,14 @@ def replay(
     server: options.Server = None,
     client: options.Client = None,
     runtime: options.Runtime = None,
+    system: options.System = None,
     trace: Annotated[bool, typer.Option("--trace", help="Print every event first.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Run a saved failure again, on the same code or on a repair, and print its steps."""
-    subjects = options.subjects(handlers=handlers, server=server, client=client, runtime=runtime)
+    subjects = options.subjects(
+        handlers=handlers, server=server, client=client, runtime=runtime, system=system
+    )
     if (saved := Failure.load(file)).requests:
         if not as_json:
             show(f"{saved.render()}\n\nThis is what a real server did. Nothing was run again.")
@@ -70,15 +80,16 @@ def replay(
             {
                 "verdict": again.verdict,
                 "runs": 1,
-                "operations": len(again.trial.findings.history),
-                "digest": again.trial.digest().hex(),
+                "operations": again.operations,
+                "digest": again.digest,
                 "violations": [Found(again.failure, file, False).to_json()]
                 if again.failure
                 else [],
                 "doubts": again.doubts,
+                "notes": again.notes,
             },
         )
-    for event in again.trial.events if trace else ():
+    for event in again.events if trace else ():
         what = f"{event.topic}: {event.text}" if event.topic else event.text
         show(f"{event.time_us / 1000:>10.0f} ms  {event.node:<9} {what}")
     if again.failure:
@@ -89,6 +100,6 @@ def replay(
         saved = again.saved
         title = f"{again.verdict.upper()} {saved.scenario}  seed {saved.plan.seed}"
         show(f"{title}  {saved.invariant} did not break")
-        for doubt in again.doubts:
-            show(f"     {doubt}")
+        for remark in again.doubts + again.notes:
+            show(f"     {remark}")
     finish(again.verdict)

@@ -27,6 +27,7 @@ def explore(
     handlers: options.Handlers = None,
     server: options.Server = None,
     client: options.Client = None,
+    system: options.System = None,
     faults: Most = None,
     delays: Most = None,
     time: options.Time = None,
@@ -41,7 +42,7 @@ def explore(
         within_bound,
     )
 
-    subjects = options.subjects(handlers=handlers, server=server, client=client)
+    subjects = options.subjects(handlers=handlers, server=server, client=client, system=system)
     first, *others = customize(select([scenario]), subjects, [], allow or [])
     if others:
         raise BadInput(f"explore takes one scenario, and {scenario} is {1 + len(others)}")
@@ -50,11 +51,11 @@ def explore(
     exploration = Exploration(msgspec.structs.replace(bound, **given), jobs or options.cores())
     options.prepare_folder(out)
     progress = TerminalProgress(quiet=True, alone=True)
-    campaign = run_campaign(
-        [chosen], Budget(seconds=seconds(time) or 1e9), out, progress, exploration
-    )
+    with options.time_limit(seconds(time)):
+        exploration.load([chosen])
+        campaign = run_campaign([chosen], Budget(), out, progress, exploration)
     [result] = campaign.results
-    if not exploration.exhausted and not result.violated and not campaign.interrupted:
+    if not (exploration.exhausted or result.violated or result.problems or result.survey.skipped):
         result.problems.append("the time ran out before the bound was exhausted")
     campaign.exploration = facts = exploration.to_json()
     series = {chosen.name: {"states": exploration.drawing()}}

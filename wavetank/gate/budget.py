@@ -23,6 +23,7 @@ class GateBudget(Budget):
 
     shard: int = 0
     shards: int = 1
+    live: frozenset[str] = frozenset()  # these scenarios have seeds of their own
 
     def count(self, scenario: Scenario) -> int:
         return self._total(scenario) // self.shards
@@ -33,8 +34,16 @@ class GateBudget(Budget):
         every = chain(range(fixed), range(start, start + total - fixed))
         return (seed for seed in every if seed // BLOCK % self.shards == self.shard)
 
-    def may_stop(self, scenario: Scenario, seed: int) -> bool:
-        return seed >= self._fixed(scenario)
+    def unreached(self, scenario: Scenario, runs: int) -> int:
+        if not self.seconds or scenario.name in self.live:
+            return 0
+        fixed = self._fixed(scenario)
+        starts = range(self.shard * BLOCK, fixed, self.shards * BLOCK)
+        return max(0, sum(min(BLOCK, fixed - start) for start in starts) - runs)
+
+    def has_seeds_for(self, scenario: Scenario) -> bool:
+        """Seeds go to shards in blocks, so a small budget leaves some shards none."""
+        return next(iter(self.seeds_for(scenario)), None) is not None
 
     def _total(self, scenario: Scenario) -> int:
         document = scenario.document
@@ -56,8 +65,11 @@ def parse_shard(text: str | None) -> tuple[int, int]:
 
 def seed_of_commit() -> int:
     """Outside any repository there is no commit, and the fresh seeds are always the same."""
-    commit = os.environ.get("GITHUB_SHA") or os.environ.get("CI_COMMIT_SHA") or _head()
-    return 1_000_000 + int(hashlib.sha256(commit.encode()).hexdigest()[:7], 16) * 1_000
+    return 1_000_000 + int(hashlib.sha256(commit().encode()).hexdigest()[:7], 16) * 1_000
+
+
+def commit() -> str:
+    return os.environ.get("GITHUB_SHA") or os.environ.get("CI_COMMIT_SHA") or _head()
 
 
 def _head() -> str:

@@ -28,6 +28,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     server: str | None = None
     client: str | None = None
     runtime: str | None = None
+    system: str | None = None
     seeds: Seeds | None = None
     time: str | None = None
     pins: str = "wavetank-pins"
@@ -36,7 +37,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def subjects(self) -> dict[str, str]:
-        roles = "handlers", "server", "client", "runtime"
+        roles = "handlers", "server", "client", "runtime", "system"
         return {role: name for role in roles if (name := getattr(self, role))}
 
     def overridden(self, options: Mapping[str, Any]) -> "Config":

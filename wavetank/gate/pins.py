@@ -2,17 +2,21 @@
 
 import glob
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from wavetank.errors import BadInput
 from wavetank.gate.config import Config
+from wavetank.search import deadline, jobs, workers
+from wavetank.search.catalog import files_in
 from wavetank.search.failure import Failure, file_name
 from wavetank.search.outcome import Check, Found
-from wavetank.search.replay import run_again
-from wavetank.search.runner import Runner
+from wavetank.search.replay import hash_seed_of, run_again
 from wavetank.search.scenario import Scenario
+from wavetank.sim.faults import Fault
+from wavetank.sim.plan import Plan
 
 
 def add(config: Config, file: Path) -> Path:
@@ -23,28 +27,42 @@ def add(config: Config, file: Path) -> Path:
     return failure.write(Path(config.pins, name))
 
 
-def check(config: Config, out: Path) -> list[tuple[Check, Found | None]]:
-    return [_check(config, path, out) for path in sorted(Path(config.pins).glob("*.json"))]
+def check(config: Config, out: Path) -> Iterator[tuple[Check, Found | None]]:
+    for path in files_in(Path(config.pins), ".json"):
+        try:
+            yield _check(config, path, out)
+        except deadline.OutOfTime:
+            yield (
+                Check("pin", path.name, "inconclusive", "the time ran out before its replay"),
+                None,
+            )
 
 
 def refresh(config: Config, path: Path) -> list[str]:
     """Moves each fault that no longer strikes to the first place in the same call where it can."""
     saved = Failure.load(path)
-    runner = Runner(_scenario(config, saved, path))
-    fired = runner.run_plan(saved.plan).plan.faults
-    stale = [fault for fault in saved.plan.faults if fault not in fired]
+    scenario = _scenario(config, saved, path)
+    plan, moved = workers.call(_refit, scenario, saved.plan, path, hash_seed=hash_seed_of(saved))
+    replace(saved, plan=plan).write(path)
+    return [f'{fault.kind} now strikes at "{fault.at}"' for fault in moved]
+
+
+def _refit(scenario: Scenario, plan: Plan, path: Path) -> tuple[Plan, list[Fault]]:
+    """In a worker. Returns the new plan, and those of its faults that have moved."""
+    runner = jobs.runner_for(scenario)
+    fired = runner.run_plan(plan).plan.faults
+    stale = [fault for fault in plan.faults if fault not in fired]
     cues = [replace(f, at=glob.escape(f.at.rpartition(": ")[0]) + ": *", nth=1) for f in stale]
-    trial = runner.run_plan(replace(saved.plan, faults=fired), cues)
+    trial = runner.run_plan(replace(plan, faults=fired), cues)
     if trial.missed_cues:
         fault = trial.missed_cues[0]
         raise BadInput(f'{path}: a {fault.kind} fits nowhere in "{fault.at}"; retire the pin')
-    replace(saved, plan=trial.plan).write(path)
-    return [f'{f.kind} now strikes at "{f.at}"' for f in trial.plan.faults if f not in fired]
+    return trial.plan, [fault for fault in trial.plan.faults if fault not in fired]
 
 
 def retire(config: Config, path: Path) -> None:
     Failure.load(path)
-    if path.resolve().parent != Path(config.pins).resolve():
+    if not path.resolve().is_relative_to(Path(config.pins).resolve()):
         raise BadInput(f"{path} is not in {config.pins}, so it is no pin")
     path.unlink()
 
@@ -60,7 +78,7 @@ def _check(config: Config, path: Path, out: Path) -> tuple[Check, Found | None]:
         quoted = shlex.quote(str(path))
         advice = f"`wavetank pin --refresh {quoted}`, or `wavetank pin --retire {quoted}`"
         detail = f"{again.doubts[0]}. Run {advice}."
-    return Check("pin", path.name, again.verdict, detail), None
+    return Check("pin", path.name, again.verdict, "; ".join([detail, *again.notes])), None
 
 
 def _scenario(config: Config, saved: Failure, path: Path) -> Scenario:

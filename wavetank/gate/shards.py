@@ -3,6 +3,7 @@
 import contextlib
 import heapq
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,15 @@ from wavetank.search.survey import Survey
 FILE = "shard.msgpack"
 FORMAT = 1
 
+_SHARED = {
+    "count": "number",
+    "commit": "commit",
+    "hash_seed": "hash seed (PYTHONHASHSEED)",
+    "definitions": "scenarios, settings, waivers or code under test",
+    "code": "code under test",
+    "budget": "budget, seed or commit",
+}
+
 
 class Part(msgspec.Struct):
     """What one shard did for one scenario."""
@@ -27,7 +37,8 @@ class Part(msgspec.Struct):
     runs: list[msgspec.Raw] = []
     failures: list[Failure] = []
     survey: Survey = Survey()
-    stops_at_a_violation: bool = True
+    unreached: int = 0  # of its fixed seeds
+    not_checked: list[str] = []  # in place of the survey, in a shard of release 0.1.0
 
 
 class Shard(msgspec.Struct):
@@ -35,6 +46,9 @@ class Shard(msgspec.Struct):
     count: int
     budget: list[Any]
     definitions: dict[str, dict[str, Any]]  # by scenario
+    commit: str = ""
+    hash_seed: int | None = None
+    code: str = ""  # a hash of the files under test
     parts: dict[str, Part] = {}
     checks: list[Check] = []
     broken_pins: list[Failure] = []
@@ -42,11 +56,12 @@ class Shard(msgspec.Struct):
     interrupted: bool = False
     format: int = FORMAT
 
-    def save(self, campaign: Campaign, folder: Path) -> None:
+    def save(self, campaign: Campaign, budget: Budget, folder: Path) -> None:
         for result in campaign.results:
-            part = self.parts.setdefault(result.scenario.name, Part())
-            part.failures = [each.failure for each in result.found]
+            part = self.parts[result.scenario.name]
             part.survey = result.survey
+            if not result.survey.skipped:
+                part.unreached = budget.unreached(result.scenario, result.runs)
         self.checks, self.waivers = campaign.checks, campaign.waivers
         self.broken_pins = [each.failure for each in campaign.broken_pins]
         self.interrupted = campaign.interrupted
@@ -54,28 +69,41 @@ class Shard(msgspec.Struct):
 
 
 class Keeping(Source):
-    def __init__(self, source: Source, shard: Shard) -> None:
-        self._source, self._shard = source, shard
-        self.stops_at_a_violation = source.stops_at_a_violation
-        self.survey, self.explain = source.survey, source.explain  # type: ignore[method-assign]
+    """Another source, with a record of all that it gives."""
+
+    def __init__(self, source: Source, part: Part) -> None:
+        self._source, self._part = source, part
+
+    def survey(self, scenario: Scenario) -> Survey:
+        return self._source.survey(scenario)
 
     def runs(self, scenario: Scenario, seeds: Iterable[int]) -> Runs:
-        part = self._shard.parts[scenario.name] = Part(
-            stops_at_a_violation=self.stops_at_a_violation
-        )
         with contextlib.closing(self._source.runs(scenario, seeds)) as runs:
             for run in runs:
-                part.runs.append(msgspec.Raw(msgspec.msgpack.encode(run)))
+                self._part.runs.append(msgspec.Raw(msgspec.msgpack.encode(run)))
                 yield run
+
+    def explain(
+        self, scenario: Scenario, run: RunSummary, invariant: str, keep: Callable[[Failure], None]
+    ) -> None:
+        def keep_both(failure: Failure) -> None:
+            self._part.failures.append(failure)
+            keep(failure)
+
+        self._source.explain(scenario, run, invariant, keep_both)
 
 
 class _Merging(Source):
     def __init__(self, parts: list[Part]) -> None:
         self._parts = parts
-        self.stops_at_a_violation = all(part.stops_at_a_violation for part in parts)
 
     def survey(self, scenario: Scenario) -> Survey:
-        return self._parts[0].survey if self._parts else Survey()
+        for part in self._parts:
+            if part.not_checked:
+                return Survey(dict.fromkeys(part.not_checked, "it cannot apply"))
+            if part.runs or part.survey.skipped:  # or else it had no time for its survey
+                return part.survey
+        return Survey()
 
     def runs(self, scenario: Scenario, seeds: Iterable[int]) -> Runs:
         decode = msgspec.msgpack.Decoder(RunSummary).decode
@@ -86,39 +114,54 @@ class _Merging(Source):
     def explain(
         self, scenario: Scenario, run: RunSummary, invariant: str, keep: Callable[[Failure], None]
     ) -> None:
-        for failure in (failure for part in self._parts for failure in part.failures):
-            if (failure.plan.seed, failure.invariant) == (run.seed, invariant):
-                keep(failure)
+        """A shard of release 0.1.0 kept one failure, which then stands for the later runs too."""
+        kept = [f for part in self._parts for f in part.failures if f.invariant == invariant]
+        own = [failure for failure in kept if failure.plan.seed == run.seed]
+        for failure in (own or kept)[:1]:
+            keep(failure)
+
+
+@dataclass(frozen=True)
+class _Spent(Budget):
+    """A merge folds every run that it is given, and repeats what the shards did not reach."""
+
+    shards: Sequence[Shard] = ()
+
+    def unreached(self, scenario: Scenario, runs: int) -> int:
+        return sum(part.unreached for part in _parts(self.shards, scenario))
 
 
 def merge(folders: Sequence[Path], out: Path, progress: Progress) -> Campaign:
     if out.resolve() in [folder.resolve() for folder in folders]:
         raise BadInput(f"--out {out} is one of the shards; choose another folder")
     first, *others = shards = sorted(map(_load, folders), key=lambda shard: shard.index)
-    if any(
-        (s.count, s.budget, s.definitions) != (first.count, first.budget, first.definitions)
-        for s in others
-    ):
-        raise BadInput("the shards differ in their scenarios, budget, seed or commit")
+    for field, what in _SHARED.items():
+        if any(getattr(shard, field) != getattr(first, field) for shard in others):
+            raise BadInput(f"the shards differ in their {what}")
     given = [shard.index + 1 for shard in shards]
     if given != list(range(1, first.count + 1)):
         raise BadInput(f"a merge needs each of shards 1 to {first.count} once, and got {given}")
 
     def source(scenario: Scenario) -> Source:
-        return _Merging([s.parts[scenario.name] for s in shards if scenario.name in s.parts])
+        return _Merging(_parts(shards, scenario))
 
     chosen = [scenarios.check(name, FILE, table) for name, table in first.definitions.items()]
-    campaign = run_campaign(chosen, Budget(), out, progress, source)
+    campaign = run_campaign(chosen, _Spent(shards=shards), out, progress, source)
     campaign.checks, campaign.waivers = first.checks, first.waivers
+    campaign.hash_seed = first.hash_seed
     campaign.broken_pins = [Found(f, f.save(out / "pins"), False) for f in first.broken_pins]
     campaign.interrupted |= any(shard.interrupted for shard in shards)
     return campaign
 
 
+def _parts(shards: Sequence[Shard], scenario: Scenario) -> list[Part]:
+    return [shard.parts[scenario.name] for shard in shards if scenario.name in shard.parts]
+
+
 def _load(folder: Path) -> Shard:
     try:
         shard = msgspec.msgpack.decode((folder / FILE).read_bytes(), type=Shard)
-    except (OSError, msgspec.DecodeError) as error:
+    except (OSError, RecursionError, msgspec.DecodeError) as error:
         raise BadInput(f"{folder} is not a finished `gate --shard`: {error}") from None
     if shard.format != FORMAT:
         raise BadInput(f"{folder}: this release reads format {FORMAT}, not {shard.format}")

@@ -2,21 +2,26 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Generator, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from wavetank.search import tables
+from wavetank.errors import BadInput
+from wavetank.search import deadline, tables
+from wavetank.search.distinct import MOST_KINDS, Kind, Tally, kind_of
 from wavetank.search.failure import Failure
 from wavetank.search.outcome import Campaign, Found, ScenarioResult
-from wavetank.search.runner import Runner
 from wavetank.search.scenario import Scenario
-from wavetank.search.shrink import Shrinker
+from wavetank.search.source import Runs, Source
 from wavetank.search.summary import RunSummary
 from wavetank.search.survey import Survey
-from wavetank.search.workers import run_seeds
 
-Runs = Generator[RunSummary, None, None]
+__all__ = ["Budget", "Progress", "Runs", "Source", "run_campaign"]
+
+# A run that proves nothing has often cost seconds, and the next is likely to do the same.
+_MOST_LOST_RUNS = 3
+_MOST_PROBLEMS_IN_A_ROW = 5
+_SHRINKING_SHARE = 0.25  # of the campaign's time that is left, if the scenario's own is less
 
 
 @dataclass(frozen=True)
@@ -33,37 +38,9 @@ class Budget:
     def seeds_for(self, scenario: Scenario) -> Iterable[int]:
         return range(self.first_seed, self.first_seed + self.count(scenario))
 
-    def may_stop(self, scenario: Scenario, seed: int) -> bool:
-        """Whether the time running out may end the search after this seed."""
-        return True
-
-
-class Source:
-    """Where runs come from: here, worker processes."""
-
-    stops_at_a_violation = True
-
-    def __init__(self, jobs: int = 1) -> None:
-        self.jobs = jobs
-
-    def survey(self, scenario: Scenario) -> Survey:
-        return Runner(scenario).survey()
-
-    def runs(self, scenario: Scenario, seeds: Iterable[int]) -> Runs:
-        return run_seeds(scenario, seeds, self.jobs)
-
-    def explain(
-        self, scenario: Scenario, run: RunSummary, invariant: str, keep: Callable[[Failure], None]
-    ) -> None:
-        """Gives `keep` the smallest failure that it reaches, even if it is interrupted."""
-        assert run.plan
-        runner = Runner(scenario)
-        if (trial := runner.run_plan(run.plan)).violation(invariant):
-            shrinker = Shrinker(runner, trial, invariant)
-            try:
-                shrinker.shrink()
-            finally:
-                keep(Failure.of(scenario, shrinker.best, invariant))
+    def unreached(self, scenario: Scenario, runs: int) -> int:
+        """How many fixed seeds were left out, if the time allowed only so many runs."""
+        return 0
 
 
 class Progress:
@@ -72,6 +49,7 @@ class Progress:
     def began(self, scenario: Scenario, runs: int | None) -> None: ...
     def ran(self) -> None: ...
     def shrinking(self, invariant: str) -> None: ...
+    def found(self, found: Found) -> None: ...
     def ended(self, result: ScenarioResult) -> None: ...
 
 
@@ -83,20 +61,19 @@ def run_campaign(
     source: Source | Callable[[Scenario], Source] | None = None,
     shard: str | None = None,
 ) -> Campaign:
-    """Each scenario stops at its first unexpected violation. Ctrl-C keeps what was found."""
+    """Each scenario uses its budget, and reports each distinct violation. Ctrl-C keeps those."""
     progress, source = progress or Progress(), source or Source()
-    campaign, began = Campaign(shard=shard), time.monotonic()
-    with tables.writing(out, campaign.results) as rows:
+    campaign = Campaign(shard=shard)
+    with tables.writing(out, campaign.results) as rows, deadline.within(budget.seconds):
         try:
             for index, scenario in enumerate(scenarios):
                 own = source if isinstance(source, Source) else source(scenario)
+                if own.hash_seed is not None:
+                    campaign.hash_seed = own.hash_seed
                 result = ScenarioResult(scenario, Survey(), is_partial=shard is not None)
                 campaign.results.append(result)
-                deadline = None
-                if budget.seconds:
-                    now = time.monotonic()
-                    deadline = now + (began + budget.seconds - now) / (len(scenarios) - index)
-                _Search(own, result, rows, out, progress).run(budget, deadline)
+                share_ends = time.monotonic() + deadline.left() / (len(scenarios) - index)
+                _Search(campaign, own, budget, share_ends, result, rows, out, progress).run()
         except KeyboardInterrupt:
             campaign.interrupted = True
     return campaign
@@ -104,53 +81,100 @@ def run_campaign(
 
 @dataclass
 class _Search:
+    campaign: Campaign
     source: Source
+    budget: Budget
+    share_ends: float  # this scenario's share of the time
     result: ScenarioResult
     rows: tables.Tables
     out: Path
     progress: Progress
+    tally: Tally = field(default_factory=Tally)
 
-    def run(self, budget: Budget, deadline: float | None) -> None:
+    def run(self) -> None:
+        result, budget = self.result, self.budget
+        is_open_ended = budget.seconds and not budget.seeds
+        self.progress.began(
+            result.scenario, None if is_open_ended else budget.count(result.scenario)
+        )
         try:
-            self._search(budget, deadline)
+            self._search()
+        except deadline.OutOfTime:
+            if not result.runs:
+                result.problems.append("the time ran out before its first run")
+            self._note_unreached_seeds()
+        except BadInput as error:
+            if not any(each.violated for each in self.campaign.results):
+                raise
+            result.problems.append(str(error))  # a violation that was found stays the verdict
         except KeyboardInterrupt:
-            self.result.problems.append("interrupted")
-            self.progress.ended(self.result)
+            result.problems.append("interrupted")
+            self.progress.ended(result)
             raise
-        self.progress.ended(self.result)
+        self.progress.ended(result)
 
-    def _search(self, budget: Budget, deadline: float | None) -> None:
+    def _search(self) -> None:
         result, scenario = self.result, self.result.scenario
-        is_open_ended = deadline and not budget.seeds
-        self.progress.began(scenario, None if is_open_ended else budget.count(scenario))
-        with contextlib.closing(self.source.runs(scenario, budget.seeds_for(scenario))) as runs:
-            for run in runs:
-                result.add(run)
-                self.rows.add(result, run)
-                self.progress.ran()
-                is_late = deadline and time.monotonic() > deadline
-                if self._has_ended(run) or (is_late and budget.may_stop(scenario, run.seed)):
-                    break
+        if deadline.left() < 0 and result is not self.campaign.results[0]:
+            raise deadline.OutOfTime
         result.survey = self.source.survey(scenario)
+        if result.survey.skipped:
+            return
+        lost = in_a_row = 0
+        seeds = self.budget.seeds_for(scenario)
+        with contextlib.closing(self.source.runs(scenario, seeds)) as runs:
+            for run in runs:
+                self._take(run)
+                lost += not run.digest  # it left no trace, so its worker died
+                in_a_row = in_a_row + 1 if run.problem else 0
+                if lost == _MOST_LOST_RUNS or in_a_row == _MOST_PROBLEMS_IN_A_ROW:
+                    result.problems.append(f"stopped after {result.runs:,} runs")
+                    return
+                if time.monotonic() > self.share_ends:
+                    break
+        result.survey = self.source.survey(scenario)  # a real server shows what it has as it runs
+        self._note_unreached_seeds()
 
-    def _has_ended(self, run: RunSummary) -> bool:
-        for invariant in () if run.problem else run.broken:
-            if all(each.failure.invariant != invariant for each in self.result.found):
-                self._explain(run, invariant)
-            if self.result.violated and self.source.stops_at_a_violation:
-                return True
-        return False
+    def _note_unreached_seeds(self) -> None:
+        result = self.result
+        if count := self.budget.unreached(result.scenario, result.runs):
+            result.notes += (f"skipped: {count:,} of its fixed seeds, as the time ran out",)
 
-    def _explain(self, run: RunSummary, invariant: str) -> None:
-        result, before = self.result, len(self.result.found)
+    def _take(self, run: RunSummary) -> None:
+        result = self.result
+        result.add(run)
+        self.rows.add(result, run)
+        self.progress.ran()
+        kinds = [kind_of(invariant, headline) for invariant, headline in run.broken.items()]
+        for kind in kinds:
+            self.tally.add(kind)
+        for kind in kinds:
+            is_expected = kind[0] in result.scenario.document.expect
+            most = 1 if is_expected else MOST_KINDS
+            if not run.problem and self.tally.is_worth_shrinking(kind, most):
+                self._explain(run, kind, is_expected)
+
+    def _explain(self, run: RunSummary, kind: Kind, is_expected: bool) -> None:
+        result, invariant = self.result, kind[0]
+        kept: list[Found] = []
 
         def keep(failure: Failure) -> None:
-            expected = invariant in result.scenario.document.expect
-            result.found.append(Found(failure, failure.save(self.out), expected))
+            found = self.tally.same_as(kind_of(invariant, failure.headline))
+            is_new = found is None
+            kept.append(found := found or Found(failure, failure.save(self.out), is_expected))
+            self.tally.assign(kind, found)
+            if is_new:
+                result.found.append(found)
+                self.progress.found(found)
 
         self.progress.shrinking(invariant)
-        self.source.explain(result.scenario, run, invariant, keep)
-        if len(result.found) == before:
+        seconds = self.share_ends - time.monotonic()
+        if not is_expected:  # a short story is worth more than further runs
+            seconds = max(seconds, _SHRINKING_SHARE * deadline.left())
+        with deadline.within(seconds):
+            self.source.explain(result.scenario, run, invariant, keep)
+        if not kept:
+            self.tally.assign(kind, None)
             result.problem_runs += 1
             result.problems.append(
                 f"seed {run.seed}: {invariant} broke once, and not when run again"

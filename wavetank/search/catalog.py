@@ -89,8 +89,6 @@ def customize(
             else scenario
             for scenario, known in zip(scenarios, rules, strict=True)
         ]
-    for scenario in scenarios:
-        scenario.load_subjects()
     return list(scenarios)
 
 
@@ -102,6 +100,12 @@ def parse_assignment(assignment: str) -> tuple[str, Any]:
         return key.strip(), tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         return key.strip(), text  # a bare word
+
+
+def files_in(folder: Path, suffix: str) -> list[Path]:
+    """At any depth, and with the suffix in either case."""
+    found = (path for path in folder.rglob("*") if path.suffix.lower() == suffix)
+    return sorted(path for path in found if not path.is_dir())
 
 
 def _settable(scenario: Scenario) -> set[str]:

@@ -8,11 +8,11 @@ from typing import Any
 import distributed
 
 from wavetank.errors import BadInput
-from wavetank.search.campaign import Runs, Source
+from wavetank.search import deadline
 from wavetank.search.scenario import Scenario
+from wavetank.search.source import Runs, Source, run_seeds
 from wavetank.search.strategies.base import blocks
 from wavetank.search.summary import RunSummary
-from wavetank.search.workers import run_seeds
 
 _CONNECT_SECONDS = 10
 
@@ -29,6 +29,7 @@ def connect(address: str) -> Iterator[Source]:
 
 class _Cluster(Source):
     def __init__(self, client: Any) -> None:
+        super().__init__()  # surveys and shrinking stay on this machine
         self._client = client
 
     def runs(self, scenario: Scenario, seeds: Iterable[int]) -> Runs:
@@ -37,14 +38,24 @@ class _Cluster(Source):
         try:
             while True:
                 while len(running) < window and (batch := next(waiting, None)):
-                    running.append(self._client.submit(_run_batch, scenario, batch, pure=False))
+                    arguments = scenario, batch, self.hash_seed
+                    running.append(self._client.submit(_run_batch, *arguments, pure=False))
                 if not running:
                     return
-                yield from running.popleft().result()
+                yield from _result(running[0])
+                running.popleft()
         finally:
             self._client.cancel(list(running))
 
 
-def _run_batch(scenario: Scenario, seeds: list[int]) -> list[RunSummary]:
+def _result(future: Any) -> list[RunSummary]:
+    while True:
+        deadline.enforce()
+        with contextlib.suppress(TimeoutError):
+            runs: list[RunSummary] = future.result(timeout=1)
+            return runs
+
+
+def _run_batch(scenario: Scenario, seeds: list[int], hash_seed: int) -> list[RunSummary]:
     """In a child process, since a run replaces the clock and the sockets of its whole process."""
-    return list(run_seeds(scenario, seeds, jobs=1))
+    return list(run_seeds(scenario, seeds, 1, hash_seed))

@@ -1,19 +1,16 @@
 """Planting each bug, and timing the search for it."""
 
-import gc
+import itertools
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
-from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from wavetank.protocols.mutants import MUTANTS
+from wavetank.search import jobs, workers
 from wavetank.search.catalog import customize, select
-from wavetank.search.failure import Failure
 from wavetank.search.runner import Runner
-from wavetank.search.shrink import Shrinker
+from wavetank.search.scenario import Scenario
 from wavetank.search.trial import Trial
 
 
@@ -27,16 +24,20 @@ class Catch(NamedTuple):
     file: str | None = None
 
 
-def planted(name: str, strategy: str = "swarm") -> Runner:
+def own_scenario(name: str) -> Scenario:
+    """The scenario that a mutant's author chose for it, with the mutant in place."""
     mutant = MUTANTS[name]
-    [scenario] = customize(select([mutant.scenario]), {mutant.role: mutant.subject})
-    return Runner(scenario.with_changes(strategy=strategy))
+    return customize(select([mutant.scenario]), {mutant.role: mutant.subject})[0]
+
+
+def planted(name: str, strategy: str = "swarm") -> Runner:
+    return Runner(own_scenario(name).with_changes(strategy=strategy))
 
 
 def search(runner: Runner, name: str, first_seed: int, seconds: float) -> tuple[Catch, Trial]:
     """Any violation is a catch, as it would be for a user."""
     began = time.process_time()
-    for runs in count(1):
+    for runs in itertools.count(1):
         trial = runner.run_seed(first_seed + runs - 1)
         spent, broken = time.process_time() - began, trial.findings.violations
         if broken or spent > seconds:
@@ -46,20 +47,22 @@ def search(runner: Runner, name: str, first_seed: int, seconds: float) -> tuple[
 
 
 def hunt(
-    names: Sequence[str], first_seed: int, seconds: float, jobs: int, out: Path
+    names: Sequence[str], first_seed: int, seconds: float, count: int, out: Path
 ) -> Iterator[Catch]:
-    with ProcessPoolExecutor(jobs, initializer=gc.freeze) as pool:
-        try:
-            yield from pool.map(partial(_catch, first_seed, seconds, out), names)
-        finally:
-            pool.shutdown(cancel_futures=True)
+    """On `count` workers."""
+    batches = ([name] for name in names)
+    for catch in workers.spread(_catch, [first_seed, seconds, out], batches, count):
+        if isinstance(catch, workers.Lost):
+            raise catch
+        yield catch
 
 
 def _catch(first_seed: int, seconds: float, out: Path, name: str) -> Catch:
-    catch, trial = search(runner := planted(name), name, first_seed, seconds)
+    scenario = own_scenario(name)
+    catch, trial = search(jobs.runner_for(scenario), name, first_seed, seconds)
     if catch.invariant is None:
         return catch
-    small = Shrinker(runner, trial, catch.invariant).shrink()
-    failure = Failure.of(runner.scenario, small, catch.invariant)
+    failure = jobs.shrink(scenario, trial.plan, catch.invariant)
+    assert failure
     file = failure.write(out / "mutants" / f"{name}.json")
     return catch._replace(steps=len(failure.story), file=str(file))

@@ -4,24 +4,36 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from wavetank.errors import BadInput
+from wavetank.search import jobs, workers
 from wavetank.search.catalog import customize
 from wavetank.search.failure import Failure
 from wavetank.search.outcome import Verdict
-from wavetank.search.runner import Runner
 from wavetank.search.scenario import Scenario
-from wavetank.search.trial import Trial
+from wavetank.sim.trace import Event
 
 
 @dataclass
 class Replay:
     saved: Failure
-    trial: Trial
     failure: Failure | None
     doubts: list[str]
+    events: list[Event]
+    operations: int
+    digest: str
 
     @property
     def verdict(self) -> Verdict:
         return "fail" if self.failure else "inconclusive" if self.doubts else "pass"
+
+    @property
+    def notes(self) -> list[str]:
+        if self.failure or self.saved.hash_seed is not None:
+            return []
+        return [
+            "the file records no hash seed, so a failure that depends on the order of a set "
+            "may need another PYTHONHASHSEED"
+        ]
 
 
 def replay(path: Path, subjects: Mapping[str, str]) -> Replay:
@@ -30,7 +42,17 @@ def replay(path: Path, subjects: Mapping[str, str]) -> Replay:
 
 
 def run_again(saved: Failure, scenario: Scenario) -> Replay:
-    trial = Runner(scenario).run_plan(saved.plan)
+    return workers.call(_run_again, saved, scenario, hash_seed=hash_seed_of(saved))
+
+
+def hash_seed_of(saved: Failure) -> int | None:
+    if not 0 <= (saved.hash_seed or 0) <= workers.MOST_HASH_SEED:
+        raise BadInput(f"a failure's hash_seed is from 0 to {workers.MOST_HASH_SEED}")
+    return saved.hash_seed
+
+
+def _run_again(saved: Failure, scenario: Scenario) -> Replay:
+    trial = jobs.run_plan(scenario, saved.plan)
     violations = trial.findings.violations
     violation = trial.violation(saved.invariant) or (violations[0] if violations else None)
     doubts = [trial.problem] if trial.problem else []
@@ -39,5 +61,6 @@ def run_again(saved: Failure, scenario: Scenario) -> Replay:
         for fault in saved.plan.faults
         if fault not in trial.plan.faults
     ]
-    failure = Failure.of(scenario, trial, violation.invariant) if violation else None
-    return Replay(saved, trial, failure, doubts)
+    failure = jobs.failure_of(scenario, trial, violation.invariant) if violation else None
+    operations = len(trial.findings.history)
+    return Replay(saved, failure, doubts, trial.events, operations, trial.digest().hex())

@@ -3,12 +3,14 @@
 import functools
 import importlib
 import importlib.util
+import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from wavetank.errors import BadInput, unknown
+from wavetank.sim import blame
 from wavetank.sim.ambient import patched
 
 
@@ -32,6 +34,9 @@ def load_subject(name: str, built_in: Mapping[str, Any], role: str) -> Any:
 
 def _load(module: str) -> Any:
     _make_importable(Path.cwd())
+    if package := importlib.util.find_spec(module.partition(".")[0]):
+        folders = [f"{each}{os.sep}" for each in package.submodule_search_locations or ()]
+        blame.named.update(folders or [str(package.origin)])
     return importlib.import_module(module)
 
 

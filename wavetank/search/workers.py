@@ -1,130 +1,342 @@
-"""Running seeds on several cores. Results come back in seed order, whatever the number of jobs."""
+"""Calling functions in worker processes, so that the code under test cannot harm the command.
 
+A worker is a new interpreter with a fixed hash seed, no stdin, its output in a file, and the
+watchdog over all that it does. One that is done waits for the next call; one that has failed is
+replaced. A function must be at the top of a module, and its arguments and result must pickle.
+"""
+
+import atexit
 import contextlib
-import gc
-import multiprocessing
+import importlib
+import io
+import itertools
+import os
+import pickle
+import re
+import shutil
 import signal
+import socket
+import subprocess
 import sys
+import tempfile
+import textwrap
+import threading
 import time
 from collections import deque
-from collections.abc import Generator, Iterable
-from multiprocessing.connection import wait
-from typing import Any
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any, TypeVar
 
 from wavetank.errors import BadInput
-from wavetank.search.runner import Runner
-from wavetank.search.scenario import Scenario
-from wavetank.search.strategies.base import BLOCK, blocks
-from wavetank.search.summary import RunSummary, summarize
+from wavetank.search import deadline
+from wavetank.search.worker import OUTPUT_FILE, STACK_FILE, Job, tail
+from wavetank.sim.blame import Place, accuse
 
-# A run takes milliseconds, and even one that reaches its step bound takes well under this.
-PATIENCE_SECONDS = 120.0
-_LOW_WATER = 4
+T = TypeVar("T")
+
+MOST_HASH_SEED = 2**32 - 1
+
+_POLL_SECONDS = 0.25
+# Without a sign of life. Counted in polls, so that a suspended machine does not look like a hang.
+_MOST_SILENT_POLLS = 60
+_BATCHES_AHEAD = 25  # for each worker, of the first batch that is not done
+_BOOT = (
+    "import sys; sys.path[:] = sys.argv[3:]; from wavetank.search.worker import main; "
+    "main(int(sys.argv[1]), sys.argv[2])"
+)
 
 
-def run_seeds(
-    scenario: Scenario, seeds: Iterable[int], jobs: int, patience: float = PATIENCE_SECONDS
-) -> Generator[RunSummary, None, None]:
-    """A worker that dies or hangs costs the one run that it was on."""
-    waiting = blocks(seeds)
-    order: deque[int] = deque()
-    ready: dict[int, RunSummary] = {}
-    workers = [_Worker(scenario) for _ in range(jobs)]
+class Lost(BadInput):
+    """A worker died or hung. The message says how, and on which line if that is known."""
+
+
+class HarnessError(Exception):
+    """The function raised an exception. The message is its traceback."""
+
+
+def fixed_hash_seed() -> int | None:
+    """This process's PYTHONHASHSEED, if that is a number."""
+    text = os.environ.get("PYTHONHASHSEED", "")
+    return int(text) if re.fullmatch(r"[0-9]{1,10}", text) else None
+
+
+def default_hash_seed() -> int:
+    return fixed_hash_seed() or 0
+
+
+def call(function: Callable[..., T], *arguments: Any, hash_seed: int | None = None) -> T:
+    """Returns `function(*arguments)`, as a worker computes it.
+
+    If the code under test exits, dies, hangs or is refused, this raises `BadInput`.
+    """
+    [result] = spread(_apply, [function], [[arguments]], hash_seed=hash_seed)
+    if isinstance(result, Lost):
+        raise result
+    value: T = result
+    return value
+
+
+def call_and_keep(keep: Callable[[T], None], function: Callable[..., T], *arguments: Any) -> None:
+    """For a function that heeds `worker.is_cancelled`. The deadline or Ctrl-C cancels it."""
+    worker = _take(default_hash_seed())
+    batch = worker.begin(Job(_apply, [function], [arguments]))
+    try:
+        while worker.batch and deadline.left() > 0:
+            _listen([worker])
+    finally:
+        worker.release()
+        if batch.results and not isinstance(batch.results[0], Lost):
+            keep(batch.results[0])
+
+
+def spread(
+    function: Callable[..., T],
+    arguments: Sequence[Any],
+    batches: Iterable[Sequence[Any]],
+    jobs: int = 1,
+    hash_seed: int | None = None,
+) -> Generator[T | Lost, None, None]:
+    """Yields `function(*arguments, item)` for each item of each batch, in their order.
+
+    One worker does a whole batch. If it is lost, that costs the one item that it was on.
+    """
+    seed = default_hash_seed() if hash_seed is None else hash_seed
+    waiting, begun = iter(batches), deque[_Batch]()
+    busy: list[_Worker] = []
     try:
         while True:
-            for worker in workers:
-                if len(worker.seeds) < _LOW_WATER and len(ready) < 25 * BLOCK * jobs:
-                    batch = next(waiting, [])
-                    order += batch
-                    worker.assign(batch)
-            if not order:
+            for worker in [each for each in busy if not each.batch]:
+                busy.remove(worker)
+                worker.release()
+            room = min(jobs - len(busy), _BATCHES_AHEAD * jobs - len(begun))
+            for items in itertools.islice(waiting, max(0, room)):
+                busy.append(worker := _take(seed))
+                begun.append(worker.begin(Job(function, arguments, items)))
+            if not begun:
                 return
-            busy = [worker for worker in workers if worker.seeds]
-            wait([worker.connection for worker in busy], timeout=1)
-            for worker in busy:
-                ready.update((run.seed, run) for run in worker.collect(patience))
-            while order and order[0] in ready:
-                yield ready.pop(order.popleft())
+            first = begun[0]
+            if first.results:
+                yield first.results.popleft()
+            elif not first.left and not any(each.batch is first for each in busy):
+                begun.popleft()
+            elif not any(each.batch is first for each in busy):  # its worker was lost
+                busy.append(worker := _take(seed))
+                worker.begin(Job(function, arguments, list(first.left)), first)
+            else:
+                deadline.enforce()
+                _listen(busy)
     finally:
-        for worker in workers:
-            worker.stop()
+        for worker in busy:
+            worker.cancel()
+        for worker in busy:
+            worker.release()
+
+
+def warm_up(count: int, module: str) -> None:
+    """Starts workers now, side by side, so that their start is no part of a short share of time."""
+    with deadline.lifted():
+        list(spread(_import, [], [[module]] * count, count))
+
+
+def stop_all() -> None:
+    with _lock:
+        stopping = list(_started)
+    for worker in stopping:
+        worker.stop()
+
+
+def _import(module: str) -> None:
+    importlib.import_module(module)
+
+
+def _apply(function: Callable[..., T], arguments: Sequence[Any]) -> T:
+    return function(*arguments)
+
+
+@dataclass(eq=False)
+class _Batch:
+    left: deque[Any]  # the items that have no result yet
+    results: deque[Any] = field(default_factory=deque)
 
 
 class _Worker:
-    def __init__(self, scenario: Scenario) -> None:
-        self.seeds: deque[int] = deque()
-        self.connection: Any = None
-        self._scenario = scenario
-        self._process: Any = None
-        self._heard_at = 0.0
-
-    def assign(self, seeds: list[int]) -> None:
-        if not seeds:
-            return
-        if self._process is None:
-            # A fork starts in milliseconds, but is safe only on Linux.
-            context: Any = multiprocessing.get_context(
-                "fork" if sys.platform == "linux" else "spawn"
+    def __init__(self, hash_seed: int) -> None:
+        self.setting = _setting(hash_seed)
+        self.batch: _Batch | None = None
+        self._folder = Path(tempfile.mkdtemp(prefix="wavetank-"))
+        (self._folder / STACK_FILE).touch()
+        ours, theirs = socket.socketpair()
+        self.connection = Connection(ours.detach())
+        # Its temporary files are in its folder, so that a worker that is killed leaves none.
+        variables = {"PYTHONHASHSEED": str(hash_seed), "TMPDIR": str(self._folder)}
+        variables["PYTHONIOENCODING"] = "utf-8:backslashreplace"
+        with theirs, (self._folder / OUTPUT_FILE).open("ab") as output:
+            arguments = [str(theirs.fileno()), str(self._folder), *map(str, sys.path)]
+            self._process = subprocess.Popen(
+                [sys.executable, "-u", "-c", _BOOT, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | variables,
+                start_new_session=True,  # the command decides what Ctrl-C means
             )
-            self.connection, theirs = context.Pipe()
-            self._process = context.Process(
-                target=_work, args=(self._scenario, theirs), daemon=True
-            )
-            # Python drops a Ctrl-C that lands in one of its fork hooks.
-            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-            try:
-                self._process.start()
-            finally:
-                signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
-            theirs.close()
-        if not self.seeds:
-            self._heard_at = time.monotonic()
-        self.seeds += seeds
-        with contextlib.suppress(OSError):  # `collect` reports the death
-            self.connection.send(seeds)
+        self._silent_polls = self._last_sign = 0
+        self._cancelled_at: float | None = None
 
-    def collect(self, patience: float) -> list[RunSummary]:
-        runs: list[RunSummary] = []
+    @property
+    def is_alive(self) -> bool:
+        return not self.connection.closed and self._process.poll() is None
+
+    def begin(self, job: Job, batch: _Batch | None = None) -> _Batch:
+        self.batch = batch or _Batch(deque(job.items))
+        self._silent_polls, self._cancelled_at = 0, None
+        self._send(job)
+        return self.batch
+
+    def collect(self) -> None:
+        """Takes in what the worker has sent."""
         try:
-            while self.seeds and self.connection.poll():
-                run = self.connection.recv()
-                if isinstance(run, BadInput):
-                    raise run
-                runs.append(run)
-                self.seeds.popleft()
-                self._heard_at = time.monotonic()
+            while self.batch and self.connection.poll():
+                self._hear(*_Results(io.BytesIO(self.connection.recv_bytes())).load())
         except (EOFError, OSError):
-            self._process.join(1)
-            return [*runs, self._replace(f"its worker died (exit status {self._process.exitcode})")]
-        if self.seeds and time.monotonic() - self._heard_at > patience:
-            runs.append(self._replace(f"its worker hung for {patience:g} s"))
-        return runs
+            self._lose()
+        except KeyboardInterrupt:
+            self.stop()  # half of a message may have been read
+            raise
+
+    def check_on(self) -> None:
+        """To be called once a poll."""
+        sign = (self._folder / STACK_FILE).stat().st_mtime_ns
+        self._silent_polls = self._silent_polls + 1 if sign == self._last_sign else 0
+        self._last_sign = sign
+        if self.connection.poll():
+            return
+        if not self.is_alive:  # a process that it forked holds the connection open
+            self._lose()
+        elif self._silent_polls > _MOST_SILENT_POLLS:
+            self._process.send_signal(signal.SIGTERM)  # so that it writes its stack
+            self._process.send_signal(signal.SIGCONT)
+            self._lose("hangs its worker")
+
+    def cancel(self) -> None:
+        if self.batch and self._cancelled_at is None:
+            self._cancelled_at = time.monotonic()
+            self._send(None)
+
+    def release(self) -> None:
+        """Makes it available again, unless it is slow to give up its job."""
+        self.cancel()
+        with contextlib.suppress(BadInput, HarnessError):  # in work that nobody wants any more
+            while self.batch and self._cancelled_at is not None:
+                patience = self._cancelled_at + deadline.GRACE_SECONDS - time.monotonic()
+                if not self.connection.poll(max(0, min(patience, deadline.left() + 1))):
+                    break
+                self.collect()
+        if self.batch or not self.is_alive:
+            self.stop()
+        else:
+            with _lock:
+                _idle.append(self)
 
     def stop(self) -> None:
-        if self._process:
-            self._process.kill()
-            self._process.join()
-            self.connection.close()
-            self._process = None
+        with _lock:
+            if self not in _started:
+                return
+            _started.remove(self)
+            if self in _idle:
+                _idle.remove(self)
+        self.batch = None
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)  # with whatever it has started
+        self._process.wait()
+        self.connection.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _replace(self, problem: str) -> RunSummary:
+    def _send(self, message: Job | None) -> None:
+        with contextlib.suppress(OSError):  # `collect` reports the death
+            self.connection.send(message)
+
+    def _hear(self, kind: str, value: Any) -> None:
+        assert self.batch
+        self._silent_polls = 0
+        if kind == "value":
+            self.batch.left.popleft()
+            self.batch.results.append(value)
+        elif kind == "end":
+            self.batch = None
+        else:
+            message = self._with_output(value)
+            self.stop()
+            raise BadInput(message) if kind == "refused" else HarnessError(message)
+
+    def _lose(self, what: str = "") -> None:
+        assert self.batch
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(deadline.GRACE_SECONDS)
+        dump = (self._folder / STACK_FILE).read_text(encoding="unicode_escape")
+        stack = [Place(f, int(line)) for f, line in re.findall(r'File "(.*)", line (\d+)', dump)]
+        what = what or f"ends its worker ({_ending(self._process.returncode)})"
+        if self.batch.left:
+            self.batch.left.popleft()
+            self.batch.results.append(Lost(self._with_output(accuse(stack, what))))
         self.stop()
-        lost, *others = self.seeds
-        self.seeds.clear()
-        self.assign(others)
-        return RunSummary(lost, problem=problem)
+
+    def _with_output(self, message: str) -> str:
+        if output := tail(self._folder / OUTPUT_FILE):
+            return f"{message}\n     It printed:\n{textwrap.indent(output, ' ' * 9)}"
+        return message
 
 
-def _work(scenario: Scenario, connection: Any) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
-    parent: Any = multiprocessing.parent_process()
-    try:
-        runner = Runner(scenario)
-        gc.freeze()  # or each full collection walks every imported module
-        while parent.sentinel not in wait([connection, parent.sentinel]):
-            for seed in connection.recv():
-                connection.send(summarize(runner, seed))
-    except BadInput as error:
-        connection.send(error)
-    except (EOFError, OSError):
-        pass  # the parent is gone
+class _Results(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        """To unpickle an object of the code under test would import that code here."""
+        package = module.partition(".")[0]
+        is_ours = package in ("wavetank", "wavetank_model")
+        if not (is_ours or module in sys.modules or package in sys.stdlib_module_names):
+            raise BadInput(f"a {module}.{name} cannot leave its worker; use plain data")
+        return super().find_class(module, name)
+
+
+_lock = threading.Lock()  # the threads of a Dask worker share the pool
+_started: set[_Worker] = set()
+_idle: list[_Worker] = []
+atexit.register(stop_all)
+
+
+def _setting(hash_seed: int) -> tuple[int, Path]:
+    """What a worker must share with its caller."""
+    return hash_seed, Path.cwd()
+
+
+def _take(hash_seed: int) -> _Worker:
+    with _lock:
+        for worker in reversed(_idle):
+            if worker.setting == _setting(hash_seed) and worker.is_alive:
+                _idle.remove(worker)
+                return worker
+        unfit = _idle[:1]  # one makes way, so that pins of many hash seeds do not pile up workers
+        del _idle[:1]
+        _started.add(worker := _Worker(hash_seed))
+    for each in unfit:
+        each.stop()
+    return worker
+
+
+def _listen(busy: list[_Worker]) -> None:
+    """Waits a moment for any of them to answer."""
+    is_quiet = not wait([worker.connection for worker in busy], _POLL_SECONDS)
+    for worker in busy:
+        worker.collect()
+        if worker.batch and is_quiet:
+            worker.check_on()
+
+
+def _ending(status: int | None) -> str:
+    if status is None:
+        return "it closed the connection"
+    if status < 0:
+        return f"signal {-status}, {signal.strsignal(-status)}"
+    return f"exit status {status}"

@@ -3,58 +3,36 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 import random
-import signal
 import socket
 import subprocess
 import sys
-import sysconfig
 import threading
 import time
-import traceback
+import zlib
 from collections.abc import Callable, Iterator
-from pathlib import Path
-from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import time_machine
 
+from wavetank.sim import watchdog
+from wavetank.sim.blame import Unsupported, accuse
 from wavetank.sim.clock import SECOND
 from wavetank.sim.loop import Loop, running_node
 
 if TYPE_CHECKING:
     from wavetank.sim.world import World
 
-# In CPU time, so that a busy machine cannot set it off.
-BLOCKING_SECONDS = 4.0
-
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
-_HARNESS = str(Path(__file__).parents[1])
+__all__ = ["Unsupported", "ambient", "patched", "refuse"]
 
 _current: tuple[World, int] | None = None  # and the thread that runs it
 
 
-class Unsupported(BaseException):
-    """The code under test used something that the simulator lacks.
-
-    It is no `Exception`, so that the code's own error handling does not hide it.
-    """
-
-
-def refuse(world: World, what: str, frame: FrameType | None = None) -> NoReturn:
+def refuse(world: World, what: str) -> NoReturn:
     """Ends the run, naming the innermost line that is not a library's, if there is one."""
-    stack = traceback.extract_stack(frame or sys._getframe(1))
-    entered = max((i for i, each in enumerate(stack) if each.name == "_step_until"), default=0)
-    lines = [each for each in stack[entered:] if not each.filename.startswith(_HARNESS + os.sep)]
-    installed = [each for each in lines if "site-packages" in each.filename]
-    own = [
-        e
-        for e in lines
-        if e not in installed and not e.filename.startswith((_STANDARD_LIBRARY, "<"))
-    ]
-    line = (own or installed or stack)[-1]
-    world.abort(error := Unsupported(f"{line.filename}:{line.lineno} {what}: {line.line}"))
+    world.abort(error := Unsupported(accuse(watchdog.stack(sys._getframe(1)), what)))
     raise error
 
 
@@ -78,14 +56,59 @@ def _seed(world: World, self: random.Random, a: Any = None, version: int = 2) ->
     _real_seed(self, random.getrandbits(64) if a is None else a, version)
 
 
+_seeds: list[int] = []  # the run's, and then one for each import that is under way
+
+
+@contextlib.contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """The global generators of `random` and numpy follow the seed, and then go on as before."""
+    numpy = _numpy_random()
+    state, numpy_state = random.getstate(), numpy and numpy.get_state()
+    random.seed(seed)
+    _seeds.append(seed)
+    _seed_numpy()
+    try:
+        yield
+    finally:
+        _seeds.pop()
+        random.setstate(state)
+        if numpy:
+            numpy.set_state(numpy_state)
+        elif _seeds:
+            _seed_numpy()  # it may be new, and must start where it would have with the run
+
+
+def _numpy_random() -> Any:
+    module = sys.modules.get("numpy.random")
+    return module if hasattr(module, "set_state") else None
+
+
+def _seed_numpy() -> None:
+    if numpy := _numpy_random():
+        numpy.seed(divmod(_seeds[-1] % 2**64, 2**32))
+
+
+# Every import of a module that is not yet loaded goes through this function.
+_bootstrap: Any = vars(importlib)["_bootstrap"]
+_real_import = _bootstrap._find_and_load
+
+
+def _import(world: World, name: str, *arguments: Any) -> Any:
+    """Only the first run of a process imports a module, so that must not use the run's numbers."""
+    with _seeded(zlib.crc32(name.encode())):
+        return _real_import(name, *arguments)
+
+
 _SOCKET = _refusing("opens a real socket")
 _SIMULATED: list[tuple[Any, tuple[str, ...], Callable[..., Any]]] = [
     (time, ("monotonic", "perf_counter"), lambda world: world.clock.now_us / SECOND),
     (time, ("monotonic_ns", "perf_counter_ns"), lambda world: world.clock.now_us * 1000),
     (time, ("sleep",), lambda world, seconds: None),
     (os, ("urandom",), lambda world, size: random.randbytes(size)),
+    (os, ("getrandom",), lambda world, size, flags=0: random.randbytes(size)),
     (random, ("_urandom",), lambda world, size: random.randbytes(size)),
     (random.Random, ("seed",), _seed),
+    (_bootstrap, ("_find_and_load",), _import),
     (socket.socket, ("__init__",), _SOCKET),
     (socket, ("getaddrinfo",), _SOCKET),
     (
@@ -101,6 +124,7 @@ _PATCHES = [
     (owner, name, _in_a_run(getattr(owner, name), simulated))
     for owner, names, simulated in _SIMULATED
     for name in names
+    if hasattr(owner, name)  # only Linux has os.getrandom
 ]
 
 
@@ -120,36 +144,15 @@ def patched() -> Iterator[None]:
 @contextlib.contextmanager
 def ambient(world: World, seed: int) -> Iterator[None]:
     global _current
-    state = random.getstate()
-    random.seed(seed)
-    with patched(), _watchdog(world), time_machine.travel(0, tick=False) as traveller:
+    with (
+        _seeded(seed),
+        patched(),
+        watchdog.watching_a_run(world, running_node),
+        time_machine.travel(0, tick=False) as traveller,
+    ):
         traveller.time_ns = lambda: world.processes[running_node()].wall_time_ns()  # type: ignore[method-assign]
         _current = world, threading.get_ident()
         try:
             yield
         finally:
             _current = None
-            random.setstate(state)
-
-
-@contextlib.contextmanager
-def _watchdog(world: World) -> Iterator[None]:
-    steps_left = None
-
-    def look(_: int, frame: FrameType | None) -> None:
-        nonlocal steps_left
-        # The harness judges a whole history in one step.
-        if steps_left == world.steps_left and running_node() != "harness":
-            refuse(world, "blocks the event loop", frame)
-        steps_left = world.steps_left
-
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGVTALRM, look)
-    signal.setitimer(signal.ITIMER_VIRTUAL, BLOCKING_SECONDS / 2, BLOCKING_SECONDS / 2)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, before)

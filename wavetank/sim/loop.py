@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import ctypes
 import math
 from collections import deque
 from collections.abc import Callable, Coroutine
@@ -11,6 +12,7 @@ from contextvars import Context, copy_context
 from typing import TYPE_CHECKING, Any
 
 from wavetank.sim.clock import MS, SECOND
+from wavetank.sim.watchdog import SAMPLE_EVERY, sample
 
 if TYPE_CHECKING:
     from wavetank.sim.world import World
@@ -57,6 +59,7 @@ class Loop(asyncio.AbstractEventLoop):
         self._runnable = False
         self._tasks: list[asyncio.Task[Any]] = []
         self._prune_at = 64
+        self._failed: list[asyncio.Task[Any]] = []  # of the tasks that it had when it died
 
     def drain(self) -> None:
         ready, world = self._ready, self._world
@@ -67,6 +70,8 @@ class Loop(asyncio.AbstractEventLoop):
                 handle = ready.popleft()
                 world.steps_left -= 1
                 if (callback := handle[0]) is not None:
+                    if not world.steps_left % SAMPLE_EVERY:
+                        sample(callback)
                     handle[2].run(callback, *handle[1])
         except (KeyboardInterrupt, SystemExit):
             raise
@@ -82,6 +87,9 @@ class Loop(asyncio.AbstractEventLoop):
     def die(self) -> None:
         """Fence first, then unwind: `finally` blocks run now, and reach nothing."""
         self.alive = False
+        # A task that was about to be heard of is not forgotten: its listener died first.
+        announced = {id(argument) for handle in self._ready for argument in handle[1]}
+        self._failed += [t for t in self._tasks if _is_unheard(t) and id(t) not in announced]
         self._ready.clear()
         running = set_running(self)
         while self._tasks:
@@ -90,6 +98,11 @@ class Loop(asyncio.AbstractEventLoop):
                 task._log_destroy_pending = False  # type: ignore[attr-defined]
                 _unwind(task.get_coro())
         set_running(running)
+
+    def unheard(self) -> list[BaseException]:
+        """The exceptions that nobody has retrieved, in the order in which their tasks began."""
+        tasks: list[Any] = [*self._failed, *self._tasks]
+        return [task._exception for task in tasks if _is_unheard(task)]
 
     def time(self) -> float:
         return self._world.clock.now_us / SECOND
@@ -139,7 +152,7 @@ class Loop(asyncio.AbstractEventLoop):
     ) -> asyncio.Task[Any]:
         task = asyncio.Task(coro, loop=self, **options)
         if len(self._tasks) >= self._prune_at:
-            self._tasks = [task for task in self._tasks if not task.done()]
+            self._tasks = [each for each in self._tasks if not each.done() or _is_unheard(each)]
             self._prune_at = 2 * len(self._tasks) + 64
         self._tasks.append(task)
         return task
@@ -212,10 +225,28 @@ def settle(future: asyncio.Future[Any], outcome: object) -> None:
         future.set_result(outcome)
 
 
+def _is_unheard(task: Any) -> bool:
+    """asyncio's own flag. To ask `task.exception()` would count as hearing of it."""
+    return bool(task._log_traceback) and not isinstance(task._exception, Fenced)
+
+
 def _unwind(coroutine: Any) -> None:
+    """Closes a task's coroutine, and any that it awaits and that did not end with it."""
+    chain = []
+    while hasattr(coroutine, "cr_await"):
+        chain.append(coroutine)
+        coroutine = coroutine.cr_await
+    for each in chain:
+        _close(each)
+
+
+def _close(coroutine: Any) -> None:
     # Each `await` in a `finally` block swallows one close().
     for _ in range(_MOST_NESTED_CLEANUPS):
         if coroutine.cr_frame is None:
             return
         with contextlib.suppress(Exception, Fenced, asyncio.CancelledError):
             coroutine.close()
+    # It is a loop that catches everything. Closed by the garbage collector, outside any run, each
+    # of its waits would fail at once and it would spin for ever. So it is never collected.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(coroutine))

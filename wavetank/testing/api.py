@@ -10,6 +10,7 @@ from random import Random
 from typing import Any
 
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from wavetank.errors import BadInput
 from wavetank.search import scenario as scenarios
@@ -19,10 +20,14 @@ from wavetank.search.failure import Failure, file_name
 from wavetank.search.outcome import Found
 from wavetank.search.runner import Runner
 from wavetank.search.scenario import Scenario
-from wavetank.search.summary import summarize
+from wavetank.search.shrink import Shrinker
+from wavetank.search.summary import RunSummary, summarize
+from wavetank.search.survey import Survey
 from wavetank.search.text import replay_command
+from wavetank.search.workers import fixed_hash_seed
 from wavetank.sim.faults import Fault
 from wavetank.sim.plan import Plan
+from wavetank.sim.watchdog import watching
 from wavetank_impl.streams import StreamServer
 from wavetank_model.history import Operation
 
@@ -130,9 +135,34 @@ def simulate(drawn: Drawn) -> Sequence[Operation]:
 class _InProcess(Source):
     """So that breakpoints and coverage work."""
 
+    def __init__(self) -> None:
+        self.hash_seed = fixed_hash_seed()
+
+    def survey(self, scenario: Scenario) -> Survey:
+        with watching():
+            return Runner(scenario).survey()
+
     def runs(self, scenario: Scenario, seeds: Iterable[int]) -> Runs:
-        runner = Runner(scenario)
-        return (summarize(runner, seed) for seed in seeds)
+        with watching():
+            runner = Runner(scenario)
+        for seed in seeds:
+            with watching():
+                run = summarize(runner, seed)
+            yield run
+
+    def explain(
+        self, scenario: Scenario, run: RunSummary, invariant: str, keep: Callable[[Failure], None]
+    ) -> None:
+        assert run.plan
+        with watching():
+            runner = Runner(scenario)
+            if (trial := runner.run_plan(run.plan)).violation(invariant):
+                shrinker = Shrinker(runner, trial, invariant)
+                try:
+                    shrinker.shrink()
+                finally:
+                    failure = Failure.of(scenario, shrinker.best, invariant)
+                    keep(replace(failure, hash_seed=self.hash_seed))
 
 
 def _hold(chosen: list[Scenario], seeds: int | None, folder: str) -> None:

@@ -5,29 +5,26 @@ a schedule holds back a few, each for as long as it takes others to pass.
 """
 
 import contextlib
-import gc
 import itertools
-import signal
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import networkx as nx
 
 from wavetank.errors import BadInput
-from wavetank.search.campaign import Runs, Source
+from wavetank.search import workers
 from wavetank.search.explore.visit import Offer, Visit, visit
-from wavetank.search.runner import Runner
+from wavetank.search.jobs import runner_for
 from wavetank.search.scenario import Bound, Scenario
+from wavetank.search.source import Runs, Source
+from wavetank.search.summary import RunSummary
 from wavetank.sim.faults import DELAY, Fault
 
 Deviations = tuple[Fault, ...]
 
-_CHUNK, _WINDOW = 25, 2_000
+_CHUNK = 25
 _MOST_STATES_DRAWN = 4_000
-
-_runner: Runner
 
 
 @dataclass
@@ -37,24 +34,31 @@ class Exploration(Source):
     bound: Bound
     jobs: int = 1
     prune: bool = True
+    goes_on: bool = False  # after a violation
     graph: "nx.DiGraph[int]" = field(default_factory=nx.DiGraph)
     orders: set[int] = field(default_factory=set)
     counterexample: list[int] = field(default_factory=list)
     depth: int = 0
     pruned: int = 0
     exhausted: bool = False
+    hash_seed: int | None = field(default_factory=workers.default_hash_seed)
 
     def runs(self, scenario: Scenario, seeds: Iterable[int]) -> Runs:
         least = {kind.name: kind.least for kind in scenario.workload.faults}
         expanded: set[tuple[int, int, int]] = set()
         level, numbers = [Deviations()], itertools.count()
-        with _visiting(scenario, self.bound, self.jobs) as visit_all:
-            while level:
-                following: list[Deviations] = []
-                for taken, found in zip(level, visit_all(level), strict=True):
+        while level:
+            following: list[Deviations] = []
+            with contextlib.closing(self._visit_all(scenario, level)) as visits:
+                for taken, found in zip(level, visits, strict=True):
+                    if isinstance(found, workers.Lost):
+                        yield RunSummary(next(numbers), problem=str(found))
+                        return
                     self._note(found)
                     found.summary.seed = next(numbers)
                     yield found.summary
+                    if found.summary.broken and not (found.summary.problem or self.goes_on):
+                        return
                     for offer in found.offers:
                         delays = sum(fault.kind == DELAY.name for fault in taken)
                         key = offer.state, delays, len(taken) - delays
@@ -64,7 +68,7 @@ class Exploration(Source):
                         elif options:
                             expanded.add(key)
                             following += [(*taken, fault) for fault in options]
-                level = following
+            level = following
         self.exhausted = True
 
     def to_json(self) -> dict[str, Any]:
@@ -100,6 +104,12 @@ class Exploration(Source):
             if other in names
         ]
 
+    def _visit_all(
+        self, scenario: Scenario, level: list[Deviations]
+    ) -> Generator[Visit | workers.Lost, None, None]:
+        chunks = (level[start : start + _CHUNK] for start in range(0, len(level), _CHUNK))
+        return workers.spread(_visit, [scenario, self.bound], chunks, self.jobs)
+
     def _note(self, found: Visit) -> None:
         graph = self.graph
         graph.add_edges_from(e for e in itertools.pairwise(found.states) if not graph.has_edge(*e))
@@ -128,28 +138,5 @@ def within_bound(scenario: Scenario) -> tuple[Scenario, Bound]:
     return scenario.with_changes(settings=settings, require=(), script=(), expect=()), bound
 
 
-@contextlib.contextmanager
-def _visiting(
-    scenario: Scenario, bound: Bound, jobs: int
-) -> Iterator[Callable[[list[Deviations]], Iterator[Visit]]]:
-    def visit_all(level: list[Deviations]) -> Iterator[Visit]:
-        for start in range(0, len(level), _WINDOW):
-            window = level[start : start + _WINDOW]
-            yield from pool.map(_visit, itertools.repeat(bound), window, chunksize=_CHUNK)
-
-    pool = ProcessPoolExecutor(jobs, initializer=_begin, initargs=(scenario,))
-    try:
-        yield visit_all
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _begin(scenario: Scenario) -> None:
-    global _runner
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    _runner = Runner(scenario)
-    gc.freeze()
-
-
-def _visit(bound: Bound, deviations: Deviations) -> Visit:
-    return visit(_runner, bound, deviations)
+def _visit(scenario: Scenario, bound: Bound, deviations: Deviations) -> Visit:
+    return visit(runner_for(scenario), bound, deviations)

@@ -1,0 +1,64 @@
+"""Telling one violation from another, and counting the runs behind each."""
+
+import re
+from collections import Counter
+
+from wavetank.search.outcome import Found
+
+Kind = tuple[str, str]
+
+MOST_KINDS = 3  # that are shrunk, for each invariant of a scenario
+
+_QUOTED = r""""(?:\\.|[^"\\])*"|(?<!\w)b?'.*?'(?!\w)|\[.*\]|\{.*\}"""
+_NAME_OR_NUMBER = r"[^\s,]*[\d/][^\s,]*"
+_PARTICULARS = re.compile(f"{_QUOTED}|{_NAME_OR_NUMBER}")
+
+
+def kind_of(invariant: str, headline: str) -> Kind:
+    """What is left of a violation without its names, numbers and quoted values.
+
+    `"m3" is in the conversation 2 times.` and `"m7" is in the conversation 3 times.` are one kind.
+    """
+    return invariant, " ".join(re.findall(r"\w+", _PARTICULARS.sub(" ", headline)))
+
+
+class Tally:
+    """The violations of one scenario.
+
+    A run counts toward the failure that was shrunk from the first run of its kind. A kind that was
+    not shrunk counts toward the first failure of its invariant. So the counts of an invariant's
+    failures add up to the number of runs that broke it.
+    """
+
+    def __init__(self) -> None:
+        self._runs: Counter[Kind] = Counter()
+        self._shrunk: dict[Kind, Found | None] = {}
+
+    def add(self, kind: Kind) -> None:
+        self._runs[kind] += 1
+        if found := self._shrunk.get(kind) or self._first(kind[0]):
+            found.count += 1
+
+    def is_worth_shrinking(self, kind: Kind, most: int) -> bool:
+        tried = sum(invariant == kind[0] for invariant, _ in self._shrunk)
+        return kind not in self._shrunk and tried < most
+
+    def same_as(self, kind: Kind) -> Found | None:
+        """Two kinds of run can shrink to one kind of failure."""
+        for found in filter(None, self._shrunk.values()):
+            if kind_of(found.failure.invariant, found.failure.headline) == kind:
+                return found
+        return None
+
+    def assign(self, kind: Kind, found: Found | None) -> None:
+        """Notes what a kind shrank to, or with None that it did not happen again."""
+        self._shrunk[kind] = found
+        for each in filter(None, self._shrunk.values()):
+            each.count = 0
+        for seen, runs in self._runs.items():
+            if owner := self._shrunk.get(seen) or self._first(seen[0]):
+                owner.count += runs
+
+    def _first(self, invariant: str) -> Found | None:
+        shrunk = (found for kind, found in self._shrunk.items() if kind[0] == invariant)
+        return next(filter(None, shrunk), None)

@@ -1,0 +1,67 @@
+"""Finding the line of the code under test that is behind a problem."""
+
+import linecache
+import os
+import sysconfig
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_HARNESS = str(Path(__file__).parents[1]) + os.sep
+_MODEL = f"{os.sep}wavetank_model{os.sep}"
+
+# The files and folders of the code under test, which would pass for a library if it is installed.
+named: set[str] = set()
+
+
+class Unsupported(BaseException):
+    """The code under test did something that the simulator cannot take.
+
+    It is no `Exception`, so that the code's own error handling does not hide it.
+    """
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+
+    def accused_of(self, what: str) -> str:
+        """`chat.py:12 opens a real socket: socket.socket()`"""
+        return f"{self.file}:{self.line} {what}: {linecache.getline(self.file, self.line).strip()}"
+
+
+def is_under_test(file: str) -> bool:
+    if _is_harness(file):
+        return False
+    if file.startswith(tuple(named)):
+        return True
+    return not (_is_installed(file) or file.startswith((_STANDARD_LIBRARY, "<")))
+
+
+def accuse(stack: Iterable[Place], what: str) -> str:
+    """Names the innermost line of the code under test, or else of a library, or else any.
+
+    The stack starts with its innermost call.
+    """
+    places = list(stack)
+    own = [each for each in places if is_under_test(each.file)]
+    installed = [each for each in places if _is_installed(each.file) and not _is_harness(each.file)]
+    suspects = own or installed or places
+    return suspects[0].accused_of(what) if suspects else f"the code under test {what}"
+
+
+def raised_at(error: BaseException) -> list[Place]:
+    stack, entry = [], error.__traceback__
+    while entry:
+        stack.append(Place(entry.tb_frame.f_code.co_filename, entry.tb_lineno))
+        entry = entry.tb_next
+    return stack[::-1]
+
+
+def _is_harness(file: str) -> bool:
+    return file.startswith(_HARNESS) or _MODEL in file
+
+
+def _is_installed(file: str) -> bool:
+    return "site-packages" in file or "dist-packages" in file
