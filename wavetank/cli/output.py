@@ -71,6 +71,7 @@ class TerminalProgress(Progress):
             disable=not stderr.is_terminal,
         )
         self._drawn_at = 0.0
+        self._told: list[Found] = []
 
     def began(self, scenario: Scenario, runs: int | None) -> None:
         self._task = self._bar.add_task(scenario.name, total=runs)
@@ -85,6 +86,16 @@ class TerminalProgress(Progress):
     def shrinking(self, invariant: str) -> None:
         self._bar.update(self._task, description=f"shrinking {invariant}", refresh=True)
 
+    def found(self, found: Found) -> None:
+        name = found.failure.scenario
+        self._bar.update(self._task, description=name)
+        if not self._quiet and not found.expected:
+            self._told.append(found)
+            if not self._bar.disable:
+                self._bar.stop()
+            show_found(found)
+            self._bar.start()
+
     def ended(self, result: ScenarioResult) -> None:
         for task in self._bar.task_ids:
             self._bar.remove_task(task)
@@ -95,8 +106,13 @@ class TerminalProgress(Progress):
 
     def show(self, result: ScenarioResult) -> None:
         summary = result.to_json()
+        counts = f"{counted(result.runs, 'run')}, {result.operations:,} operations"
+        if told := [found for found in result.found if found in self._told]:
+            show(f"FAIL {result.scenario.name}  {counts}")
+            for found in told:
+                failure = found.failure
+                show(f"     {counted(found.count, 'run')}: {failure.invariant}: {failure.headline}")
         if not result.violated:
-            counts = f"{counted(result.runs, 'run')}, {result.operations:,} operations"
             shown = ", ".join(each.failure.invariant for each in result.found)
             expected = f"; breaks {shown}, as expected" if shown else ""
             show(f"{result.verdict.upper()} {result.scenario.name}  {counts}{expected}")
@@ -112,5 +128,5 @@ class TerminalProgress(Progress):
         for detail in details:
             show(f"     {detail}")
         for found in result.found:
-            if self._alone or not found.expected:
+            if found not in told and (self._alone or not found.expected):
                 show_found(found)

@@ -24,7 +24,7 @@ class Found:
     failure: Failure
     file: Path
     expected: bool
-    count: int = 1  # of the runs that broke the invariant before the search stopped
+    count: int = 1  # of the runs that broke the invariant in this way
 
     def to_json(self) -> dict[str, Any]:
         failure = self.failure
@@ -65,8 +65,6 @@ class ScenarioResult:
         self.notes = self.notes or run.notes
         if run.series and (self.sample is None or len(run.marks) > len(self.sample.marks)):
             self.sample = run
-        for each in self.found:
-            each.count += each.failure.invariant in run.broken
         if run.problem:
             self.problem_runs += 1
             if len(self.problems) < _MOST_PROBLEMS_LISTED:

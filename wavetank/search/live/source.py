@@ -40,8 +40,6 @@ _UNSEEN = {
 
 
 class LiveSource(Source):
-    stops_at_a_violation = False
-
     def __init__(self, target: LiveTarget, out: Path) -> None:
         self._out = out
         self._target = target
