@@ -1,7 +1,8 @@
 """A workload's declarations as plain data, which a command can hold without importing any code."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ import msgspec
 from wavetank.errors import BadInput
 from wavetank.protocols.stock import WORKLOADS
 from wavetank.protocols.workload import Mark, Workload
+from wavetank.search import workers
 from wavetank.search.subjects import load_subject
 from wavetank.sim.faults import FaultKind
 from wavetank.systems.system import System
@@ -19,7 +21,7 @@ from wavetank_model.verdict import Invariant
 @dataclass(frozen=True)
 class Outline:
     name: str  # a stock name, or "file.py:attribute"
-    faults: tuple[FaultKind, ...]
+    faults: tuple[FaultKind, ...] = field(compare=False)  # a copy of a kind is not equal to it
     invariants: tuple[Invariant, ...]
     marks: dict[str, Mark]
     subjects: dict[str, tuple[str, ...]]  # by role: the short names, with the default first
@@ -34,9 +36,13 @@ class Outline:
         return msgspec.defstruct("Settings", fields, frozen=True, forbid_unknown_fields=True)
 
 
-@cache
 def outline_of(name: str) -> Outline:
-    return _outline(name)
+    return _remembered(name, Path.cwd())
+
+
+@cache
+def _remembered(name: str, folder: Path) -> Outline:
+    return _outline(name) if name in WORKLOADS else workers.call(_outline, name)
 
 
 def load_workload(name: str) -> type[Workload]:
