@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import typer
@@ -9,13 +10,15 @@ from rich import progress
 from rich.console import Console
 from rich.text import Text
 
+from wavetank.search import coverage
 from wavetank.search.campaign import Progress
 from wavetank.search.outcome import Found, ScenarioResult, Verdict
 from wavetank.search.scenario import Scenario
-from wavetank.search.text import counted, printable, replay_command
+from wavetank.search.text import counted, printable, replay_command, subjects_in_words
 
 EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
 _STYLES = {"PASS": "green", "FAIL": "bold red", "INCONCLUSIVE": "yellow", "EXPECTED": "cyan"}
+_STYLES |= {"SKIPPED": "dim"}
 
 stdout = Console(soft_wrap=True, highlight=False, markup=False, emoji=False)
 stderr = Console(stderr=True, soft_wrap=True, highlight=False, markup=False, emoji=False)
@@ -41,10 +44,23 @@ def finish(verdict: Verdict, result: dict[str, Any] | None = None) -> NoReturn:
 
 
 def conclude(result: dict[str, Any], as_json: bool, totals: bool) -> NoReturn:
+    if not as_json:
+        _show_coverage(result["scenarios"])
     if totals and not as_json:
         counts = f"{counted(result['runs'], 'run')}, {result['operations']:,} operations"
-        show(f"{result['verdict'].upper()}: {counts}, digest {result['digest'][:12]}")
+        tested = subjects_in_words(result["subjects"])
+        show(f"{result['verdict'].upper()}: {counts}, digest {result['digest'][:12]}; {tested}")
     finish(result["verdict"], result if as_json else None)
+
+
+def _show_coverage(scenarios: list[dict[str, Any]]) -> None:
+    ran = [each for each in scenarios if each["runs"]]
+    for workload, invariants in coverage.of_all(ran).items():
+        show(f"\nThe checks of {workload}:")
+        for line in coverage.lines(invariants):
+            show(f"     {line}")
+    if ran:
+        show()
 
 
 def show_found(found: Found) -> None:
@@ -105,8 +121,10 @@ class TerminalProgress(Progress):
             self.show(result)
 
     def show(self, result: ScenarioResult) -> None:
-        summary = result.to_json()
         counts = f"{counted(result.runs, 'run')}, {result.operations:,} operations"
+        if result.verdict == "skipped":
+            show(f"SKIPPED {result.scenario.name}  {result.survey.skipped}")
+            return
         if told := [found for found in result.found if found in self._told]:
             show(f"FAIL {result.scenario.name}  {counts}")
             for found in told:
@@ -116,17 +134,19 @@ class TerminalProgress(Progress):
             shown = ", ".join(each.failure.invariant for each in result.found)
             expected = f"; breaks {shown}, as expected" if shown else ""
             show(f"{result.verdict.upper()} {result.scenario.name}  {counts}{expected}")
-        details = [f"expected a violation of {name}, and found none" for name in result.absent]
-        details += result.doubts
-        if summary["allowed"] and not result.violated:
-            details.append(f"allowed: {', '.join(summary['allowed'])}")
-        is_foreign = any(":" in name for name in result.scenario.subject_names.values())
-        if (self._alone or is_foreign) and summary["not_checked"] and not result.violated:
-            details.append(f"not checked: {', '.join(summary['not_checked'])}")
-        is_single = self._alone and result.runs == 1 and not result.found
-        details += [note for note in result.notes if is_single or note.startswith("skipped")]
-        for detail in details:
+        for detail in _details(result, self._alone):
             show(f"     {detail}")
         for found in result.found:
             if found not in told and (self._alone or not found.expected):
                 show_found(found)
+
+
+def _details(result: ScenarioResult, is_alone: bool) -> Iterator[str]:
+    """The invariants that held, or were not checked, are listed once, when the command ends."""
+    yield from result.remarks()
+    if result.violated:
+        return
+    if result.scenario.document.allow:
+        yield f"allowed: {', '.join(result.scenario.document.allow)}"
+    if is_alone and result.runs == 1 and not result.found:
+        yield from result.notes

@@ -11,15 +11,18 @@ from wavetank.report import markup
 from wavetank.report.markup import Html
 from wavetank.report.result import Result
 from wavetank.report.style import BLUE, GREY, ORANGE, VERMILION, Plot, label, plot
+from wavetank.search.coverage import of_scenario
 
 _STATES: dict[str, dict[str, Any]] = {
     "held": {"marker": "o", "color": BLUE, "s": 22},
     "broken": {"marker": "X", "color": VERMILION, "s": 90},
     "broken, as expected": {"marker": "D", "color": ORANGE, "s": 30},
-    "search ended early": {"marker": "o", "facecolors": "none", "edgecolors": BLUE, "s": 22},
+    "not exercised": {"marker": "o", "facecolors": "none", "edgecolors": BLUE, "s": 22},
+    "not broken": {"marker": ".", "color": BLUE, "s": 22},
     "waived": {"marker": "s", "facecolors": "none", "edgecolors": "black", "s": 36},
     "not checked": {"marker": "_", "color": GREY, "s": 40},
 }
+_WORDS = {"expected": "broken, as expected"}
 
 
 def states(result: Result) -> pd.DataFrame:
@@ -28,15 +31,25 @@ def states(result: Result) -> pd.DataFrame:
     def rows() -> Iterator[tuple[str, str, str]]:
         summary = result.summary
         for each in summary["scenarios"]:
+            if "checks" in each:
+                own = {rule: _WORDS.get(c.state, c.state) for rule, c in of_scenario(each).items()}
+            else:
+                own = _uncounted_states(summary, each)
             name = each["scenario"]
-            special = dict.fromkeys(each["not_checked"], "not checked")
-            special |= dict.fromkeys(each["allowed"], "waived")
-            for key, state in ("expected", "broken, as expected"), ("violations", "broken"):
-                special |= {v["invariant"]: state for v in summary[key] if v["scenario"] == name}
-            usual = "held" if each["verdict"] == "pass" else "search ended early"
-            yield from ((name, rule, special.get(rule, usual)) for rule in each["invariants"])
+            yield from ((name, rule, own.get(rule, "not checked")) for rule in each["invariants"])
 
     return pd.DataFrame(rows(), columns=["scenario", "invariant", "state"])
+
+
+def _uncounted_states(summary: dict[str, Any], scenario: dict[str, Any]) -> dict[str, str]:
+    """A result with no `checks` does not say whether a rule that did not break was exercised."""
+    own = dict.fromkeys(scenario["invariants"], "not broken")
+    own |= dict.fromkeys(scenario["not_checked"], "not checked")
+    own |= dict.fromkeys(scenario["allowed"], "waived")
+    for key, state in ("expected", "broken, as expected"), ("violations", "broken"):
+        found = (each for each in summary[key] if each["scenario"] == scenario["scenario"])
+        own |= {each["invariant"]: state for each in found}
+    return own
 
 
 def invariants(result: Result) -> Plot:
@@ -56,7 +69,7 @@ def invariants(result: Result) -> Plot:
     axes.set_yticks(range(len(scenarios)), map(label, scenarios))
     axes.set(xlim=(-0.6, len(rules) - 0.4), ylim=(len(scenarios) - 0.4, -0.6), axisbelow=True)
     axes.grid(color="#EEEEEE")
-    figure.legend(loc="outside lower center", ncols=6, frameon=False, fontsize=8)
+    figure.legend(loc="outside lower center", ncols=7, frameon=False, fontsize=8)
     return figure
 
 
@@ -164,7 +177,7 @@ def difference(result: Result, baseline: Result | None) -> Html:
         lost = [m for m in new[name]["missed_marks"] if m in old[name]["marks"]]
         if lost and new[name]["verdict"] != "fail":
             rows.append((name, ", ".join(lost), "reached", "missed"))
-    changed = both[(both.state_old != both.state_new) & ~(both == "search ended early").any(axis=1)]
+    changed = both[(both.state_old != both.state_new) & ~(both == "not broken").any(axis=1)]
     rows += list(changed.itertuples(index=False, name=None))
     if not rows:
         is_same = baseline.summary["digest"] == result.summary["digest"]

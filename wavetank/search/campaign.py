@@ -138,7 +138,7 @@ class _Search:
     def _note_unreached_seeds(self) -> None:
         result = self.result
         if count := self.budget.unreached(result.scenario, result.runs):
-            result.notes += (f"skipped: {count:,} of its fixed seeds, as the time ran out",)
+            result.cut_short = f"{count:,} of its fixed seeds, as the time ran out"
 
     def _take(self, run: RunSummary) -> None:
         result = self.result

@@ -3,16 +3,22 @@
 import hashlib
 import json
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+import msgspec
+
+from wavetank.search.coverage import Coverage, State, by_reason
 from wavetank.search.failure import Failure
 from wavetank.search.scenario import Scenario
 from wavetank.search.summary import RunSummary
 from wavetank.search.survey import Survey
+from wavetank.search.text import counted
 
 Verdict = Literal["pass", "fail", "inconclusive"]
+ScenarioVerdict = Verdict | Literal["skipped"]
 
 RESULT_FORMAT = 1
 RESULT_FILE = "result.json"
@@ -46,12 +52,19 @@ class ScenarioResult:
     runs: int = 0
     operations: int = 0
     succeeded: int = 0
+    successes: Counter[str] = field(default_factory=Counter)  # by action
     marks: Counter[str] = field(default_factory=Counter)  # in how many runs each was reached
+    judged: Counter[str] = field(default_factory=Counter)  # cases, by invariant
+    unjudged: Counter[tuple[str, str]] = field(default_factory=Counter)  # and by the reason
+    is_counted: bool = False  # the runs in a shard of format 1 do not count their cases
+    broken: Counter[str] = field(default_factory=Counter)  # runs, by invariant
+    waived: Counter[str] = field(default_factory=Counter)
     found: list[Found] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     problem_runs: int = 0
     missed_cues: set[str] | None = None  # the scripted faults that fired in no run
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # of the first run that has any
+    cut_short: str = ""  # what the time did not allow
     is_partial: bool = False  # one shard cannot tell what the others reach
     sample: RunSummary | None = None
     hasher: Any = field(default_factory=hashlib.sha256)
@@ -60,23 +73,25 @@ class ScenarioResult:
         self.runs += 1
         self.operations += run.operations
         self.succeeded += run.succeeded
+        self.successes.update(run.successes)
         self.marks.update(run.marks)
+        self.broken.update(run.broken.keys())
+        self.waived.update(run.waived.keys())
         self.hasher.update(run.digest)
         self.notes = self.notes or run.notes
         if run.series and (self.sample is None or len(run.marks) > len(self.sample.marks)):
             self.sample = run
         if run.problem:
             self.problem_runs += 1
-            if len(self.problems) < _MOST_PROBLEMS_LISTED:
+            is_new = not any(each.endswith(run.problem) for each in self.problems)
+            if is_new and len(self.problems) < _MOST_PROBLEMS_LISTED:
                 self.problems.append(f"seed {run.seed}: {run.problem}")
-        elif self.missed_cues is None:
-            self.missed_cues = set(run.missed_cues)
-        else:
-            self.missed_cues &= set(run.missed_cues)
-
-    @property
-    def not_checked(self) -> dict[str, str]:
-        return self.survey.not_checked
+            return
+        self.is_counted |= run.judged is not None
+        self.judged.update(run.judged or {})
+        self.unjudged.update({(name, why): cases for name, why, cases in run.unjudged})
+        missed = set(run.missed_cues)
+        self.missed_cues = missed if self.missed_cues is None else self.missed_cues & missed
 
     @property
     def violated(self) -> bool:
@@ -86,13 +101,22 @@ class ScenarioResult:
     def absent(self) -> list[str]:
         """The expected violations that did not occur."""
         seen = {each.failure.invariant for each in self.found}
-        expected = () if self.violated or self.is_partial else self.scenario.document.expect
-        return [name for name in expected if name not in seen]
+        is_open = self.violated or self.is_partial or self.survey.skipped
+        return [name for name in self.scenario.document.expect if name not in seen and not is_open]
 
     @property
     def missed_marks(self) -> list[str]:
         required = self.scenario.document.require
-        return [mark for mark in required if not self.marks[mark] and mark not in self.not_checked]
+        return [name for name in required if not self._has(name) and name not in self.not_checked]
+
+    @property
+    def not_checked(self) -> dict[str, str]:
+        """What the scenario is about and this code cannot have, each with the reason."""
+        document = self.scenario.document
+        names = [rule.name for rule in self.scenario.workload.invariants]
+        names += [*self._rated_faults, *document.require]
+        reasons = self.survey.not_checked
+        return {name: reasons[name] for name in names if name in reasons and not self._has(name)}
 
     @property
     def doubts(self) -> list[str]:
@@ -100,25 +124,51 @@ class ScenarioResult:
         doubts = list(self.problems)
         if self.problem_runs > len(doubts):
             doubts.append(f"{self.problem_runs - len(doubts)} more runs proved nothing")
-        if self.violated or self.is_partial:
+        if self.violated or self.survey.skipped:
             return doubts
+        if self.is_partial or (self.problems and self.problem_runs >= self.runs):
+            return doubts
+        if self.absent and not self._had_its_own_seeds:
+            runs = counted(self.runs, "run")
+            doubts.append(f"{', '.join(self.absent)} should break, but {runs} may be too few")
         if self.missed_marks:
             doubts.append(f"no run reached {', '.join(self.missed_marks)}; try more seeds")
         doubts += [f"the scripted {cue} never struck" for cue in sorted(self.missed_cues or ())]
         if not self.succeeded:
             doubts.append("no operation succeeded")
+        elif failing := [action for action, count in self.successes.items() if not count]:
+            doubts.append(f"no {' and no '.join(failing)} succeeded")
+        if self.is_counted:
+            doubts += [*self._doubts_of_faults(), *self._doubts_of_checks()]
         return doubts
 
     @property
-    def verdict(self) -> Verdict:
-        if self.violated or (self.absent and not self.problems):
+    def verdict(self) -> ScenarioVerdict:
+        if self.violated or (self.absent and self._had_its_own_seeds and not self.problems):
             return "fail"
-        return "inconclusive" if self.doubts else "pass"
+        if self.doubts:
+            return "inconclusive"
+        return "skipped" if self.survey.skipped else "pass"
+
+    @property
+    def coverage(self) -> dict[str, Coverage]:
+        rules = () if self.survey.skipped else self.scenario.workload.invariants
+        return {rule.name: self._coverage_of(rule.name) for rule in rules}
+
+    def remarks(self) -> Iterator[str]:
+        """All that limits what its verdict means, but for the invariants that it did not judge."""
+        if self._had_its_own_seeds:
+            yield from (f"expected a violation of {name}, and found none" for name in self.absent)
+        yield from self.doubts
+        yield from self._skipped
+        coverage = self.coverage
+        yield from (f"{n}: {c.describe()}" for n, c in coverage.items() if c.state == "waived")
+        others = {name: why for name, why in self.not_checked.items() if name not in coverage}
+        if self.verdict == "pass":
+            yield from (f"not checked: {names}" for names in by_reason(others))
 
     def to_json(self) -> dict[str, Any]:
         document = self.scenario.document
-        relevant = {*document.faults, *document.require}
-        relevant.update(rules := [rule.name for rule in self.scenario.workload.invariants])
         return {
             "scenario": self.scenario.name,
             "workload": document.workload,
@@ -128,20 +178,76 @@ class ScenarioResult:
             "operations": self.operations,
             "digest": self.hasher.hexdigest(),
             "marks": dict(sorted(self.marks.items())),
-            "invariants": rules,
+            "invariants": [rule.name for rule in self.scenario.workload.invariants],
+            "checks": msgspec.to_builtins(self.coverage),
             "required_marks": list(document.require),
             "missed_marks": self.missed_marks,
             "absent": self.absent,
             "doubts": self.doubts,
-            "skipped": [note for note in self.notes if note.startswith("skipped")],
+            "skipped": self._skipped,
             "allowed": list(document.allow),
-            "not_checked": [
-                name
-                for name in dict.fromkeys(self.not_checked)
-                if name in relevant - self.marks.keys()
-            ],
+            "not_checked": list(self.not_checked),
+            "reasons": self.not_checked,
             "sample_seed": self.sample.seed if self.sample else None,
         }
+
+    @property
+    def _skipped(self) -> list[str]:
+        reasons = self.survey.skipped, *self.survey.left_out, self.cut_short
+        return [f"skipped: {why}" for why in reasons if why]
+
+    @property
+    def _rated_faults(self) -> list[str]:
+        return [name for name, rate in self.scenario.document.faults.items() if rate]
+
+    @property
+    def _had_its_own_seeds(self) -> bool:
+        document = self.scenario.document
+        return self.runs >= min(document.seeds, document.max_seeds)
+
+    def _has(self, name: str) -> bool:
+        """Whether any run reached this mark, had this fault, or came to a case of this rule."""
+        return any(counts[name] for counts in (self.marks, self.judged, self.broken, self.waived))
+
+    def _doubts_of_faults(self) -> Iterator[str]:
+        document, not_checked = self.scenario.document, self.not_checked
+        kinds = {kind.name for kind in self.scenario.workload.faults}
+        asked = document.insist if document.adapts else [*self._rated_faults, *document.require]
+        impossible = {n: not_checked[n] for n in asked if n in kinds and n in not_checked}
+        yield from (f"cannot strike: {faults}" for faults in by_reason(impossible))
+        excused = {*not_checked, *self.missed_marks, *self.marks}
+        if missed := [name for name in self._rated_faults if name not in excused]:
+            yield f"{', '.join(missed)} never struck; try more seeds, or a higher rate"
+
+    def _doubts_of_checks(self) -> Iterator[str]:
+        """A scenario that exists to show a violation need exercise nothing else."""
+        rules, coverage = self.scenario.workload.invariants, self.coverage
+        idle = [
+            r.name
+            for r in rules
+            if not r.is_occasional and coverage[r.name].state == "not exercised"
+        ]
+        if idle and not self.found:
+            yield f"{', '.join(idle)} judged nothing; try more seeds"
+        unseen = {name: self.survey.not_checked[name] for name in self.survey.unseen}
+        yield from (f"cannot be judged: {checks}" for checks in by_reason(unseen))
+
+    def _coverage_of(self, name: str) -> Coverage:
+        document, reason = self.scenario.document, ""
+        state: State
+        if self.broken[name]:
+            state = "expected" if name in document.expect else "broken"
+        elif self.waived[name]:
+            state, reason = "waived", document.reasons.get(name, "no reason is given")
+        elif self.judged[name]:
+            state = "held"
+        elif name in self.survey.not_checked:
+            state, reason = "not checked", self.survey.not_checked[name]
+        else:
+            state = "not exercised"
+        unjudged = {why: n for (rule, why), n in sorted(self.unjudged.items()) if rule == name}
+        runs = self.broken[name] + self.waived[name]
+        return Coverage(state, self.judged[name], unjudged, runs, reason)
 
 
 @dataclass
@@ -170,7 +276,21 @@ class Campaign:
         verdicts = {each.verdict for each in self.results} | {each.verdict for each in self.checks}
         if "fail" in verdicts:
             return "fail"
-        return "inconclusive" if self.interrupted or verdicts != {"pass"} else "pass"
+        has_run = any(each.verdict == "pass" for each in self.results)
+        return (
+            "pass"
+            if has_run and not (self.interrupted or "inconclusive" in verdicts)
+            else "inconclusive"
+        )
+
+    @property
+    def subjects(self) -> dict[str, list[str]]:
+        """The names of all the code that was tested, by role."""
+        names: dict[str, dict[str, None]] = {}
+        for result in self.results:
+            for role, name in result.scenario.subject_names.items():
+                names.setdefault(role, {})[name] = None
+        return {role: list(each) for role, each in names.items()}
 
     @property
     def found(self) -> list[Found]:
@@ -182,6 +302,7 @@ class Campaign:
             "kind": "wavetank-result",
             "format": RESULT_FORMAT,
             "verdict": self.verdict,
+            "subjects": self.subjects,
             "runs": sum(result.runs for result in self.results),
             "operations": sum(result.operations for result in self.results),
             "digest": hashlib.sha256(digests).hexdigest(),

@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -54,9 +55,12 @@ class Document(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     max_seeds: Seeds = MOST_SEEDS
     strategy: Literal["swarm", "pct", "guided"] = "swarm"
     require: tuple[str, ...] = ()
-    about: tuple[str, ...] = ()
+    adapts: bool = False  # a fault that the code cannot take is then only listed as not checked
+    insist: tuple[str, ...] = ()  # but for these
+    about: tuple[str, ...] = ()  # it is skipped if none of these can apply
     expect: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
+    reasons: dict[str, str] = {}  # why an invariant is allowed
     subject: dict[str, str] = {}
     settings: dict[str, Any] = {}
     faults: dict[str, Any] = {}
@@ -125,7 +129,11 @@ def parse(name: str, source: str, content: bytes) -> Scenario:
         raise BadInput(f"{source}: not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{source}: not valid TOML: {error}") from None
-    return check(name, source, table)
+    except RecursionError:
+        raise BadInput(f"{source}: its tables or arrays are nested too deeply") from None
+    except ValueError:
+        raise BadInput(f"{source}: a number in it has too many digits") from None
+    return check(name, source, _with_workload_beside(table, Path(source).parent))
 
 
 def check(name: str, source: str, table: Mapping[str, Any]) -> Scenario:
@@ -133,6 +141,8 @@ def check(name: str, source: str, table: Mapping[str, Any]) -> Scenario:
         return Scenario(name, source, *_check(table))
     except BadInput as error:
         raise BadInput(f"{source}: {error}") from None
+    except RecursionError:
+        raise BadInput(f"{source}: its tables or arrays are nested too deeply") from None
 
 
 def convert(table: Any, kind: type[T], path: str) -> T:
@@ -149,6 +159,14 @@ def convert(table: Any, kind: type[T], path: str) -> T:
             problem = unknown("value", wrong[1], choices[key.rpartition(".")[2]]["enum"])
         problem = problem.replace("Object missing required field", "missing key")
         raise BadInput(f"{key}: {problem}" if key else problem) from None
+
+
+def _with_workload_beside(table: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A workload's file is looked for beside the scenario, and then in the working directory."""
+    file, _, attribute = str(table.get("workload")).rpartition(":")
+    if file.endswith(".py") and (folder / file).is_file():
+        return table | {"workload": f"{(folder / file).as_posix()}:{attribute}"}
+    return table
 
 
 def _check(table: Mapping[str, Any]) -> tuple[Document, Outline]:
@@ -168,7 +186,10 @@ def _check(table: Mapping[str, Any]) -> tuple[Document, Outline]:
     invariants = [invariant.name for invariant in workload.invariants]
     _check_names("role", document.subject, workload.subjects, "subject")
     _check_names("fault kind", document.faults, kinds, "faults")
-    _check_names("mark", document.require, [*workload.marks, *kinds], "require")
+    _check_names("fault kind", document.insist, kinds, "insist")
+    for key in "require", "about":
+        _check_names("mark", getattr(document, key), [*workload.marks, *kinds, *invariants], key)
+    _check_names("invariant", document.reasons, document.allow, "reasons")
     _check_names("invariant", document.expect, invariants, "expect")
     _check_names("invariant", document.allow, invariants, "allow")
     if bound := document.explore:

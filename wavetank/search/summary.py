@@ -9,6 +9,7 @@ from wavetank.search.runner import Runner
 from wavetank.search.trial import Trial
 from wavetank.sim.clock import MS
 from wavetank.sim.plan import Plan
+from wavetank_model.verdict import Violation
 
 _RERUN_ONE_IN = 50
 _SAMPLED_IN_1000 = 8
@@ -38,6 +39,11 @@ class RunSummary(msgspec.Struct):
     actions: list[Action] = []
     plan: Plan | None = None  # if it broke anything
     series: Series | None = None
+    # Cases, by invariant. None if they were not counted: the run was lost, or is of format 1.
+    judged: dict[str, int] | None = None
+    unjudged: list[tuple[str, str, int]] = []  # the invariant, the reason, and the cases
+    waived: dict[str, str] = {}  # as `broken`, for the invariants that the scenario allows
+    successes: dict[str, int] = {}  # by action, if any step of that kind was tried
 
 
 def summarize(runner: Runner, seed: int) -> RunSummary:
@@ -51,9 +57,8 @@ def summarize(runner: Runner, seed: int) -> RunSummary:
 
 
 def summary_of(trial: Trial) -> RunSummary:
-    findings, seed, broken = trial.findings, trial.plan.seed, dict[str, str]()
-    for violation in findings.violations:
-        broken.setdefault(violation.invariant, violation.headline)
+    findings, seed = trial.findings, trial.plan.seed
+    broken = _first_headlines(findings.violations)
     return RunSummary(
         seed,
         trial.digest(),
@@ -68,7 +73,27 @@ def summary_of(trial: Trial) -> RunSummary:
         _actions(trial),
         trial.plan if broken else None,
         findings.series() if seed % 1000 < _SAMPLED_IN_1000 else None,
+        dict(findings.judged),
+        [(name, why, cases) for (name, why), cases in findings.unjudged.items() if cases],
+        _first_headlines(findings.waived),
+        _successes(trial),
     )
+
+
+def _first_headlines(violations: list[Violation]) -> dict[str, str]:
+    headlines: dict[str, str] = {}
+    for violation in violations:
+        headlines.setdefault(violation.invariant, violation.headline)
+    return headlines
+
+
+def _successes(trial: Trial) -> dict[str, int]:
+    planned = {step.topic: step.action for step in trial.plan.steps}
+    successes: Counter[str] = Counter()
+    for operation in trial.findings.history:
+        if action := planned.get(operation.name):
+            successes[action] += operation.outcome == "ok"
+    return dict(successes)
 
 
 def _actions(trial: Trial) -> list[Action]:

@@ -12,6 +12,7 @@ class Survey(msgspec.Struct, frozen=True):
     not_checked: dict[str, str] = {}
     skipped: str = ""  # why the whole scenario cannot apply, if it cannot
     left_out: tuple[str, ...] = ()  # why some kinds of step are not played
+    unseen: tuple[str, ...] = ()  # the checks that ask to see something that nothing exposes
 
 
 def survey_of(
@@ -32,8 +33,11 @@ def survey_of(
     for kind in declared.faults:
         if kind not in system.faults:
             not_checked[kind.name] = f"{type(system).__name__} does not list it in its `faults`"
+    unseen = []
     for check in workload.all_checks():
         if hidden := [name for name in check.sees if name not in exposed(system, workload)]:
+            unseen.append(check.name)
             not_checked[check.name] = f"the system does not list `{hidden[0]}` in its `exposes`"
     is_pointless = bool(about) and all(name in not_checked for name in about)
-    return Survey(not_checked, not_checked[about[0]] if is_pointless else "", workload.left_out())
+    skipped = f"it is about {about[0]}, and {not_checked[about[0]]}" if is_pointless else ""
+    return Survey(not_checked, skipped, workload.left_out(), tuple(unseen))

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -20,3 +21,8 @@ def replay_command(found: Any) -> str:
     """For anything with a `failure` and its `file`."""
     verb = "see again" if found.failure.requests else "replay"
     return f"{verb}: wavetank replay {shlex.quote(str(found.file))}"
+
+
+def subjects_in_words(subjects: Mapping[str, Sequence[str]]) -> str:
+    """`handlers chat.py:chat, runtime reference`"""
+    return ", ".join(f"{role} {' and '.join(names)}" for role, names in subjects.items())

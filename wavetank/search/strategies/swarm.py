@@ -1,22 +1,53 @@
 """Swarm testing (Groce and others, 2012): each run has only some kinds of fault.
 
-With every kind always on, the frequent faults would mask the rare ones.
+With every kind always on, the frequent faults would mask the rare ones. But a pass must have met
+every kind, even in a short campaign, so some runs also try to strike once with each.
 """
 
 from random import Random
+from typing import Any
 
 from wavetank.search.strategies.base import MOST_FAULTS, Strategy
 from wavetank.search.trial import Trial
-from wavetank.sim.choices import Chooser
+from wavetank.sim.choices import Chooser, Menu, draw_amount
+from wavetank.sim.faults import POWER_LOSS, TORN_WRITE, Fault
 
 _KIND_IS_ON = 0.6
+_EVERY_KIND_ONE_IN = 4
+_CHANCE_OF_A_FIRST_STRIKE = 0.06
+
+
+class EveryKind(Chooser):
+    """Besides its draws, it offers each of `kinds` a high chance until that kind has struck."""
+
+    kinds: dict[str, float]  # the rates that the scenario states
+
+    def attach(self, world: Any) -> None:
+        self._fired: list[Fault] = world.fired
+        self.active = self.active or bool(self.kinds)
+
+    def choose(self, menu: Menu, site: str, weight: float = 1.0) -> Fault | None:
+        if (fault := super().choose(menu, site, weight)) or not self.active:
+            return fault
+        waiting = self.kinds.keys() - {fault.kind for fault in self._fired}
+        if TORN_WRITE.name in waiting and POWER_LOSS.name in self.kinds and weight > 1:
+            waiting.add(POWER_LOSS.name)  # only a power loss in a write can tear it
+        for kind in (kind for kind in menu if kind.name in waiting and self._draws_left):
+            if self._random.random() < max(_CHANCE_OF_A_FIRST_STRIKE, 3 * self.kinds[kind.name]):
+                self._draws_left -= 1
+                return Fault(kind.name, site, self._visits[site], draw_amount(kind, self._random))
+        return None
 
 
 class Swarm(Strategy):
     def run(self, seed: int) -> Trial:
         random = Random(seed)
         steps = self.executor.generate(random)
-        chooser = Chooser((), self.script, self.rates(random), random, MOST_FAULTS + len(steps))
+        arguments = (), self.script, self.rates(random), random, MOST_FAULTS + len(steps)
+        if seed % _EVERY_KIND_ONE_IN != 1:
+            return self.executor.execute(seed, steps, Chooser(*arguments))
+        chooser = EveryKind(*arguments)
+        chooser.kinds = {kind: rate for kind, rate in self.scenario.document.faults.items() if rate}
         return self.executor.execute(seed, steps, chooser)
 
     def rates(self, random: Random) -> dict[str, float]:
