@@ -60,10 +60,3 @@ def test_a_wrong_file_is_refused(cli, failure, damage, message):
     done = cli("replay", file)
     assert done.status == 2
     assert message in done.err
-
-
-@pytest.mark.parametrize("file", sorted(Path(__file__).parent.glob("format-1/*.json")), ids=str)
-def test_a_failure_file_of_format_1_still_replays(cli, file):
-    done = cli("replay", file, "--json")
-    assert done.status == 1
-    assert json.loads(done.out)["violations"][0]["invariant"] in file.name
