@@ -41,13 +41,24 @@ async def append(ctx: restate.ObjectContext, message: str) -> None:
         ctx.object_send(archive, key=ctx.key(), arg=None)
 
 
-@chat.handler()
-async def archive(ctx: restate.ObjectContext) -> None:
+# Shared, so that no append waits for the disk behind the object's lock.
+@chat.handler(kind="shared")
+async def archive(ctx: restate.ObjectSharedContext) -> None:
     log = await load(ctx)
     if len(log["recent"]) > HOT:
         page = {"first": log["archived"], "messages": log["recent"][:PAGE]}
         await ctx.run_typed("write page", write_page, folder=directory(ctx.key()), **page)
-        ctx.set("log", {"archived": log["archived"] + PAGE, "recent": log["recent"][PAGE:]})
+        ctx.object_send(commit, key=ctx.key(), arg=log["archived"])
+
+
+@chat.handler(ingress_private=True)
+async def commit(ctx: restate.ObjectContext, first: int) -> None:
+    log = await load(ctx)
+    if first == log["archived"]:  # or else another commit has dropped this page already
+        log = {"archived": first + PAGE, "recent": log["recent"][PAGE:]}
+        ctx.set("log", log)
+    if len(log["recent"]) > HOT:
+        ctx.object_send(archive, key=ctx.key(), arg=None)
 
 
 @chat.handler(kind="shared")

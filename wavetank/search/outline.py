@@ -63,7 +63,7 @@ def _outline(name: str) -> Outline:
     workload = load_workload(name)
     return Outline(
         name,
-        workload.talks_to.faults,
+        workload.talks_to.fault_kinds(),
         tuple(check.invariant for check in workload.all_checks()),
         dict(workload.marks),
         {role: tuple(names) for role, names in subjects_of(workload).items()},

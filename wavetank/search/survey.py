@@ -23,15 +23,15 @@ def survey_of(
     `declared` is the kind of system that the scenario was checked against.
     """
     lacks = system.lacks() | workload.lacks()
-    needs = {kind.name: kind.needs for kind in declared.faults}
+    needs = {kind.name: kind.needs for kind in declared.fault_kinds()}
     needs |= {name: mark.needs for name, mark in workload.marks.items()}
     needs |= {check.name: check.invariant.needs for check in workload.all_checks()}
     not_checked = {}
     for name, needed in needs.items():
         if reasons := [lacks[need] for need in needed if need in lacks]:
             not_checked[name] = reasons[0]
-    for kind in declared.faults:
-        if kind not in system.faults:
+    for kind in declared.fault_kinds():
+        if kind not in system.fault_kinds():
             not_checked[kind.name] = f"{type(system).__name__} does not list it in its `faults`"
     unseen = []
     for check in workload.all_checks():

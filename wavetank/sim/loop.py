@@ -169,7 +169,7 @@ class Loop(asyncio.AbstractEventLoop):
             except Exception as error:
                 settle(future, error)
 
-        self.call_later(MS / SECOND, work)
+        self.call_later((MS + self._world.draw_work_us(self.node, "thread")) / SECOND, work)
         return future
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:

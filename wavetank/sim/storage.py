@@ -71,7 +71,7 @@ class Storage:
                 if future.cancelled() and is_write:
                     world.marks.add("abandoned-write-landed")
                 settle(future, self._perform(loop, topic, call, is_write, perform, fault))
-                world.moment(topic, verb, writing=is_write)
+                world.moment(topic, verb, is_window=is_write)
 
         if fault and fault.kind == SLOW_STORAGE.name:
             text = f"{verb} {what} takes {duration(fault.amount)}"

@@ -10,19 +10,22 @@ from simpy.core import EmptySchedule
 
 from wavetank.sim.ambient import ambient
 from wavetank.sim.choices import Chooser, Menu
-from wavetank.sim.clock import Clock
-from wavetank.sim.faults import Fault, FaultKind
+from wavetank.sim.clock import MS, Clock
+from wavetank.sim.faults import DELAY, Fault, FaultKind
 from wavetank.sim.happenings import AnyHappening
 from wavetank.sim.loop import Loop, set_running
 from wavetank.sim.process import Process
 from wavetank.sim.stage import Stage
+from wavetank.sim.trace import current_topic, duration
 
 T = TypeVar("T")
 
 Disruption = Callable[[Fault, str], None]
 
-# Bugs hide between two writes, so that is where most disruptions should land.
-_WEIGHT_DURING_A_WRITE = 4.0
+# Bugs hide in a window, such as that between two writes, so most disruptions should land in one.
+_WEIGHT_IN_A_WINDOW = 4.0
+# Real work never takes a steady time, so it is late far more often than a message is.
+_WEIGHT_OF_WORK = 15.0
 
 
 class Unfinished(Exception):
@@ -61,13 +64,23 @@ class World(Stage):
             self._menu += (kind,)
         self._disruptions.setdefault(kind.name, []).append(disruption)
 
-    def moment(self, topic: str, step: str, writing: bool = False) -> None:
+    def moment(self, topic: str, step: str, is_window: bool = False) -> None:
         """Offers the instant after a step to the disruptions. No process may be running."""
         if self.chooser.active:
-            weight = _WEIGHT_DURING_A_WRITE if writing else 1.0
+            weight = _WEIGHT_IN_A_WINDOW if is_window else 1.0
             if fault := self.chooser.choose(self._menu, f"{topic}: {step}", weight):
                 disruptions = self._disruptions[fault.kind]
                 disruptions[fault.amount % len(disruptions)](fault, topic)
+
+    def draw_work_us(self, node: str, what: str) -> int:
+        """How much longer than usual a thread, or a `run` closure, takes to get to its effect."""
+        topic = current_topic.get() or node
+        fault = self.chooser.choose((DELAY,), f"{topic}: starting {what}", _WEIGHT_OF_WORK)
+        if fault is None:
+            return 0
+        self.inject(fault, node, topic, f"its {what} takes {duration(fault.amount)} longer")
+        self.quiet_at_us = max(self.quiet_at_us, self.now_us + fault.amount * MS)
+        return fault.amount * MS
 
     def lasting(self, delay_us: int, function: Callable[..., object], *arguments: Any) -> None:
         """Schedules the end of a fault; the calm phase waits for it."""

@@ -20,6 +20,12 @@ from wavetank.sim.world import World
 from wavetank.systems import factories
 from wavetank_model.verdict import quote
 
+FAULTS = (
+    *(faults.DELAY, faults.DROP, faults.DUPLICATE, faults.PARTITION),
+    *(faults.SERVER_CRASH, faults.SERVER_PAUSE, faults.CLOCK_SKEW),
+    *(faults.POWER_LOSS, faults.TORN_WRITE, *faults.DISK_FAULTS),
+)
+
 _RESTART_SECONDS = 1
 
 

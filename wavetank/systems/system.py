@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import Any, TypeVar
 
-from wavetank.sim import faults as kinds
+from wavetank.errors import BadInput, unknown
 from wavetank.sim.ambient import Unsupported
 from wavetank.sim.faults import FaultKind
 from wavetank.sim.scratch import private_directory
 from wavetank.sim.world import World
-from wavetank.systems.nodes import Nodes
+from wavetank.systems import nodes
 
 T = TypeVar("T")
 
@@ -24,14 +24,19 @@ class System:
     """
 
     # The kinds of fault that a scenario may give it, and the attributes that checks may see.
-    faults: tuple[FaultKind, ...] = (
-        *(kinds.DELAY, kinds.DROP, kinds.DUPLICATE, kinds.PARTITION),
-        *(kinds.SERVER_CRASH, kinds.SERVER_PAUSE, kinds.CLOCK_SKEW),
-        *(kinds.POWER_LOSS, kinds.TORN_WRITE, *kinds.DISK_FAULTS),
-    )
+    faults: tuple[FaultKind | str, ...] = nodes.FAULTS
     exposes: tuple[str, ...] = ()
 
     world: World
+
+    @classmethod
+    def fault_kinds(cls) -> tuple[FaultKind, ...]:
+        """`faults`, with each name looked up among those that a node can take."""
+        known = {kind.name: kind for kind in nodes.FAULTS}
+        for name in cls.faults:
+            if isinstance(name, str) and name not in known:
+                raise BadInput(f"{cls.__name__}.faults: {unknown('fault kind', name, known)}")
+        return tuple(known[kind] if isinstance(kind, str) else kind for kind in cls.faults)
 
     def start(self) -> None:
         """Creates the processes."""
@@ -95,5 +100,5 @@ class System:
             return self.world.run(main())
 
     @cached_property
-    def _nodes(self) -> Nodes:
-        return Nodes(self.world)
+    def _nodes(self) -> nodes.Nodes:
+        return nodes.Nodes(self.world)

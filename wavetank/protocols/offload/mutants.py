@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from typing import Any, ClassVar
 
-from restate import ObjectContext, ObjectSharedContext
+from restate import ObjectContext, ObjectSharedContext, TerminalError
 
 from wavetank.protocols.planting import planting
 from wavetank_impl.files import Files
@@ -223,3 +223,13 @@ class TrustsOldCount(Hardened):
         for index in range(meta.head_segment, meta.tail_segment + 1):
             recent += await read_segment(ctx, index) or []
         return state.view_of(self.directory(ctx.key()), meta.message_sequence - len(recent), recent)
+
+
+@mutant("refuses-while-busy", "fails-only-for-cause", "offload/crashes")
+class RefusesWhileBusy(Hardened):
+    """`append` gives an error while an offload is under way."""
+
+    async def append(self, ctx: ObjectContext, message: str) -> None:
+        if (meta := await read_meta(ctx)) and meta.offload:
+            raise TerminalError("busy", 429)
+        await super().append(ctx, message)

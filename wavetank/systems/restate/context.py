@@ -23,7 +23,9 @@ from restate.server_context import (
 )
 
 from wavetank.sim.ambient import Unsupported
+from wavetank.sim.clock import SECOND
 from wavetank.sim.process import Process
+from wavetank.sim.trace import current_topic
 from wavetank.systems.restate.frames import Start
 from wavetank.systems.restate.journal import Journal
 
@@ -108,9 +110,16 @@ class Context(ServerInvocationContext):
         self, handle: int, action: Any, *options: Any, **named: Any
     ) -> None:
         async def watched() -> Any:
-            is_async = inspect.iscoroutinefunction(action)
-            result = await (action() if is_async else asyncio.to_thread(action))
+            world = self._process.world
+            if not inspect.iscoroutinefunction(action):
+                result = await asyncio.to_thread(action)
+            else:
+                if late_us := world.draw_work_us(self._process.name, "run"):
+                    await asyncio.sleep(late_us / SECOND)
+                result = await action()
             await self._after_run()
+            # Its effect has happened, and its result has not left yet.
+            world.clock.after(0, world.moment, current_topic.get(), "run effect", True)
             return result
 
         await super().create_run_coroutine(handle, watched, *options, **named)

@@ -25,6 +25,9 @@ from wavetank.systems.restate.options import MOST_JITTER
 if TYPE_CHECKING:
     from wavetank.systems.restate.server import Server
 
+# After each of these, a handler has done part of what belongs together.
+_WINDOWS = ("set", "clear", "send", "run")
+
 
 class Attempt:
     def __init__(self, server: Server, invocation: Invocation) -> None:
@@ -139,12 +142,14 @@ class Attempt:
             invocation.journal.append(frame)
             invocation.failures_since_progress = 0
             invocation.progress_at_us = self._active_at_us
-            if not frame.eager:
+            if frame.eager:  # a retry from here reads the rest from a newer snapshot
+                self._world.moment(invocation.topic, "eager get", not invocation.options.exclusive)
+            else:
                 self._apply(frame, len(invocation.journal) - 1)
         elif isinstance(frame, Result):
             self._server.process.record(invocation.topic, Noted("run result journaled"))
             self._server.notify(invocation, frame)
-            self._world.moment(invocation.topic, "run result")
+            self._world.moment(invocation.topic, "run result", is_window=True)
         elif isinstance(frame, Error):
             self.fail(frame.failure, frame.retry_after_ms)
         else:
@@ -152,10 +157,9 @@ class Attempt:
 
     def _apply(self, command: Command, handle: int) -> None:
         server, invocation, kind = self._server, self._invocation, command.kind
-        state, writing = invocation.object.state, False
+        state = invocation.object.state
         if kind == "set" or kind == "clear":
             self._write(command.name, command.payload)
-            writing = True
         elif kind == "get":
             self._mark_if_torn()
             value = state.get(command.name)
@@ -176,7 +180,8 @@ class Attempt:
         elif kind == "cancel":
             for target in [each for each in server.unfinished.values() if each.id == command.name]:
                 server.cancel(target)
-        self._world.moment(invocation.topic, kind, writing)
+        is_racing_reader = kind == "get" and not invocation.options.exclusive
+        self._world.moment(invocation.topic, kind, kind in _WINDOWS or is_racing_reader)
 
     def _write(self, name: str, value: bytes | None) -> None:
         invocation = self._invocation
