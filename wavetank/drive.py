@@ -35,7 +35,7 @@ def simulate(world: World, system: System, workload: Workload, plan: list[Step])
             if ASSERTION not in (check.invariant for check in workload.all_checks()):
                 raise
             workload.failed_assertions.append(_as_violation(world, error))
-            return _judge(system, workload)
+            return judge(system, workload)
 
 
 async def drive(system: System, workload: Workload) -> Findings:
@@ -46,7 +46,7 @@ async def drive(system: System, workload: Workload) -> Findings:
         reason = system.explain(stalled.topic)
         evidence = f"{stalled.evidence}; {reason}" if reason else stalled.evidence
         workload.stall = Stall(workload.world.stamp(), stalled.headline, evidence, stalled.topic)
-    return _judge(system, workload)
+    return judge(system, workload)
 
 
 def exposed(system: System, workload: Workload) -> dict[str, object]:
@@ -89,7 +89,8 @@ async def _follow(workload: Workload, steps: Iterable[Step]) -> None:
         await workload.play(step)
 
 
-def _judge(system: System, workload: Workload) -> Findings:
+def judge(system: System, workload: Workload) -> Findings:
+    """Asks the checks. What a run saw before it was cut short can be judged too."""
     workload.conclude()
     history, owners = list(workload.history), exposed(system, workload)
     findings = Findings(history=history, notes=workload.notes, series=workload.series)

@@ -46,7 +46,7 @@ STALE_CACHE = FaultKind(
 SERVER_CRASH = FaultKind(
     "server-crash", "The server dies and is back in N ms", 1, 5_000, ("restarts",)
 )
-SERVER_PAUSE = FaultKind("server-pause", "The server freezes for N ms", 1, 10_000)
+SERVER_PAUSE = FaultKind("server-pause", "The server freezes for N ms", 1, 10_000, ("owned",))
 PEER_CRASH = FaultKind(
     "peer-crash", "A server that an agent uses dies for N ms", 1, 5_000, ("calling-agent",)
 )

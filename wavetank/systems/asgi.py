@@ -12,7 +12,7 @@ from wavetank.sim.faults import Fault, FaultKind
 from wavetank.sim.http import Http
 from wavetank.sim.network import Network
 from wavetank.sim.process import WALL_CLOCK_START
-from wavetank.sim.world import Disruption
+from wavetank.sim.world import Disruption, World
 from wavetank.systems import factories
 from wavetank.systems.http import HttpSystem
 from wavetank.systems.system import NO_DISK
@@ -33,6 +33,8 @@ class Asgi(HttpSystem):
     host = "streams.test"
     url = f"https://{host}"
     epoch = WALL_CLOCK_START
+
+    world: World
 
     def __init__(self, factory: Callable[..., Any]) -> None:
         self.factory = factory

@@ -9,6 +9,7 @@ from wavetank.errors import BadInput, unknown
 from wavetank.sim.ambient import Unsupported
 from wavetank.sim.faults import FaultKind
 from wavetank.sim.scratch import private_directory
+from wavetank.sim.stage import Stage
 from wavetank.sim.world import World
 from wavetank.systems import nodes
 
@@ -27,7 +28,7 @@ class System:
     faults: tuple[FaultKind | str, ...] = nodes.FAULTS
     exposes: tuple[str, ...] = ()
 
-    world: World
+    world: Stage  # a `World`, unless the system is real
 
     @classmethod
     def fault_kinds(cls) -> tuple[FaultKind, ...]:
@@ -90,15 +91,16 @@ class System:
 
     def probe(self, look: Callable[[], Awaitable[T]]) -> T:
         """Starts it in a world with no faults, to find out what the code has."""
-        self.world = World(step_bound=50_000_000)
+        self.world = world = World(step_bound=50_000_000)
 
         async def main() -> T:
             await self.boot()
             return await look()
 
         with private_directory():
-            return self.world.run(main())
+            return world.run(main())
 
     @cached_property
     def _nodes(self) -> nodes.Nodes:
+        assert isinstance(self.world, World), "only the simulator has nodes"
         return nodes.Nodes(self.world)

@@ -4,6 +4,7 @@ With every kind always on, the frequent faults would mask the rare ones. But a p
 every kind, even in a short campaign, so some runs also try to strike once with each.
 """
 
+from collections.abc import Mapping
 from random import Random
 from typing import Any
 
@@ -51,8 +52,13 @@ class Swarm(Strategy):
         return self.executor.execute(seed, steps, chooser)
 
     def rates(self, random: Random) -> dict[str, float]:
-        return {
-            kind: rate * 4 ** (random.random() - 0.5)
-            for kind, rate in sorted(self.scenario.document.faults.items())
-            if rate and random.random() < _KIND_IS_ON
-        }
+        return draw_rates(self.scenario.document.faults, random)
+
+
+def draw_rates(stated: Mapping[str, float], random: Random) -> dict[str, float]:
+    """The rates of one run: some of the kinds, each at half to twice its stated rate."""
+    return {
+        kind: rate * 4 ** (random.random() - 0.5)
+        for kind, rate in sorted(stated.items())
+        if rate and random.random() < _KIND_IS_ON
+    }

@@ -6,6 +6,7 @@ from wavetank.sim import faults
 from wavetank.sim.disk import Disk
 from wavetank.sim.faults import Fault, FaultKind
 from wavetank.sim.network import Network
+from wavetank.sim.world import World
 from wavetank.systems.restate.archive import Archive, Port
 from wavetank.systems.restate.endpoint import Endpoint
 from wavetank.systems.restate.ingress import Ingress
@@ -22,6 +23,8 @@ class RestateSystem(System):
         *(faults.CLOCK_SKEW, faults.POWER_LOSS, faults.TORN_WRITE),
         *(*faults.DISK_FAULTS, *faults.STORE_FAULTS, faults.CANCEL, faults.KILL),
     )
+
+    world: World
 
     def __init__(self, port: Port, eager_state_bytes: int) -> None:
         self._port = port
