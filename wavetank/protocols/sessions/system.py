@@ -15,6 +15,7 @@ from wavetank_impl.streams import Limits, Secret, StreamServer
 
 TOKEN = "a-token-that-must-not-show"
 PEER, UNAVAILABLE = "peer.test", "unavailable.test"
+CALLS_NOBODY = {"calling-agent": 'the agent "pipe" calls no other server'}
 
 
 class SessionSystem(Asgi):
@@ -44,7 +45,7 @@ class PipeSystem(SessionSystem):
         return self.factory([pipe], self.disk, self._limits, transport=self.http)
 
     def lacks(self) -> dict[str, str]:
-        return super().lacks() | {"calling-agent": 'the agent "pipe" calls no other server'}
+        return super().lacks() | CALLS_NOBODY
 
 
 class WorkerSystem(SessionSystem):

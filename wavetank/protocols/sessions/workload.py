@@ -9,7 +9,6 @@ from wavetank.protocols.sessions.durable import DurableAgents
 from wavetank.protocols.sessions.pipe import PipeClosing, PipeGenerator, PipeRequests, locate
 from wavetank.protocols.sessions.settings import Settings
 from wavetank.protocols.sessions.system import PipeSystem
-from wavetank.protocols.streams.workload import READER_SECONDS
 from wavetank.protocols.workload import Workload
 from wavetank.sim.plan import Step
 from wavetank_model.check import Judgement
@@ -33,12 +32,11 @@ class Pipe(SessionClients):
     def steps(self, random: Random) -> list[Step]:
         return PipeGenerator(self.stream_settings, random).steps()
 
-    async def prepare(self) -> None:
-        await super().prepare()
-        self.site.locate = locate
+    def locate(self, name: str) -> str:
+        return locate(name)
 
     async def finish(self) -> None:
-        await PipeClosing(self.clients, self.plan, READER_SECONDS).finish()
+        await PipeClosing(self.clients, self.plan, self.reader_seconds).finish()
 
     def judge(self) -> Judgement:
         misuses = {step.topic for step in self.plan if step.action == "misuse"}

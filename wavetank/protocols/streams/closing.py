@@ -12,6 +12,8 @@ from wavetank.protocols.workload import Stalled
 from wavetank.sim.plan import Step
 from wavetank_model.streams.history import Exchange
 
+EXTREME_STREAM = "bytes-0"
+
 _MOST_TRIES, _MOST_PAGES = 12, 1_000_000
 
 
@@ -55,8 +57,8 @@ class Closing:
 
     async def try_extremes(self) -> None:
         """Any answer will do, but there must be one."""
-        self._streams.append(stream := "bytes-0")
-        await self.ask("create", "PUT", stream, headers={"stream-ttl": str(2**64 - 1)})
+        self._streams.append(EXTREME_STREAM)
+        await self.ask("create", "PUT", EXTREME_STREAM, headers={"stream-ttl": str(2**64 - 1)})
 
     async def delete_everything(self) -> None:
         for stream in reversed(self._streams):

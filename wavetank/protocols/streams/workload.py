@@ -30,7 +30,7 @@ from wavetank_model.streams.history import Declared, Outage
 from wavetank_model.streams.invariants import EVENTUALLY_DELIVERED, INVARIANTS
 from wavetank_model.verdict import Invariant
 
-READER_SECONDS = 300
+READER_SECONDS = 300  # how long a reader may take to catch up, once the faults have stopped
 
 
 def checks_of(invariants: tuple[Invariant, ...]) -> tuple[Check, ...]:
@@ -51,6 +51,8 @@ class Streams(Workload):
         "client": {"reference": ReferenceClient},
     }
     requests_type = Requests
+    reader_seconds: float = READER_SECONDS
+    linger_seconds: float = CLEAN_UP_SECONDS + 1  # how long a server may take to collect streams
 
     system: HttpSystem
 
@@ -62,6 +64,15 @@ class Streams(Workload):
     def stream_settings(self) -> Settings:
         settings: Settings = self.settings
         return settings
+
+    @property
+    def live_seconds(self) -> float:
+        """How long a bare live read waits."""
+        return self.stream_settings.long_poll_ms / 1000 + self.system.timeout_seconds
+
+    def locate(self, name: str) -> str:
+        """The place of a stream below the system's URL."""
+        return name
 
     def missing(self) -> frozenset[str]:
         """The features that the code under test does not have."""
@@ -85,21 +96,20 @@ class Streams(Workload):
 
     async def prepare(self) -> None:
         system, timeout = self.system, self.system.timeout_seconds
-        live_seconds = self.stream_settings.long_poll_ms / 1000 + timeout
-        self.site = Site(system.url, system.transport, self.world.stamp, timeout, live_seconds)
-        self.site.history = self.history
+        self.site = Site(system.url, system.transport, self.world.stamp, timeout, self.live_seconds)
+        self.site.locate, self.site.history = self.locate, self.history
         self.clients = Clients(self.requests_type(self.site), self.underway, self.code["client"]())
 
     async def play(self, step: Step) -> None:
         await self.clients.perform(step)
 
     async def finish(self) -> None:
-        closing = Closing(self.clients, self.plan, READER_SECONDS)
+        closing = Closing(self.clients, self.plan, self.reader_seconds)
         await closing.read_everything()
         if self.settings.expiring_share:
             await closing.try_extremes()
         if self.settings.mix.fork:
-            await closing.delete_forks(CLEAN_UP_SECONDS + 1)
+            await closing.delete_forks(self.linger_seconds)
 
     def conclude(self) -> None:
         self.world.marks.update(marks.reached(self.history))

@@ -1,80 +1,136 @@
-"""One round against a real server: a plan, its faults, and the verdict on its history."""
+"""What a round against a real server is made of: a workload, a plan, and a system."""
 
-import asyncio
-import time
-from collections.abc import Awaitable, Callable, Sequence
+import secrets
+from dataclasses import dataclass
+from functools import cache
+from random import Random
 from typing import Any
 
-from wavetank.drive import Findings
-from wavetank.protocols.underway import Underway
+from wavetank.drive import drive, judge
+from wavetank.protocols.live import LiveWorkload
+from wavetank.protocols.offload.live import LiveOffload, RealDeployment
+from wavetank.protocols.sessions.live import LivePipe
+from wavetank.protocols.streams.live import LiveStreams
+from wavetank.search.catalog import select
+from wavetank.search.live.choices import RoundChooser, Untried
+from wavetank.search.live.target import LiveTarget
+from wavetank.search.outline import load_workload
+from wavetank.search.scenario import Scenario, convert
+from wavetank.search.survey import Survey, survey_of
 from wavetank.search.trial import Trial
 from wavetank.sim.choices import Chooser
-from wavetank.sim.clock import SECOND
-from wavetank.sim.faults import Fault
 from wavetank.sim.plan import Step
-from wavetank.sim.stage import Stage
-from wavetank.systems.live.proxy import Lane, Proxy
+from wavetank.systems.live.ingress import RealArchive
+from wavetank.systems.live.proxy import Proxy
+from wavetank.systems.live.server import OwnedServer
+from wavetank.systems.live.stage import RealStage
+from wavetank.systems.live.system import RealServer
+from wavetank.systems.live.wire import Upstream
 
-TIMEOUT_SECONDS = 10
-
-
-class Round(Stage):
-    def __init__(self, proxy: Proxy, seed: int) -> None:
-        super().__init__(Chooser(), seed)
-        self.epoch, self._began = time.time(), time.monotonic()
-        self.now = self.stamp
-        self.underway = Underway(self)
-        self.lane = Lane(proxy, lambda kind, topic, text: self.fault(kind, "network", topic, text))
-        self.steps: list[Step] = []
-        self._tasks: list[asyncio.Task[None]] = []
-
-    @property
-    def now_us(self) -> int:
-        return int((time.monotonic() - self._began) * SECOND)
-
-    def spawn(self, client: str, coroutine: Any) -> "asyncio.Task[Any]":
-        return asyncio.create_task(coroutine)
-
-    async def play(self) -> None:
-        raise NotImplementedError
-
-    async def clean_up(self) -> None: ...
-
-    def judge(self) -> Findings:
-        raise NotImplementedError
-
-    def on_outage(self, kind: str, text: str) -> None:
-        self.fault(kind, "server", "", text)
-
-    def fault(self, kind: str, node: str, topic: str, text: str) -> None:
-        self.inject(Fault(kind, topic), node, topic, text)
-
-    async def perform_all(
-        self, perform: Callable[[Step], Awaitable[Any]], lasting: Sequence[str] = ()
-    ) -> None:
-        """Returns when every client is done but for those whose step is of a `lasting` kind."""
-        self.lane.is_faulty = True
-        scripts = [[s for s in self.steps if s.client == c] for c in {s.client for s in self.steps}]
-        self._tasks = [asyncio.create_task(_follow(steps, perform)) for steps in scripts]
-        await asyncio.sleep(max((step.at_ms for step in self.steps), default=0) / 1000 + 0.01)
-        pairs = zip(self._tasks, scripts, strict=True)
-        await asyncio.gather(*(task for task, steps in pairs if steps[0].action not in lasting))
-        self.lane.is_faulty = False
-
-    async def stop(self) -> None:
-        self.lane.is_faulty = False
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-        if self.lane.relays:  # a late PUT must not land after the clean-up
-            await asyncio.wait(self.lane.relays, timeout=2)
-
-    def trial(self, allowed: Sequence[str]) -> Trial:
-        return Trial.of(self, self.steps, self.judge(), allowed)
+Table = dict[str, Any]
 
 
-async def _follow(steps: list[Step], perform: Callable[[Step], Awaitable[Any]]) -> None:
-    began = time.monotonic()
-    for step in steps:
-        await asyncio.sleep(began + step.at_ms / 1000 - time.monotonic())
-        await perform(step)
+@dataclass(frozen=True)
+class _Recipe:
+    """The settings of rounds, each as a table or as the name of a stock scenario."""
+
+    workload: type[LiveWorkload]
+    rotation: tuple[Table | str, ...]  # the seed picks one
+    load: Table | str  # keeps writes in flight, for the kills to land in
+
+
+_PAIRS = "streams/pairs"
+_CONVERSATION = {"writers": 3, "readers": 3, "appends": 40, "reads": 20, "pace_ms": 15}
+_RECIPES = {
+    "streams": _Recipe(
+        LiveStreams,
+        (
+            *(_PAIRS, "streams/lifecycle", _PAIRS, "streams/producers", "streams/forks"),
+            *(_PAIRS, "streams/close", "streams/readers"),
+        ),
+        {"steps": 160, "writers": 8, "pace_ms": 2, "mix": {"write": 1}}
+        | {"large_share": 0.01, "large_bytes": 500_000},
+    ),
+    "sessions": _Recipe(
+        LivePipe, ("sessions/pipe", "sessions/cancel", "sessions/forks"), "sessions/pipe"
+    ),
+    "offload": _Recipe(LiveOffload, (_CONVERSATION,), _CONVERSATION),
+}
+
+
+@dataclass
+class Round:
+    system: RealServer
+    workload: LiveWorkload
+
+    async def play(self, allowed: tuple[str, ...]) -> Trial:
+        system, workload = self.system, self.workload
+        try:
+            findings = await system.world.run(drive(system, workload))
+        finally:
+            await system.stop()
+        if findings is None:
+            self._doubt_a_silence()
+            findings = judge(system, workload)  # what it saw before it was cut short still counts
+        return Trial.of(system.world, workload.plan, findings, allowed)
+
+    def _doubt_a_silence(self) -> None:
+        """A run is seldom long enough to call a server stuck, but it must not pass one either."""
+        system, workload = self.system, self.workload
+        seconds = system.timeout_seconds
+        if system.silent_seconds > seconds and not system.had_an_outage:
+            workload.undecided.append(f"at the end, the server had not answered for {seconds} s")
+
+
+class Rounds:
+    """Makes the rounds against one target, and holds what they share."""
+
+    def __init__(self, target: LiveTarget, scenario: Scenario) -> None:
+        self.proxy = Proxy(Upstream(target.url, target.resolved_headers()))
+        self.server: OwnedServer | None = None
+        if target.start:
+            self.server = OwnedServer(target.start, self.proxy.upstream, target.may_kill)
+        self.missing = frozenset[str]()  # the features, once the server has been probed
+        self._target, self._scenario = target, scenario
+        self._recipe = _RECIPES[target.protocol]
+        self._prefix = f"wavetank-{secrets.token_hex(4)}"
+        self._untried = Untried(scenario.document.faults)
+
+    def survey(self) -> Survey:
+        idle, declared = self.idle(), load_workload(self._scenario.document.workload).talks_to
+        return survey_of(idle.system, idle.workload, declared, ())
+
+    def idle(self) -> Round:
+        """A round with no step and no fault."""
+        return self._bound(self._workload("probe", {}), [], RealStage(Chooser(), -1))
+
+    def draw(self, seed: int, is_load: bool, earlier: Round | None) -> Round:
+        recipe, random = self._recipe, Random(seed)
+        settings = recipe.load if is_load else recipe.rotation[seed % len(recipe.rotation)]
+        workload = self._workload(str(seed), settings)
+        if earlier:
+            workload.take_over(earlier.workload)
+        steps = list(workload.steps(random))
+        chooser = RoundChooser(self._scenario.document.faults, random, len(steps), self._untried)
+        return self._bound(workload, steps, RealStage(chooser, seed))
+
+    def _workload(self, name: str, own: Table | str) -> LiveWorkload:
+        table = (_stock(own) if isinstance(own, str) else own) | self._scenario.document.settings
+        settings = convert(table, self._scenario.workload.settings, "settings")
+        return self._recipe.workload(settings, f"{self._prefix}-{name}", self.missing)
+
+    def _bound(self, workload: LiveWorkload, steps: list[Step], stage: RealStage) -> Round:
+        target = self._target
+        system: RealServer
+        if target.protocol == "offload":
+            system = RealDeployment(stage, target.object_url, self.proxy, self.server)
+            system.archive = RealArchive(target.archive)
+        else:
+            system = RealServer(stage, target.url, self.proxy, self.server)
+        workload.bind(system, steps)
+        return Round(system, workload)
+
+
+@cache
+def _stock(name: str) -> Table:
+    return select([name])[0].document.settings

@@ -1,6 +1,7 @@
 """A real server cannot be run again, so a failure is told by its witnesses alone."""
 
 import shlex
+from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
@@ -10,12 +11,29 @@ from wavetank.search.failure import Failure
 from wavetank.search.live.target import LiveTarget
 from wavetank.search.scenario import Scenario
 from wavetank.search.trial import Trial
+from wavetank.sim.happenings import Answered, Ended
 from wavetank.sim.plan import Plan
 from wavetank_model.offload.views import Append
 from wavetank_model.streams.history import Exchange
 
 _MOST_REQUESTS = 8
 _LONGEST_BODY = 400
+
+
+def redact(trial: Trial, clean: Callable[[str], str]) -> None:
+    """Cleans each text in which a server's words may stand, since it may quote a credential."""
+    findings = trial.findings
+    for violations in findings.violations, findings.waived:
+        violations[:] = [
+            each._replace(headline=clean(each.headline), evidence=clean(each.evidence))
+            for each in violations
+        ]
+    for event in trial.events:
+        if isinstance(event.what, Ended):
+            event.what = replace(event.what, result=clean(event.what.result))
+        elif isinstance(event.what, Answered):
+            event.what = Answered(clean(event.what.description))
+    trial.problem = clean(trial.problem)
 
 
 def failure_of(target: LiveTarget, scenario: Scenario, trial: Trial, invariant: str) -> Failure:
@@ -36,8 +54,7 @@ def failure_of(target: LiveTarget, scenario: Scenario, trial: Trial, invariant: 
     failure = Failure.of(scenario, Trial(plan, events, told, set(), [], ""), invariant)
     sent = [each for each in history if each.name in topics and each.outcome != "fail"]
     commands = [command for each in sent if (command := _curl(target, each))]
-    failure = replace(failure, requests=commands[:2] + commands[2:][2 - _MOST_REQUESTS :] or ["#"])
-    return _redacted(failure, target)
+    return replace(failure, requests=commands[:2] + commands[2:][2 - _MOST_REQUESTS :] or ["#"])
 
 
 def _curl(target: LiveTarget, operation: object) -> str | None:
@@ -50,7 +67,7 @@ def _curl(target: LiveTarget, operation: object) -> str | None:
         note = f"  # {operation.status or 'no answer'}"
     elif (key := getattr(operation, "conversation", None)) is not None:
         handler = "append" if isinstance(operation, Append) else "history"
-        url = f"{target.url.rstrip('/')}/{target.object}/{key}/{handler}"
+        url = f"{target.object_url}/{key}/{handler}"
         words += ["-X", "POST"]
         if isinstance(operation, Append):
             words += ["-H", "content-type: application/json"]
@@ -72,21 +89,3 @@ def _curl(target: LiveTarget, operation: object) -> str | None:
 def _credential(name: str) -> str:
     variable = "".join(c if c.isalnum() else "_" for c in name.upper())
     return f' -H {shlex.quote(name)}": ${variable}"'
-
-
-def _redacted(failure: Failure, target: LiveTarget) -> Failure:
-    """A server may quote a credential back."""
-    secrets = [word for value in target.resolved_headers().values() for word in value.split()[-1:]]
-
-    def clean(text: str) -> str:
-        for secret in secrets:
-            text = text.replace(secret, "…") if len(secret) > 3 else text
-        return text
-
-    return replace(
-        failure,
-        headline=clean(failure.headline),
-        evidence=clean(failure.evidence),
-        story=[replace(line, result=clean(line.result)) for line in failure.story],
-        events=[replace(event, text=clean(event.text)) for event in failure.events],
-    )

@@ -2,34 +2,120 @@
 
 import asyncio
 import contextlib
-import itertools
+import math
 import os
 import signal
 import subprocess
 import tempfile
+import time
 from collections.abc import Callable
+from dataclasses import replace
+from typing import IO
 
 from wavetank.errors import BadInput
-from wavetank.systems.live.proxy import Proxy
+from wavetank.sim import faults
+from wavetank.sim.choices import Menu
+from wavetank.sim.faults import Fault
+from wavetank.sim.trace import duration
+from wavetank.systems.live.wire import Upstream
 
 START_SECONDS = 60
-_PAUSE_ONE_IN = 5
-_BETWEEN_SECONDS = 1.0, 2.5
+
+# Real time is dear, so these are shorter than in the simulator. A start takes its time on top.
+_PAUSE = replace(faults.SERVER_PAUSE, least=50, most=500)
+_CRASH = replace(faults.SERVER_CRASH, most=50)
+
+_REST_SECONDS = 1  # after an outage, so that the next one meets a server at work
+_WEIGHT_OF_A_LONE_WRITE = 0.25
+
+
+class StaysDown(Exception):
+    """The server is not running, and no fault accounts for that."""
+
+    def __init__(self, headline: str, evidence: str) -> None:
+        self.headline, self.evidence = headline, evidence
 
 
 class OwnedServer:
-    def __init__(self, command: str, proxy: Proxy, may_kill: bool) -> None:
-        self.on_outage: Callable[[str, str], None] = lambda kind, text: None
-        self.steady = asyncio.Event()
-        self._command, self._proxy, self._may_kill = command, proxy, may_kill
-        self._process: subprocess.Popen[bytes] | None = None
-        self._output = tempfile.TemporaryFile()  # noqa: SIM115
+    """All rounds share it, so an outage that one of them chooses strikes them all."""
 
-    async def start(self) -> str | None:
+    def __init__(self, command: str, upstream: Upstream, may_kill: bool) -> None:
+        self.may_kill = may_kill
+        self.listeners: list[Callable[[Fault, str], None]] = []
+        self.needed_at = math.inf  # no outage begins that would last past this moment
+        self._command, self._upstream = command, upstream
+        self._process: subprocess.Popen[bytes] | None = None
+        self._output: IO[bytes] | None = None
+        self._steady = asyncio.Event()
+        self._steady_since = self._start_took = 0.0
+        self._outage: Fault | None = None
+
+    @property
+    def is_steady(self) -> bool:
+        return self._steady.is_set()
+
+    async def until_steady(self) -> None:
+        while not self.is_steady:  # the next outage may begin before a waiter wakes
+            await self._steady.wait()
+
+    @property
+    def menu(self) -> Menu:
+        """The faults that it can take right now."""
+        if not self.is_steady or time.monotonic() + self._start_took > self.needed_at:
+            return ()
+        return (_PAUSE, _CRASH) if self.may_kill else (_PAUSE,)
+
+    def weight(self, writes_in_flight: int) -> float:
+        """Scales the rates of `menu`. Bugs hide where writes overlap."""
+        if time.monotonic() < self._steady_since + _REST_SECONDS:
+            return 0
+        return 1 if writes_in_flight > 1 else _WEIGHT_OF_A_LONE_WRITE
+
+    def strike(self, fault: Fault) -> None:
+        """It sends the signal at once, while the write is under way. `keep_up` does the rest."""
+        is_crash = fault.kind == _CRASH.name
+        text = "crashes: kill -9" if is_crash else f"freezes for {duration(fault.amount)}"
+        for listener in self.listeners:
+            listener(fault, text)
+        self._signal(signal.SIGKILL if is_crash else signal.SIGSTOP)
+        self._steady.clear()
+        self._outage = fault
+
+    async def first_start(self, seconds: float) -> None:
+        if await self._upstream.answers():
+            raise BadInput("something answers at the URL already; stop it, or leave out --start")
+        if problem := await self._start(min(seconds, START_SECONDS)):
+            raise BadInput(f"the server does not start; {problem}")
+        self._become_steady()
+
+    async def keep_up(self) -> None:
+        """Ends each outage. It runs until it is cancelled, or raises `StaysDown`."""
+        while True:
+            while (fault := self._outage) is None:
+                if problem := self._why_it_exited():
+                    raise StaysDown("The server exits, though nothing killed it.", problem)
+                await asyncio.sleep(0.02)
+            await asyncio.sleep(fault.amount / 1000)
+            if fault.kind == _CRASH.name:
+                await self._await_death()
+                if problem := await self._start(START_SECONDS):
+                    raise StaysDown("The server does not come back after a kill.", problem)
+            else:
+                self._signal(signal.SIGCONT)
+            self._become_steady()
+
+    def close(self) -> None:
+        self._signal(signal.SIGKILL)
+        if self._process:
+            self._process.wait()
+        if self._output:
+            self._output.close()
+        self._process = self._output = None
+
+    async def _start(self, seconds: float) -> str | None:
         """Why it did not come up, if it did not."""
-        self._output.seek(0)
-        self._output.truncate()
-        self._process = process = subprocess.Popen(
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115 (`close` closes it)
+        self._process = subprocess.Popen(
             self._command,
             shell=True,
             stdin=subprocess.DEVNULL,
@@ -37,58 +123,35 @@ class OwnedServer:
             stderr=self._output,
             start_new_session=True,
         )
-        for _ in range(START_SECONDS * 20):
-            if await self._proxy.answers():
-                self.steady.set()
-                return None
-            if process.poll():
-                return f"it exited with status {process.returncode}: {self._last_words()}"
+        began = time.monotonic()
+        while not await self._upstream.answers():
+            if problem := self._why_it_exited():
+                return problem
+            if time.monotonic() > began + seconds:
+                return f"nothing answers after {seconds:.0f} s: {self._last_words()}"
             await asyncio.sleep(0.05)
-        return f"nothing answers after {START_SECONDS} s: {self._last_words()}"
-
-    async def first_start(self) -> None:
-        if await self._proxy.answers():
-            raise BadInput("something answers at the URL already; stop it, or leave out --start")
-        if problem := await self.start():
-            raise BadInput(f"the server does not start; {problem}")
-
-    async def disturb(self, until: asyncio.Event) -> str | None:
-        """Returns why the server did not come back, if it did not."""
-        random = self._proxy.random
-        for count in itertools.count():
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(until.wait(), random.uniform(*_BETWEEN_SECONDS))
-                return None
-            for _ in range(500):  # bugs hide inside a write
-                if self._proxy.writes_in_flight > 1:
-                    break
-                await asyncio.sleep(0.002)
-            self.steady.clear()
-            if self._may_kill and count % _PAUSE_ONE_IN != _PAUSE_ONE_IN - 1:
-                self.on_outage("server-crash", "crashes: kill -9")
-                self._signal(signal.SIGKILL)
-                await self._await_death()
-                if problem := await self.start():
-                    return problem
-            else:
-                self.on_outage("server-pause", "freezes")
-                self._signal(signal.SIGSTOP)
-                await asyncio.sleep(random.uniform(0.05, 0.5))
-                self._signal(signal.SIGCONT)
-                self.steady.set()
+        self._start_took = time.monotonic() - began
         return None
 
-    def close(self) -> None:
-        self._signal(signal.SIGKILL)
-        if self._process:
-            self._process.wait()
-        self._output.close()
+    def _why_it_exited(self) -> str | None:
+        """Status 0 does not count, since a shell may end and leave the server in its group."""
+        if self._process and (status := self._process.poll()):
+            return f"it exited with status {status}: {self._last_words()}"
+        return None
+
+    def _last_words(self) -> str:
+        assert self._output
+        self._output.seek(0)
+        return self._output.read()[-600:].decode(errors="replace").strip() or "it printed nothing"
+
+    def _become_steady(self) -> None:
+        self._outage, self._steady_since = None, time.monotonic()
+        self._steady.set()
 
     async def _await_death(self) -> None:
-        assert self._process
-        self._process.wait()
+        self.close()
         for _ in range(200):
-            if not await self._proxy.answers():
+            if not await self._upstream.answers():
                 return
             await asyncio.sleep(0.025)
         raise BadInput("the server outlives a kill of its process group; run it in the foreground")
@@ -97,7 +160,3 @@ class OwnedServer:
         if self._process:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._process.pid, number)
-
-    def _last_words(self) -> str:
-        self._output.seek(0)
-        return self._output.read()[-600:].decode(errors="replace").strip() or "it printed nothing"

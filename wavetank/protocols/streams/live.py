@@ -1,0 +1,61 @@
+"""The stream workload, against a real server."""
+
+import contextlib
+
+from wavetank.errors import BadInput
+from wavetank.protocols.live import LiveWorkload
+from wavetank.protocols.streams import features
+from wavetank.protocols.streams.closing import EXTREME_STREAM, Closing
+from wavetank.protocols.streams.requests import stream_of
+from wavetank.protocols.streams.workload import Streams
+from wavetank.protocols.workload import Stalled
+from wavetank.sim.trace import current_topic
+from wavetank.systems.live.stage import RealStage
+from wavetank_model.streams.history import Declared
+
+
+class LiveStreams(LiveWorkload, Streams):
+    reader_seconds = RealStage.patience_seconds
+    linger_seconds = 0
+
+    _probed: tuple[str, ...] = ()
+
+    @property
+    def live_seconds(self) -> float:
+        """How long a real server would wait is not known, so the client ends a live read."""
+        return 1
+
+    @property
+    def declared(self) -> Declared:
+        """A real network or machine can go wrong with no help, so no round counts as faultless."""
+        return super().declared._replace(faultless=False)
+
+    def missing(self) -> frozenset[str]:
+        return self.missing_features
+
+    def locate(self, name: str) -> str:
+        return f"{self.prefix}/{name}"
+
+    async def probe(self) -> frozenset[str]:
+        self._probed = features.PROBES
+        current_topic.set("probe")
+        try:
+            return await features.missing_features(self.clients.requests)
+        except features.NoStreams as error:
+            problem = f"{self.system.url} is no stream server that we may write to: {error}"
+            raise BadInput(problem) from None
+
+    async def clean_up(self) -> None:
+        if not self.history:
+            return
+        closing = Closing(self.clients, [], 0)
+        with contextlib.suppress(Stalled):
+            for stream in reversed([*self._probed, *self.streams_made()]):
+                await closing.ask("delete", "DELETE", stream)
+
+    def streams_made(self) -> list[str]:
+        """Each fork comes after its source."""
+        streams = list(dict.fromkeys(map(stream_of, self.plan)))
+        if self.stream_settings.expiring_share:
+            streams.append(EXTREME_STREAM)
+        return streams
