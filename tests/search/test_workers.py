@@ -42,6 +42,7 @@ def line_of(deed):
         ("at_import", "interrupts", 2),
         ("at_import", "terminates", 2),
         ("in_a_factory", "exits", 2),
+        ("in_a_factory", "raises", 2),
         ("in_a_handler", "waits", 2),
         ("in_a_handler", "waits_again", 2),
         ("in_a_handler", "naps", 2),

@@ -57,8 +57,8 @@ def stays_in_c():
     sum(range(10**15))  # stays_in_c
 
 
-def reads():
-    input()
+def raises():
+    raise ValueError  # raises
 
 
 def prints():

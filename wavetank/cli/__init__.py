@@ -1,46 +1,45 @@
-"""The `wavetank` command."""
+"""The `wavetank` command. Its imports come late, so that the result folder is cleared first."""
 
 import sys
 
-import typer
-
-from wavetank.cli import gating, listing, outside, running, searching, serving
-from wavetank.cli.output import print_error
+from wavetank.cli import arguments
 from wavetank.errors import BadInput
-from wavetank.search import workers
-from wavetank.sim.ambient import Unsupported
 
-app = typer.Typer(
-    help="Runs protocol code under simulated faults, and explains what breaks. "
-    "Exit status: 0 all held, 1 a violation, 2 bad input, 3 inconclusive.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-app.command("list")(listing.list_all)
-app.command()(running.run)
-app.command()(running.replay)
-app.command()(gating.gate)
-app.command()(gating.merge)
-app.command()(gating.pin)
-app.command()(gating.report)
-app.command()(outside.live)
-app.command()(outside.check)
-app.command()(searching.explore)
-app.command()(searching.mutants)
-app.add_typer(serving.app, name="serve")
+_INTERRUPTED = 130  # Typer's status for Ctrl-C
 
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app()
-    except (BadInput, Unsupported) as error:
+        arguments.clear_result_folder(sys.argv[1:])
+        arguments.refuse_blanks(sys.argv[1:])
+        _dispatch()
+    except BadInput as error:
+        from wavetank.cli.output import print_error
+
         print_error(str(error))
         sys.exit(2)
+    except KeyboardInterrupt:
+        print("wavetank: interrupted", file=sys.stderr)
+        sys.exit(3)
     except Exception:
         # Python's own status for this is 1, which would read as a violation.
         sys.excepthook(*sys.exc_info())
         sys.exit(3)
+
+
+def _dispatch() -> None:
+    from wavetank.cli.app import app
+    from wavetank.search import workers
+    from wavetank.sim.ambient import Unsupported
+
+    try:
+        app()
+    except Unsupported as error:
+        raise BadInput(str(error)) from None
+    except SystemExit as ending:
+        if ending.code == _INTERRUPTED:
+            raise KeyboardInterrupt from None
+        raise
     finally:
         workers.stop_all()

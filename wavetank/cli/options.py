@@ -10,12 +10,13 @@ from typing import Annotated
 
 import typer
 
+from wavetank.cli import arguments
 from wavetank.errors import BadInput
 from wavetank.search import deadline, workers
 from wavetank.search.campaign import Source
 from wavetank.search.scenario import MOST_SEEDS
 
-DEFAULT_OUT = Path("reports/latest")
+DEFAULT_OUT = arguments.DEFAULT_OUT
 
 Scenarios = Annotated[
     list[str] | None,

@@ -1,6 +1,6 @@
 """`[tool.wavetank]` in pyproject.toml."""
 
-import tomllib
+import os
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -9,11 +9,15 @@ from typing import Annotated, Any
 import msgspec
 
 from wavetank.errors import BadInput
+from wavetank.gate import project
+from wavetank.gate.project import FILE
 from wavetank.search.catalog import choose, customize
 from wavetank.search.live.target import LiveTarget
 from wavetank.search.scenario import Scenario, Seeds, convert
+from wavetank.search.spans import seconds
 
-FILE = Path("pyproject.toml")
+DEFAULT_PINS = "wavetank-pins"
+_DEEPEST = 10
 
 
 class Waiver(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -31,7 +35,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     system: str | None = None
     seeds: Seeds | None = None
     time: str | None = None
-    pins: str = "wavetank-pins"
+    pins: str = DEFAULT_PINS
     waivers: list[Waiver] = []
     live: list[LiveTarget] = []
 
@@ -57,6 +61,12 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             scenario.with_changes(allow=(*scenario.document.allow, *names)) if names else scenario
         )
 
+    def check_pins(self) -> None:
+        """The default folder may be absent, since git keeps no empty folder."""
+        is_unused = Path(self.pins) == Path(DEFAULT_PINS) and not os.path.lexists(self.pins)
+        if not (is_unused or os.path.isdir(self.pins)):  # noqa: PTH112  # it never raises
+            raise BadInput(f'{FILE}: tool.wavetank.pins: there is no folder "{self.pins}"')
+
     def check_waivers(self, scenarios: list[Scenario]) -> None:
         for waiver in self.waivers:
             if not any(_covers(waiver, scenario) for scenario in scenarios):
@@ -65,17 +75,37 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def load() -> Config:
+    table = project.table()
     try:
-        document = tomllib.loads(FILE.read_text(encoding="utf-8-sig")) if FILE.exists() else {}
-        table = document.get("tool", {}).get("wavetank", {})
         for key, kind in ("waivers", Waiver), ("live", LiveTarget):
             entries = table.get(key) if isinstance(table, dict) else None
             for index, entry in enumerate(entries if isinstance(entries, list) else ()):
                 convert(entry, kind, f"tool.wavetank.{key}[{index}]")
         config = convert(table, Config, "tool.wavetank")
-    except (BadInput, OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        _check_values(table, "tool.wavetank")
+        for span in config.time, *(target.time for target in config.live):
+            seconds(span, "time")
+    except BadInput as error:
         raise BadInput(f"{FILE}: {error}") from None
     return config
+
+
+def _check_values(value: Any, path: str, depth: int = 0) -> None:
+    """An empty text, as a template leaves for a missing variable, must not mean the default."""
+    if depth > _DEEPEST:
+        raise BadInput(f"{path} is nested too deeply")
+    if isinstance(value, str) and not value.strip() and ".settings." not in path:
+        raise BadInput(f"{path} is empty")
+    if isinstance(value, str) and "\0" in value:
+        raise BadInput(f"{path} holds a null character")
+    if isinstance(value, int) and value.bit_length() > 63:
+        raise BadInput(f"{path} is too large")
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            _check_values(inner, f"{path}.{key}", depth + 1)
+    if isinstance(value, list):
+        for index, inner in enumerate(value):
+            _check_values(inner, f"{path}[{index}]", depth + 1)
 
 
 def _covers(waiver: Waiver, scenario: Scenario) -> bool:

@@ -25,6 +25,7 @@ def scenarios_of(config: Config, assignments: list[str]) -> list[Scenario]:
     if not scenarios or len(names) < len(config.live):
         raise BadInput("the gate needs a scenario or a live target, and each target its own name")
     config.check_waivers(scenarios)
+    config.check_pins()
     return list(map(config.waive, scenarios))
 
 

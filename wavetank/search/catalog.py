@@ -11,6 +11,7 @@ from wavetank.errors import BadInput, unknown
 from wavetank.search.scenario import Scenario, parse
 
 MOST_SCENARIO_BYTES = 1024 * 1024
+STOCK = "stock:"
 
 
 def built_in_files() -> dict[str, Traversable]:
@@ -28,19 +29,37 @@ def select(wanted: Sequence[str]) -> list[Scenario]:
     files = built_in_files()
     chosen: dict[str, Scenario] = {}
     for word in wanted or list(files):
-        names = [name for name in files if word.rstrip("/") in (name, name.partition("/")[0])]
-        if names:
-            chosen |= {
-                name: parse(name, f"{name}.toml", files[name].read_bytes()) for name in names
-            }
-        elif Path(word).is_dir() and (paths := sorted(Path(word).rglob("*.toml"))):
-            chosen |= {str(path): _load(path) for path in paths}
-        elif word.endswith(".toml") or Path(word).is_file():
-            chosen[str(Path(word))] = _load(Path(word))
-        else:
-            groups = {name.partition("/")[0] for name in files}
-            raise BadInput(unknown("scenario", word, [*files, *groups]))
+        try:
+            scenarios = _find(word, files)
+        except OSError as error:
+            raise BadInput(f"{word}: {error.strerror}") from None
+        for scenario in scenarios:
+            earlier = chosen.setdefault(scenario.name, scenario)
+            if earlier != scenario:  # their results could not be told apart
+                raise BadInput(f"two scenarios have the name {scenario.name}; rename your file")
     return list(chosen.values())
+
+
+def _find(word: str, files: Mapping[str, Traversable]) -> list[Scenario]:
+    """`offload/` is the user's folder if there is one, and `stock:offload` is always built in."""
+    name, path = word.removeprefix(STOCK).rstrip("/"), Path(word)
+    stock = [each for each in files if name in (each, each.partition("/")[0])]
+    is_folder = word not in files and path.is_dir()
+    own = files_in(path, ".toml") if is_folder else []
+    if stock and own and not word.endswith("/"):
+        raise BadInput(
+            f'"{word}" is both a folder here and a built-in group; write {word}/ or {STOCK}{word}'
+        )
+    if own:
+        return list(map(_load, own))
+    if is_folder and (word.endswith("/") or not stock):
+        raise BadInput(f"the folder {word} holds no .toml file")
+    if stock:
+        return [parse(each, f"{each}.toml", files[each].read_bytes()) for each in stock]
+    if path.suffix.lower() == ".toml" or path.is_file():
+        return [_load(path)]
+    groups = {each.partition("/")[0] for each in files}
+    raise BadInput(unknown("scenario", word, [*files, *groups]))
 
 
 def choose(wanted: Sequence[str], subjects: Mapping[str, str]) -> list[Scenario]:
@@ -97,9 +116,17 @@ def parse_assignment(assignment: str) -> tuple[str, Any]:
     if not equals:
         raise BadInput(f'--set takes KEY=VALUE, not "{assignment}"')
     try:
-        return key.strip(), tomllib.loads(f"value = {text}")["value"]
+        table = tomllib.loads(f"value = {text}")
+        repr(table)  # which fails on the same excesses, where the parser lets them by
     except tomllib.TOMLDecodeError:
-        return key.strip(), text  # a bare word
+        table = {"value": text}  # a bare word
+    except RecursionError:
+        raise BadInput(f"--set {key}: the value is nested too deeply") from None
+    except ValueError:
+        raise BadInput(f"--set {key}: the number is too large") from None
+    if len(table) > 1 or not text.strip():
+        raise BadInput(f"--set {key} takes one value")
+    return key.strip(), table["value"]
 
 
 def files_in(folder: Path, suffix: str) -> list[Path]:

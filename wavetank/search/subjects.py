@@ -19,7 +19,7 @@ def load_subject(name: str, built_in: Mapping[str, Any], role: str) -> Any:
     if name in built_in:
         return built_in[name]
     source, _, attribute = name.rpartition(":")
-    if not source:
+    if not source.strip() or not attribute.strip():
         raise BadInput(f"{unknown(role, name, built_in)}, module:attribute or file.py:attribute")
     try:
         with patched():

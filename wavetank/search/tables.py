@@ -5,11 +5,13 @@ import csv
 import gzip
 import io
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from wavetank.search.outcome import RESULT_FILE, ScenarioResult
+from wavetank.search.folder import clear_verdicts
+from wavetank.search.outcome import ScenarioResult
 from wavetank.search.summary import RunSummary
 
 # Each table starts with the columns `scenario` and `seed`.
@@ -22,8 +24,16 @@ COLUMNS = {
 }
 SERIES_FILE = "series.json"
 
-# Left by an earlier campaign, these would pass for part of the new one.
-_DERIVED = (RESULT_FILE, "report.html", "report.ipynb", "junit.xml", "summary.md", "shard.msgpack")
+# A spreadsheet runs a cell that starts so, and shows it as text if an apostrophe goes before it.
+_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+
+
+def as_cell(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def from_cell(text: str) -> str:
+    return text.removeprefix("'") if _FORMULA.match(text) else text
 
 
 def table_path(folder: Path, name: str) -> Path:
@@ -49,14 +59,13 @@ class Tables:
             "marks": [(mark,) for mark in sorted(run.marks - run.faults.keys())],
         }
         for name, writer in self._writers.items():
-            writer.writerows([key + row for row in rows[name]])
+            writer.writerows([map(as_cell, key + row) for row in rows[name]])
 
 
 @contextlib.contextmanager
 def writing(folder: Path, results: list[ScenarioResult]) -> Iterator[Tables]:
     folder.mkdir(parents=True, exist_ok=True)
-    for name in _DERIVED:
-        (folder / name).unlink(missing_ok=True)
+    clear_verdicts(folder)
     with contextlib.ExitStack() as stack:
         writers = {}
         for name, columns in COLUMNS.items():

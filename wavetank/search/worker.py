@@ -21,7 +21,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from wavetank.errors import BadInput
 from wavetank.sim import watchdog
-from wavetank.sim.blame import Unsupported, accuse, raised_at
+from wavetank.sim.blame import Unsupported, accuse, is_under_test, raised_at
 
 # In the worker's own folder: all that it prints, and its stack at the moment of its death. The
 # second is also touched as a sign of life.
@@ -110,11 +110,12 @@ def _serve(message: bytes, on_tick: Callable[[float], None]) -> None:
         _connection.send(("end", None))
     except (BadInput, Unsupported) as error:
         _connection.send(("refused", str(error)))
-    except Exception:
-        _connection.send(("raised", traceback.format_exc()))
     except BaseException as error:
-        # A Ctrl-C at the terminal does not reach a worker, so even that is the code's own doing.
-        _connection.send(("refused", accuse(raised_at(error), f"raises {type(error).__name__}")))
+        stack = raised_at(error)
+        if isinstance(error, Exception) and not any(is_under_test(each.file) for each in stack):
+            _connection.send(("raised", traceback.format_exc()))
+        else:  # a Ctrl-C at the terminal does not reach a worker, so that too is the code's doing
+            _connection.send(("refused", accuse(stack, f"raises {error!r}")))
 
 
 def _prepare_for_death() -> None:

@@ -53,7 +53,7 @@ class Lost(BadInput):
 
 
 class HarnessError(Exception):
-    """The function raised an exception. The message is its traceback."""
+    """The harness itself raised an exception in a worker. The message is its traceback."""
 
 
 def fixed_hash_seed() -> int | None:

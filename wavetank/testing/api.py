@@ -1,9 +1,10 @@
 """The Python interface. `wavetank` exports all of it."""
 
+import contextlib
 import inspect
 import os
 import sys
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
@@ -25,6 +26,7 @@ from wavetank.search.summary import RunSummary, summarize
 from wavetank.search.survey import Survey
 from wavetank.search.text import replay_command
 from wavetank.search.workers import fixed_hash_seed
+from wavetank.sim.blame import Unsupported
 from wavetank.sim.faults import Fault
 from wavetank.sim.plan import Plan
 from wavetank.sim.watchdog import watching
@@ -138,15 +140,23 @@ class _InProcess(Source):
     def __init__(self) -> None:
         self.hash_seed = fixed_hash_seed()
 
+    @contextlib.contextmanager
+    def _watched(self) -> Iterator[None]:
+        try:
+            with watching():
+                yield
+        except Unsupported as error:
+            raise BadInput(str(error)) from None
+
     def survey(self, scenario: Scenario) -> Survey:
-        with watching():
+        with self._watched():
             return Runner(scenario).survey()
 
     def runs(self, scenario: Scenario, seeds: Iterable[int]) -> Runs:
-        with watching():
+        with self._watched():
             runner = Runner(scenario)
         for seed in seeds:
-            with watching():
+            with self._watched():
                 run = summarize(runner, seed)
             yield run
 
@@ -154,7 +164,7 @@ class _InProcess(Source):
         self, scenario: Scenario, run: RunSummary, invariant: str, keep: Callable[[Failure], None]
     ) -> None:
         assert run.plan
-        with watching():
+        with self._watched():
             runner = Runner(scenario)
             if (trial := runner.run_plan(run.plan)).violation(invariant):
                 shrinker = Shrinker(runner, trial, invariant)
