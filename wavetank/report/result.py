@@ -11,9 +11,9 @@ import pandas as pd
 
 from wavetank.errors import BadInput
 from wavetank.report import markup
-from wavetank.search.failure import Failure, file_name
+from wavetank.search.failure import Failure
 from wavetank.search.outcome import RESULT_FILE, RESULT_FORMAT
-from wavetank.search.tables import COLUMNS, SERIES_FILE, table_path
+from wavetank.search.tables import COLUMNS, SERIES_FILE, from_cell, table_path
 
 _TEXT = ("scenario", "outcome", "problem", "kind", "action", "invariant", "headline", "mark")
 
@@ -62,7 +62,7 @@ class Result:
 
     def _find(self, violation: dict[str, Any]) -> Path:
         """The folder may have moved since the path was written."""
-        name = Path(file_name(violation["scenario"]), Path(violation["file"]).name)
+        name = Path(*Path(violation["file"]).parts[-2:])
         is_pin = Path(violation["file"]).parent.parent.name == "pins"
         pinned = self.folder / "pins" / name
         return pinned if is_pin and pinned.exists() else self.folder / name
@@ -98,6 +98,9 @@ def _table(folder: Path, name: str) -> pd.DataFrame:
     columns = ["scenario", "seed", *COLUMNS[name]]
     types: Any = {column: "category" for column in columns if column in _TEXT}
     try:
-        return pd.read_csv(table_path(folder, name), usecols=columns, dtype=types, na_filter=False)
+        table = pd.read_csv(table_path(folder, name), usecols=columns, dtype=types, na_filter=False)
     except (OSError, EOFError, ValueError) as error:
         raise BadInput(f"{folder} is partial: the table {name} cannot be read: {error}") from None
+    for column in types:
+        table[column] = table[column].map(from_cell).astype("category")
+    return table

@@ -1,5 +1,6 @@
 """A failure file: everything needed to see a violation again."""
 
+import hashlib
 import re
 import textwrap
 from pathlib import Path
@@ -109,4 +110,9 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def file_name(scenario: str) -> str:
-    return re.sub(r"[^\w-]+", "-", scenario).strip("-")[-120:]
+    """No two scenarios get the same. `group/name` is `group-name`, and others end in a hash."""
+    plain = re.sub(r"[^\w-]+", "-", scenario).strip("-")[-120:]
+    if re.fullmatch(r"[a-z0-9_]{1,50}(/[a-z0-9_-]{0,50}[a-z0-9_])?", scenario):
+        return plain
+    digest = hashlib.sha256(scenario.encode(errors="backslashreplace")).hexdigest()
+    return f"{plain}+{digest[:8]}"
