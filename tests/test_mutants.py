@@ -1,12 +1,18 @@
+import inspect
 import json
 from itertools import chain
 
 import pytest
 
+from wavetank.gate import power
+from wavetank.gate.budget import GateBudget
 from wavetank.protocols import WORKLOADS
 from wavetank.protocols.mutants import MUTANTS
-from wavetank.search.catalog import customize, select
+from wavetank.search.catalog import choose, customize, select
 from wavetank.search.runner import Runner
+from wavetank.search.subjects import load_subject
+from wavetank.search.summary import RunSummary
+from wavetank.search.survey import Survey
 
 
 @pytest.mark.parametrize("mutant", MUTANTS.values(), ids=MUTANTS)
@@ -33,7 +39,35 @@ def test_every_invariant_has_a_mutant():
 
 def test_the_command_reports_each_catch_and_fails_on_a_survivor(cli):
     [catch] = json.loads(cli("mutants", "poll-false-eof", "--json").out)["mutants"]
+    assert (catch["gate"]["caught"], catch["gate"]["invariant"]) == (True, "true-eof")
     assert (catch["caught"], catch["invariant"], catch["steps"] <= 12) == (True, "true-eof", True)
     assert cli("replay", catch["file"]).status == 1
     assert cli("mutants", "torn-read", "--time", "0.001ms").status == 1
     assert "did you mean" in cli("mutants", "torn-reed").err
+
+
+def test_a_survivor_of_the_gate_alone_fails_the_command(cli, monkeypatch):
+    monkeypatch.setattr(power, "try_gate", lambda *_: power.GateCatch(False, 9))
+    done = cli("mutants", "stuck-reservation")
+    assert (done.status, "1 of 1 caught" in done.out, "0 of 1 caught" in done.out) == (
+        1,
+        True,
+        True,
+    )
+
+
+def test_the_gate_gets_a_plain_factory_and_chooses_the_scenarios_and_seeds():
+    class Blind:
+        def survey(self, scenario):
+            return Survey()
+
+        def runs(self, scenario, seeds):
+            tried.append(scenario)
+            return (RunSummary(seed) for seed in seeds)
+
+    tried = []
+    catch = power.try_gate(MUTANTS["torn-read"], 0, Blind())
+    assert [s.name for s in tried] == [s.name for s in choose([], {"handlers": "mine.py:chat"})]
+    assert catch == power.GateCatch(False, sum(map(GateBudget().count, tried)))
+    factory = load_subject(tried[0].subject_names["handlers"], {}, "handlers")
+    assert inspect.isfunction(factory)

@@ -10,7 +10,7 @@ import typer
 from wavetank.cli import options
 from wavetank.cli.output import TerminalProgress, finish, show
 from wavetank.errors import BadInput, unknown
-from wavetank.search.campaign import Budget, run_campaign
+from wavetank.search.campaign import Budget, Source, run_campaign
 from wavetank.search.catalog import customize, select
 from wavetank.search.outcome import Verdict
 from wavetank.search.spans import seconds
@@ -77,36 +77,57 @@ def explore(
 def mutants(
     names: Annotated[list[str] | None, typer.Argument(show_default="all")] = None,
     seed: options.Seed = 0,
-    time: Annotated[str, typer.Option(help="CPU time for each.", metavar="SPAN")] = "30s",
+    time: Annotated[
+        str, typer.Option(help="CPU time for each, in its own scenario.", metavar="SPAN")
+    ] = "30s",
     jobs: options.Jobs = None,
     out: options.Out = options.DEFAULT_OUT,
     as_json: options.Json = False,
 ) -> None:
-    """Plant each known bug, and show that the stock scenarios catch it."""
+    """Plant each known bug, and show that its own scenario and the default gate catch it."""
+    from wavetank.gate import power
     from wavetank.protocols.mutants import MUTANTS
     from wavetank.search import hunt
 
     for name in set(names or ()) - MUTANTS.keys():
         raise BadInput(unknown("mutant", name, MUTANTS))
     options.prepare_folder(out)
+    chosen, source = names or list(MUTANTS), Source(jobs or options.cores())
+    say = (lambda _: None) if as_json else show
+
+    say("In the scenario that was chosen for each:")
     catches = []
-    budget = seconds(time) or 0
-    for catch in hunt.hunt(names or list(MUTANTS), seed, budget, jobs or options.cores(), out):
+    for catch in hunt.hunt(chosen, seed, seconds(time) or 0, source.jobs, out):
         catches.append(catch)
-        if not as_json:
-            cost = f"{catch.seconds:6.2f} s {counted(catch.runs, 'run'):>11}"
-            story = f"{catch.invariant}, {counted(catch.steps or 0, 'step')}"
-            show(f"{catch.name:<32} {cost}  {story if catch.caught else 'SURVIVED'}")
-    caught = [each for each in catches if each.caught]
-    verdict: Verdict = "pass" if len(caught) == len(catches) else "fail"
+        cost = f"{catch.seconds:6.2f} s {counted(catch.runs, 'run'):>11}"
+        story = f"{catch.invariant}, {counted(catch.steps or 0, 'step')}"
+        say(f"{catch.name:<32} {cost}  {story if catch.caught else 'SURVIVED'}")
+
+    say("\nAs a user's code, in the default gate:")
+    gated = []
+    for name in chosen:
+        gated.append(found := power.try_gate(MUTANTS[name], seed, source))
+        place = f"{found.invariant}, in {found.scenario} at seed {found.seed}"
+        say(f"{name:<32} {counted(found.runs, 'run'):>20}  {place if found.caught else 'SURVIVED'}")
+
+    caught, by_gate = [each for each in catches if each.caught], sum(each.caught for each in gated)
+    verdict: Verdict = "pass" if len(caught) == by_gate == len(chosen) else "fail"
     if as_json:
-        runs, rows = sum(each.runs for each in catches), [each._asdict() for each in catches]
-        finish(verdict, {"verdict": verdict, "runs": runs, "violations": [], "mutants": rows})
-    show(f"{verdict.upper()}: {len(caught)} of {len(catches)} caught")
+        rows = [
+            own._asdict() | {"gate": gate._asdict()}
+            for own, gate in zip(catches, gated, strict=True)
+        ]
+        result: dict[str, object]
+        result = {"verdict": verdict, "runs": sum(each.runs for each in catches), "violations": []}
+        finish(
+            verdict, result | {"caught": len(caught), "caught_by_gate": by_gate, "mutants": rows}
+        )
+    show(f"\n{verdict.upper()}: {len(caught)} of {len(catches)} caught")
     for unit, values in (
         ("CPU s", [c.seconds for c in caught]),
         ("steps", [c.steps or 0 for c in caught]),
     ):
         if values:
             show(f"     {unit}: median {statistics.median(values):g}, most {max(values):g}")
+    show(f"     as a user's code, in the default gate: {by_gate} of {len(gated)} caught")
     finish(verdict)
