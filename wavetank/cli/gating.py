@@ -11,7 +11,7 @@ from wavetank.cli.output import TerminalProgress, conclude, print_error, show, s
 from wavetank.errors import BadInput
 from wavetank.gate import ci, config, pins, shards
 from wavetank.gate.budget import GateBudget, parse_shard, seed_of_commit
-from wavetank.search.outcome import Campaign, Check, Found
+from wavetank.search.outcome import Campaign, Found, GateCheck
 from wavetank.search.spans import seconds
 from wavetank.search.text import counted
 
@@ -65,7 +65,7 @@ def gate(
     budget = GateBudget(first_seed, chosen.seeds, seconds(chosen.time), *parse_shard(shard))
     options.prepare_folder(out)
 
-    def on_check(check: Check, found: Found | None) -> None:
+    def on_check(check: GateCheck, found: Found | None) -> None:
         if not as_json:
             show(f"{check.verdict.upper()} {check.kind} {check.name}  {check.detail}")
             if found:

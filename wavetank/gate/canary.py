@@ -8,7 +8,7 @@ from wavetank.search import deadline
 from wavetank.search.campaign import Budget, run_campaign
 from wavetank.search.failure import Failure
 from wavetank.search.hunt import own_scenario
-from wavetank.search.outcome import Check
+from wavetank.search.outcome import GateCheck
 from wavetank.search.scenario import Scenario
 from wavetank.search.source import Runs, Source, until_a_violation
 from wavetank.search.summary import RunSummary
@@ -34,14 +34,14 @@ class _UntilCaught(Source):
             super().explain(scenario, run, invariant, keep)
 
 
-def check(scenarios: Sequence[Scenario]) -> Iterator[Check]:
+def check(scenarios: Sequence[Scenario]) -> Iterator[GateCheck]:
     """A user's own workload has no canary."""
     for workload in dict.fromkeys(scenario.document.workload for scenario in scenarios):
         if workload in CANARIES:
             yield _check(CANARIES[workload])
 
 
-def _check(name: str) -> Check:
+def _check(name: str) -> GateCheck:
     if deadline.left() > 0:
         with tempfile.TemporaryDirectory() as scratch:
             campaign = run_campaign(
@@ -52,8 +52,8 @@ def _check(name: str) -> Check:
         if campaign.found:
             failure = campaign.found[0].failure
             detail = f"caught as {failure.invariant} at seed {failure.plan.seed}"
-            return Check("canary", name, "pass", detail)
+            return GateCheck("canary", name, "pass", detail)
     detail = "a planted bug was not caught, so this installation proves nothing"
     if deadline.left() <= 0:
         detail = "the time ran out before a planted bug was caught"
-    return Check("canary", name, "inconclusive", detail)
+    return GateCheck("canary", name, "inconclusive", detail)

@@ -56,9 +56,8 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return customize(choose(self.scenarios or [], self.subjects), self.subjects, assignments)
 
     def waive(self, scenario: Scenario) -> Scenario:
-        names = [w.invariant for w in self.waivers if _covers(w, scenario)]
-        return (
-            scenario.with_changes(allow=(*scenario.document.allow, *names)) if names else scenario
+        return scenario.allowing(
+            {w.invariant: w.reason for w in self.waivers if _covers(w, scenario)}
         )
 
     def check_pins(self) -> None:

@@ -12,7 +12,7 @@ from wavetank.gate.config import Config
 from wavetank.search import deadline, jobs, workers
 from wavetank.search.catalog import files_in
 from wavetank.search.failure import Failure, file_name
-from wavetank.search.outcome import Check, Found
+from wavetank.search.outcome import Found, GateCheck
 from wavetank.search.replay import hash_seed_of, run_again
 from wavetank.search.scenario import Scenario
 from wavetank.sim.faults import Fault
@@ -27,13 +27,13 @@ def add(config: Config, file: Path) -> Path:
     return failure.write(Path(config.pins, name))
 
 
-def check(config: Config, out: Path) -> Iterator[tuple[Check, Found | None]]:
+def check(config: Config, out: Path) -> Iterator[tuple[GateCheck, Found | None]]:
     for path in files_in(Path(config.pins), ".json"):
         try:
             yield _check(config, path, out)
         except deadline.OutOfTime:
             yield (
-                Check("pin", path.name, "inconclusive", "the time ran out before its replay"),
+                GateCheck("pin", path.name, "inconclusive", "the time ran out before its replay"),
                 None,
             )
 
@@ -67,18 +67,20 @@ def retire(config: Config, path: Path) -> None:
     path.unlink()
 
 
-def _check(config: Config, path: Path, out: Path) -> tuple[Check, Found | None]:
+def _check(config: Config, path: Path, out: Path) -> tuple[GateCheck, Found | None]:
     saved = Failure.load(path)
     again = run_again(saved, _scenario(config, saved, path))
     if again.failure:
         found = Found(again.failure, again.failure.save(out / "pins"), expected=False)
-        return Check("pin", path.name, "fail", again.failure.headline), found
+        return GateCheck("pin", path.name, "fail", again.failure.headline), found
     detail = f"{saved.invariant} holds, and every fault still strikes"
+    if again.is_waived:
+        detail = f"{saved.invariant} still breaks, and is waived"
     if again.doubts:
         quoted = shlex.quote(str(path))
         advice = f"`wavetank pin --refresh {quoted}`, or `wavetank pin --retire {quoted}`"
         detail = f"{again.doubts[0]}. Run {advice}."
-    return Check("pin", path.name, again.verdict, "; ".join([detail, *again.notes])), None
+    return GateCheck("pin", path.name, again.verdict, "; ".join([detail, *again.notes])), None
 
 
 def _scenario(config: Config, saved: Failure, path: Path) -> Scenario:

@@ -14,7 +14,7 @@ from wavetank.gate.config import Config
 from wavetank.gate.shards import Keeping, Part, Shard
 from wavetank.search.campaign import Progress, Source, run_campaign
 from wavetank.search.live.source import LiveSource
-from wavetank.search.outcome import Campaign, Check, Found
+from wavetank.search.outcome import Campaign, Found, GateCheck
 from wavetank.search.scenario import Scenario
 
 
@@ -36,7 +36,7 @@ def run_gate(
     source: Source,
     out: Path,
     progress: Progress,
-    on_check: Callable[[Check, Found | None], None],
+    on_check: Callable[[GateCheck, Found | None], None],
 ) -> Campaign:
     """What is not split by seed falls to the first shard."""
     live = {target.scenario_name: target for target in config.live}
@@ -50,7 +50,7 @@ def run_gate(
         hash_seed=source.hash_seed,
         code=source.load([each for each in scenarios if each.name not in live]),
     )
-    checks: list[tuple[Check, Found | None]] = []
+    checks: list[tuple[GateCheck, Found | None]] = []
     if budget.shard == 0:
         canaries = ((each, None) for each in canary.check(scenarios))
         for check in chain(pins.check(config, out), canaries):

@@ -10,16 +10,17 @@ from typing import Any
 import msgspec
 
 from wavetank.errors import BadInput
+from wavetank.search import format_1
 from wavetank.search import scenario as scenarios
 from wavetank.search.campaign import Budget, Progress, Runs, Source, run_campaign
 from wavetank.search.failure import Failure
-from wavetank.search.outcome import Campaign, Check, Found
+from wavetank.search.outcome import Campaign, Found, GateCheck
 from wavetank.search.scenario import Scenario
 from wavetank.search.summary import RunSummary
 from wavetank.search.survey import Survey
 
 FILE = "shard.msgpack"
-FORMAT = 1
+FORMAT = 2
 
 _SHARED = {
     "count": "number",
@@ -38,7 +39,10 @@ class Part(msgspec.Struct):
     failures: list[Failure] = []
     survey: Survey = Survey()
     unreached: int = 0  # of its fixed seeds
-    not_checked: list[str] = []  # in place of the survey, in a shard of release 0.1.0
+
+
+class _Version(msgspec.Struct):
+    format: int
 
 
 class Shard(msgspec.Struct):
@@ -50,7 +54,7 @@ class Shard(msgspec.Struct):
     hash_seed: int | None = None
     code: str = ""  # a hash of the files under test
     parts: dict[str, Part] = {}
-    checks: list[Check] = []
+    checks: list[GateCheck] = []
     broken_pins: list[Failure] = []
     waivers: list[dict[str, str]] = []
     interrupted: bool = False
@@ -99,8 +103,6 @@ class _Merging(Source):
 
     def survey(self, scenario: Scenario) -> Survey:
         for part in self._parts:
-            if part.not_checked:
-                return Survey(dict.fromkeys(part.not_checked, "it cannot apply"))
             if part.runs or part.survey.skipped:  # or else it had no time for its survey
                 return part.survey
         return Survey()
@@ -114,7 +116,7 @@ class _Merging(Source):
     def explain(
         self, scenario: Scenario, run: RunSummary, invariant: str, keep: Callable[[Failure], None]
     ) -> None:
-        """A shard of release 0.1.0 kept one failure, which then stands for the later runs too."""
+        """A shard of format 1 kept one failure, which then stands for the later runs too."""
         kept = [f for part in self._parts for f in part.failures if f.invariant == invariant]
         own = [failure for failure in kept if failure.plan.seed == run.seed]
         for failure in (own or kept)[:1]:
@@ -160,9 +162,20 @@ def _parts(shards: Sequence[Shard], scenario: Scenario) -> list[Part]:
 
 def _load(folder: Path) -> Shard:
     try:
-        shard = msgspec.msgpack.decode((folder / FILE).read_bytes(), type=Shard)
+        content = (folder / FILE).read_bytes()
+        version = msgspec.msgpack.decode(content, type=_Version).format
+        if version not in (1, FORMAT):
+            raise BadInput(f"{folder}: this release reads formats 1 and 2, not {version}")
+        return msgspec.msgpack.decode(_migrated(content) if version == 1 else content, type=Shard)
     except (OSError, RecursionError, msgspec.DecodeError) as error:
         raise BadInput(f"{folder} is not a finished `gate --shard`: {error}") from None
-    if shard.format != FORMAT:
-        raise BadInput(f"{folder}: this release reads format {FORMAT}, not {shard.format}")
-    return shard
+
+
+def _migrated(content: bytes) -> bytes:
+    """Format 1 held failures of format 1, and what was not checked with no reasons."""
+    shard = msgspec.msgpack.decode(content)
+    shard["broken_pins"] = list(map(format_1.migrated, shard["broken_pins"]))
+    for part in shard["parts"].values():
+        part["failures"] = list(map(format_1.migrated, part["failures"]))
+        part["survey"] = {"not_checked": dict.fromkeys(part["not_checked"], "it cannot apply")}
+    return msgspec.msgpack.encode(shard)

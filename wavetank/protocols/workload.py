@@ -146,7 +146,7 @@ class Workload:
             self.underway.end(step, str(error) or "no answer")
         else:
             call.end, call.outcome = self.world.stamp(), "ok"
-            self.underway.end(step, "ok" if call.result is None else quote(call.result))
+            self.underway.end(step, "ok" if call.result is None else f"gets {quote(call.result)}")
         return call.result
 
     async def do(self, action: str, **details: Any) -> Any:

@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from wavetank.errors import BadInput, unknown
-from wavetank.search.scenario import Scenario, parse
+from wavetank.search.outline import outline_of
+from wavetank.search.scenario import Scenario, check, parse
+from wavetank.sim.faults import TORN_WRITE
 
 MOST_SCENARIO_BYTES = 1024 * 1024
 STOCK = "stock:"
+_DEFAULT_RATE = 0.01
 
 
 def built_in_files() -> dict[str, Traversable]:
@@ -56,6 +59,8 @@ def _find(word: str, files: Mapping[str, Traversable]) -> list[Scenario]:
         raise BadInput(f"the folder {word} holds no .toml file")
     if stock:
         return [parse(each, f"{each}.toml", files[each].read_bytes()) for each in stock]
+    if word.rpartition(":")[0].endswith(".py"):
+        return [_default_for(word)]
     if path.suffix.lower() == ".toml" or path.is_file():
         return [_load(path)]
     groups = {each.partition("/")[0] for each in files}
@@ -103,9 +108,7 @@ def customize(
         if not any(name in each for each in rules):
             raise BadInput(f"--allow: {unknown('invariant', name, set().union(*rules))}")
         scenarios = [
-            scenario.with_changes(allow=(*scenario.document.allow, name))
-            if name in known
-            else scenario
+            scenario.allowing({name: "given on the command line"}) if name in known else scenario
             for scenario, known in zip(scenarios, rules, strict=True)
         ]
     return list(scenarios)
@@ -146,10 +149,21 @@ def _settable(scenario: Scenario) -> set[str]:
 def _set(scenario: Scenario, key: str, value: Any) -> Scenario:
     table, _, name = key.rpartition(".")
     table = table or "settings"
+    changes = {table: getattr(scenario.document, table) | {name: value}}
+    if table == "faults" and value:  # a fault that the user asks for must strike
+        changes["insist"] = (*scenario.document.insist, name)
     try:
-        return scenario.with_changes(**{table: getattr(scenario.document, table) | {name: value}})
+        return scenario.with_changes(**changes)
     except BadInput as error:
         raise BadInput(f"--set {key}: {error}") from None
+
+
+def _default_for(workload: str) -> Scenario:
+    """A workload with no scenario gets every fault that its system can take."""
+    rates = {kind.name: _DEFAULT_RATE for kind in outline_of(workload).faults}
+    if TORN_WRITE.name in rates:
+        rates[TORN_WRITE.name] = 0.5  # it has a chance only after a power loss
+    return check(workload, workload, {"workload": workload, "adapts": True, "faults": rates})
 
 
 def _load(path: Path) -> Scenario:

@@ -251,7 +251,7 @@ class ScenarioResult:
 
 
 @dataclass
-class Check:
+class GateCheck:
     """Something that the gate did besides running scenarios."""
 
     kind: Literal["pin", "canary"]
@@ -263,7 +263,7 @@ class Check:
 @dataclass
 class Campaign:
     results: list[ScenarioResult] = field(default_factory=list)
-    checks: list[Check] = field(default_factory=list)
+    checks: list[GateCheck] = field(default_factory=list)
     broken_pins: list[Found] = field(default_factory=list)
     waivers: list[dict[str, str]] = field(default_factory=list)
     shard: str | None = None  # "1/4"

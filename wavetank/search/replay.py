@@ -21,6 +21,7 @@ class Replay:
     events: list[Event]
     operations: int
     digest: str
+    is_waived: bool  # the saved invariant broke again, and the scenario allows that
 
     @property
     def verdict(self) -> Verdict:
@@ -63,4 +64,5 @@ def _run_again(saved: Failure, scenario: Scenario) -> Replay:
     ]
     failure = jobs.failure_of(scenario, trial, violation.invariant) if violation else None
     operations = len(trial.findings.history)
-    return Replay(saved, failure, doubts, trial.events, operations, trial.digest().hex())
+    is_waived = any(each.invariant == saved.invariant for each in trial.findings.waived)
+    return Replay(saved, failure, doubts, trial.events, operations, trial.digest().hex(), is_waived)

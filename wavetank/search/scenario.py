@@ -117,6 +117,11 @@ class Scenario:
             self, document=msgspec.structs.replace(document, subject=subject, expect=expect)
         )
 
+    def allowing(self, reasons: Mapping[str, str]) -> "Scenario":
+        """With these invariants waived too, each for its reason."""
+        allow = tuple(dict.fromkeys([*self.document.allow, *reasons]))
+        return self.with_changes(allow=allow, reasons=self.document.reasons | dict(reasons))
+
     def with_changes(self, **fields: Any) -> "Scenario":
         document = msgspec.structs.replace(self.document, **fields)
         return check(self.name, self.source, msgspec.to_builtins(document))
@@ -189,7 +194,7 @@ def _check(table: Mapping[str, Any]) -> tuple[Document, Outline]:
     _check_names("fault kind", document.insist, kinds, "insist")
     for key in "require", "about":
         _check_names("mark", getattr(document, key), [*workload.marks, *kinds, *invariants], key)
-    _check_names("invariant", document.reasons, document.allow, "reasons")
+    _check_names("invariant", document.reasons, invariants, "reasons")
     _check_names("invariant", document.expect, invariants, "expect")
     _check_names("invariant", document.allow, invariants, "allow")
     if bound := document.explore:

@@ -46,10 +46,9 @@ class Tables:
 
     def add(self, result: ScenarioResult, run: RunSummary) -> None:
         key, expected = (result.scenario.name, run.seed), result.scenario.document.expect
-        outcome = "inconclusive" if run.problem else "violation" if run.broken else "clean"
         faults = sum(run.faults.values())
         rows: dict[str, Any] = {
-            "runs": [(outcome, run.operations, run.succeeded, faults, run.problem)],
+            "runs": [(_outcome(run), run.operations, run.succeeded, faults, run.problem)],
             "faults": sorted(run.faults.items()),
             "operations": [
                 (a.name, a.calls, a.retries, round(a.total_ms / a.calls, 1), round(a.longest_ms, 1))
@@ -60,6 +59,14 @@ class Tables:
         }
         for name, writer in self._writers.items():
             writer.writerows([map(as_cell, key + row) for row in rows[name]])
+
+
+def _outcome(run: RunSummary) -> str:
+    if run.problem:
+        return "inconclusive"
+    if run.broken:
+        return "violation"
+    return "waived" if run.waived else "clean"
 
 
 @contextlib.contextmanager

@@ -130,12 +130,13 @@ class Exploration(Source):
 
 
 def within_bound(scenario: Scenario) -> tuple[Scenario, Bound]:
-    """The scenario as an exploration runs it. Its marks and scripts are for random search."""
+    """The scenario as an exploration runs it. Its rates, marks and scripts are for random search."""
     bound = scenario.document.explore
     if bound is None:
         raise BadInput(f"{scenario.source} has no [explore] table, which states the bound")
     settings = scenario.document.settings | bound.settings
-    return scenario.with_changes(settings=settings, require=(), script=(), expect=()), bound
+    unused = {"faults": {}, "require": (), "script": (), "expect": ()}
+    return scenario.with_changes(settings=settings, **unused), bound
 
 
 def _visit(scenario: Scenario, bound: Bound, deviations: Deviations) -> Visit:
