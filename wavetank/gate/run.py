@@ -14,7 +14,7 @@ from wavetank.gate.config import Config
 from wavetank.gate.shards import Keeping, Part, Shard
 from wavetank.search.campaign import Progress, Source, run_campaign
 from wavetank.search.live.source import LiveSource
-from wavetank.search.outcome import Campaign, Check, Found
+from wavetank.search.outcome import Campaign, Found, GateCheck
 from wavetank.search.scenario import Scenario
 
 
@@ -25,6 +25,7 @@ def scenarios_of(config: Config, assignments: list[str]) -> list[Scenario]:
     if not scenarios or len(names) < len(config.live):
         raise BadInput("the gate needs a scenario or a live target, and each target its own name")
     config.check_waivers(scenarios)
+    config.check_pins()
     return list(map(config.waive, scenarios))
 
 
@@ -35,7 +36,7 @@ def run_gate(
     source: Source,
     out: Path,
     progress: Progress,
-    on_check: Callable[[Check, Found | None], None],
+    on_check: Callable[[GateCheck, Found | None], None],
 ) -> Campaign:
     """What is not split by seed falls to the first shard."""
     live = {target.scenario_name: target for target in config.live}
@@ -49,7 +50,7 @@ def run_gate(
         hash_seed=source.hash_seed,
         code=source.load([each for each in scenarios if each.name not in live]),
     )
-    checks: list[tuple[Check, Found | None]] = []
+    checks: list[tuple[GateCheck, Found | None]] = []
     if budget.shard == 0:
         canaries = ((each, None) for each in canary.check(scenarios))
         for check in chain(pins.check(config, out), canaries):
