@@ -26,10 +26,9 @@ def test_live_finds_the_false_eof_the_duplicate_and_the_reopened_close(tmp_path)
     for attempt in range(10):  # real races are a matter of chance
         start = f"node {PEERS}/server.mjs {port} data-{attempt}"
         result = wavetank_json(*live, "--start", start, "--seed", 1000 * attempt, cwd=tmp_path)[1]
-        found = {each["invariant"]: each["headline"] for each in result["violations"]}
-        wanted = {
-            r: words for r, words in wanted.items() if r not in found or words not in found[r]
-        }
+        for found in result["violations"]:
+            if found["invariant"] in wanted and wanted[found["invariant"]] in found["headline"]:
+                del wanted[found["invariant"]]
         if not wanted:
             return
     pytest.fail(f"not found: {wanted}")

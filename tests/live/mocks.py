@@ -1,0 +1,56 @@
+"""Servers for `wavetank live`. Usage: mocks.py KIND"""
+
+import asyncio
+import json
+import sys
+from collections import defaultdict
+
+from wavetank.cli import listening
+from wavetank_impl.asgi import Refusal
+from wavetank_impl.streams import StreamServer
+
+conversations = defaultdict(dict)
+
+
+def ingress(append_status):
+    """It answers as Restate does for handlers that keep the whole conversation in state."""
+
+    async def app(scope, receive, send):
+        if scope["type"] != "http":
+            return
+        body, event = b"", {"more_body": True}
+        while event.get("more_body"):
+            body += (event := await receive()).get("body", b"")
+        *_, key, handler = scope["path"].split("/")
+        status, answer = 200, list(conversations[key])
+        if handler == "append":
+            status, answer = append_status, dict(scope["headers"]).get(b"x-key", b"").decode()
+            if status == 200 and body:
+                conversations[key][json.loads(body)] = None
+        await send({"type": "http.response.start", "status": status})
+        await send({"type": "http.response.body", "body": json.dumps(answer).encode()})
+
+    return app
+
+
+def refusing(status, methods):
+    class Refusing(StreamServer):
+        async def route(self, request):
+            if request.method in methods and "probe" not in request.path:
+                raise Refusal(status, "no")
+            return await super().route(request)
+
+    return Refusing()
+
+
+KINDS = {
+    "ingress": lambda: ingress(200),
+    "appends-fail": lambda: ingress(500),
+    "appends-unavailable": lambda: ingress(503),
+    "refuses-all": lambda: refusing(403, ("PUT", "POST", "GET", "HEAD", "DELETE")),
+    "refuses-appends": lambda: refusing(429, ("POST",)),
+}
+
+with listening.listen("127.0.0.1", 0) as listener:
+    print(listening.url_of(listener), flush=True)
+    asyncio.run(listening.serve(KINDS[sys.argv[1]](), listener))
