@@ -23,6 +23,10 @@ from wavetank_model.offload.views import Append, Read, check_views
 _MOST_MESSAGES = 3_000
 _PROBE_SECONDS = 30
 
+# Real appends fall behind the plan, so the readers are done long before the writers. A read that
+# a writer makes falls behind with them, and races the appends of the other writers.
+_READS_BY_WRITERS = 0.7
+
 
 class RealDeployment(RealIngress):
     """Handlers with the published names, messages and views."""
@@ -85,10 +89,13 @@ class LiveOffload(LiveWorkload, Offload):
     def steps(self, random: Random) -> list[Step]:
         """The numbers of its messages go on from those that the conversation has."""
         steps, number = generate(self.settings, random), len(self._conversation.messages)
+        writer = ""
         for index, step in enumerate(steps):
             if step.action == "append":
-                number += 1
+                writer, number = step.client, number + 1
                 steps[index] = replace(step, name=f"m{number}")
+            elif writer and random.random() < _READS_BY_WRITERS:
+                steps[index] = replace(step, client=writer)
         return steps
 
     def bind(self, system: Any, plan: list[Step]) -> None:

@@ -40,7 +40,7 @@ class _Recipe:
 
 
 _PAIRS = "streams/pairs"
-_CONVERSATION = {"writers": 3, "readers": 3, "appends": 40, "reads": 20, "pace_ms": 15}
+_CONVERSATION = {"writers": 3, "readers": 3, "appends": 40, "reads": 30, "pace_ms": 15}
 _RECIPES = {
     "streams": _Recipe(
         LiveStreams,
