@@ -7,9 +7,8 @@ from wavetank.protocols.sessions.settings import Settings
 from wavetank.protocols.sessions.system import SessionSystem, check_runtime
 from wavetank.protocols.streams import settings as streams
 from wavetank.protocols.streams.library import ReferenceClient, check_client
-from wavetank.protocols.streams.marks import MARKS
 from wavetank.protocols.streams.probe import missing_in
-from wavetank.protocols.streams.workload import Streams, checks_of
+from wavetank.protocols.streams.workload import MARKS, Streams, checks_of
 from wavetank.protocols.workload import Mark
 from wavetank.systems.system import System
 from wavetank_impl.sessions import SessionServer

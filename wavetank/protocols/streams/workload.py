@@ -26,11 +26,13 @@ from wavetank_model.check import Check, Judgement, Part
 from wavetank_model.general import Ends
 from wavetank_model.streams.check import check
 from wavetank_model.streams.existence import CLEAN_UP_SECONDS
-from wavetank_model.streams.history import Declared, Outage
+from wavetank_model.streams.history import Declared, Exchange, Outage
 from wavetank_model.streams.invariants import EVENTUALLY_DELIVERED, INVARIANTS
 from wavetank_model.verdict import Invariant
 
 READER_SECONDS = 300  # how long a reader may take to catch up, once the faults have stopped
+
+MARKS = marks.MARKS | {"append-accepted": Mark("The server acknowledged an append")}
 
 
 def checks_of(invariants: tuple[Invariant, ...]) -> tuple[Check, ...]:
@@ -44,7 +46,7 @@ class Streams(Workload):
     defaults: ClassVar[Any] = Settings()
     checks = checks_of(INVARIANTS)
     general_checks = ()
-    marks: ClassVar[Mapping[str, Mark]] = marks.MARKS | marks.RACES
+    marks: ClassVar[Mapping[str, Mark]] = MARKS | marks.RACES
     exposes = ("judgement",)
     subjects: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "server": {"reference": StreamServer},
@@ -113,6 +115,8 @@ class Streams(Workload):
 
     def conclude(self) -> None:
         self.world.marks.update(marks.reached(self.history))
+        if any(map(_is_an_accepted_append, self.history)):
+            self.world.marks.add("append-accepted")
         self.judgement = self.judge()
         self.undecided += self.judgement.undecided
 
@@ -147,3 +151,9 @@ class Streams(Workload):
 
     def _note_outage(self, kind: str) -> None:
         self.history.append(Outage(name=kind, start=self.world.stamp()))
+
+
+def _is_an_accepted_append(operation: object) -> bool:
+    if not isinstance(operation, Exchange):
+        return False
+    return operation.method == "POST" and bool(operation.body) and operation.status in (200, 204)

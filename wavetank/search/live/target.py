@@ -54,7 +54,7 @@ class LiveTarget(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         settings, rates = self._settings_and_rates()
         table = {
             "workload": self.protocol,
-            "require": ["view-with-archive"] if self.archive else [],
+            "require": self._required_marks(),
             "subject": {_ROLES[self.protocol]: self.url},
             "settings": settings,
             "faults": self._default_rates() | rates,
@@ -85,6 +85,11 @@ class LiveTarget(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             return text
 
         return redact
+
+    def _required_marks(self) -> list[str]:
+        if self.protocol != "offload":
+            return ["append-accepted"]  # a refusal is an answer too, and may break no rule
+        return ["view-with-archive"] if self.archive else []
 
     def _default_rates(self) -> dict[str, float]:
         """Only for the faults that this target can take."""
