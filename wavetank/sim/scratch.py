@@ -1,6 +1,7 @@
 """Ordinary files, for code that knows nothing of the file port."""
 
 import contextlib
+import io
 import os
 import tempfile
 from collections.abc import Iterator
@@ -37,13 +38,7 @@ class LocalArchive:
 
     def save(self) -> dict[str, bytes | None]:
         """Every file and directory, by its path. A directory has no content."""
-        saved: dict[str, bytes | None] = {}
-        for directory, folders, names in os.walk(self._root):
-            folders.sort()
-            path = Path(directory).relative_to(self._root)
-            saved[str(path)] = None
-            saved |= {str(path / name): self.peek(str(path / name)) for name in sorted(names)}
-        return saved
+        return dict(_below(str(self._root), ""))
 
     def restore(self, saved: dict[str, bytes | None]) -> None:
         for path, content in saved.items():
@@ -51,3 +46,14 @@ class LocalArchive:
                 (self._root / path).mkdir(exist_ok=True)
             else:
                 (self._root / path).write_bytes(content)
+
+
+def _below(folder: str, prefix: str) -> Iterator[tuple[str, bytes | None]]:
+    """Without pathlib, which would cost more than the reads: a run looks dozens of times."""
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.is_dir(follow_symlinks=False):
+            yield prefix + entry.name, None
+            yield from _below(entry.path, f"{prefix}{entry.name}/")
+        elif entry.is_file():
+            with io.FileIO(entry.path) as file:
+                yield prefix + entry.name, file.readall()

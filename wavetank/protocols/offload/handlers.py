@@ -15,6 +15,7 @@ from wavetank.systems.restate.archive import Port
 
 _PORTS = {"files", "objects", "storage"}
 _SIZES = {"segment_size", "keep_segments"}
+_DECLARABLE = range(20_001)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +24,8 @@ class Handlers:
 
     `code` is a virtual object, a list of services that has one, or a function that returns either.
     `message` makes the argument of an append from a text. `rebuild` makes the list of messages
-    from what `history` returns.
+    from what `history` returns. `offloads_by` is an append by which they have offloaded, or 0 if
+    they never do; it is found out if it is left out.
     """
 
     code: Any
@@ -31,6 +33,7 @@ class Handlers:
     history: str = "history"
     message: Callable[[str], object] | None = None
     rebuild: Callable[[Any], list[Any]] | None = None
+    offloads_by: int | None = None
 
     @property
     def takes_sizes(self) -> bool:
@@ -69,6 +72,8 @@ class Handlers:
         return msgspec.json.encode(self.message(text), enc_hook=_from_pydantic)
 
     def check(self) -> str | None:
+        if self.offloads_by is not None and self.offloads_by not in _DECLARABLE:
+            return f"its `offloads_by` is not a whole number from 0 to {_DECLARABLE[-1]:,}"
         if callable(self.code):
             return factories.check_arguments(self.code, _PORTS | _SIZES)
         built = getattr(self.code, "virtual_object", self.code)

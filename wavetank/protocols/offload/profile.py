@@ -21,10 +21,11 @@ from wavetank_model.offload.contract import View
 from wavetank_model.offload.published import is_published_layout
 
 # How far to look for an offload: in handlers that show no sign of having one, and in the others.
-FEW_MESSAGES, MOST_MESSAGES = 2_200, 10_000
+FEW_MESSAGES, MOST_MESSAGES = 2_200, 5_000
 
 _KEY = "probe"
 _IDLE_SECONDS = 10
+_ENOUGH_TO_SEE_STATE = 50
 
 
 @dataclass
@@ -71,15 +72,18 @@ class _Probe:
             first, second = self._offloads[0][0], self._offloads[-1][0]
             profile.first, profile.page = first, second - first or first
             profile.bound = max((bound for _, bound in self._offloads), key=lambda b: b.messages)
-        elif self._handlers.takes_sizes:
-            profile.first, profile.page = self._declared_bound(), self._settings.segment_size
-            profile.bound = Bound(profile.first, 0)
+        elif self._handlers.offloads_by == 0:
+            profile.lacks["offload"] = "the handlers declare that they never offload"
+        elif declared := self._declared_bound():
+            profile.first, profile.page = declared, self._settings.segment_size
+            profile.bound = Bound(declared, 0)
         elif sign := self._sign_of_an_offload():
-            count = len(self._messages)
-            profile.doubt = f"nothing left hot state in {count:,} appends, though {sign}"
+            profile.doubt = (
+                f"nothing left hot state in {len(self._messages):,} appends, though {sign}. Say by "
+                "which append it should, or 0 for never: wavetank.Handlers(it, offloads_by=…)"
+            )
         else:
-            count = len(self._messages)
-            profile.lacks["offload"] = f"the handlers kept all of {count:,} messages in state"
+            profile.lacks["offload"] = f"nothing left hot state in {len(self._messages):,} appends"
         profile.lacks |= self._lacks(rebuilt)
         return profile
 
@@ -108,13 +112,17 @@ class _Probe:
     def _most_messages(self) -> int:
         if self._offloads:
             return 3 * self._offloads[0][0] + 30
-        if self._handlers.takes_sizes:
-            return min(self._declared_bound(), MOST_MESSAGES)
+        if self._handlers.offloads_by == 0:
+            return _ENOUGH_TO_SEE_STATE
+        if declared := self._declared_bound():
+            return declared
         is_early = len(self._messages) < FEW_MESSAGES
         return MOST_MESSAGES if is_early or self._sign_of_an_offload() else FEW_MESSAGES
 
     def _declared_bound(self) -> int:
-        """Generous, since handlers may not count the open segment among those that they keep."""
+        if self._handlers.offloads_by or not self._handlers.takes_sizes:
+            return self._handlers.offloads_by or 0
+        # Generous, since handlers may not count the open segment among those that they keep.
         return (self._settings.keep_segments + 2) * self._settings.segment_size
 
     def _sign_of_an_offload(self) -> str:
@@ -123,7 +131,7 @@ class _Probe:
             return "the handlers take a place for an archive"
         if self._ledger.archived:
             return "the handlers write messages to files"
-        if system.rebuild or self._has_view:
+        if self._has_view:
             return "the history's answer has a place for an archive"
         others = system.conversation.handlers.keys() - {handlers.append, handlers.history}
         return f"the object has the further handler `{min(others)}`" if others else ""

@@ -130,12 +130,12 @@ class Exploration(Source):
 
 
 def within_bound(scenario: Scenario) -> tuple[Scenario, Bound]:
-    """The scenario as an exploration runs it. Its rates, marks and scripts are for random search."""
+    """The scenario without what is for random search: its rates, marks and scripts."""
     bound = scenario.document.explore
     if bound is None:
         raise BadInput(f"{scenario.source} has no [explore] table, which states the bound")
     settings = scenario.document.settings | bound.settings
-    unused = {"faults": {}, "require": (), "script": (), "expect": ()}
+    unused: dict[str, Any] = {"faults": {}, "require": (), "script": (), "expect": ()}
     return scenario.with_changes(settings=settings, **unused), bound
 
 
