@@ -39,6 +39,7 @@ class Part(msgspec.Struct):
     failures: list[Failure] = []
     survey: Survey = Survey()
     unreached: int = 0  # of its fixed seeds
+    stops_at_a_violation: bool = False  # as the simulated scenarios of format 1 did
 
 
 class _Version(msgspec.Struct):
@@ -109,9 +110,14 @@ class _Merging(Source):
 
     def runs(self, scenario: Scenario, seeds: Iterable[int]) -> Runs:
         decode = msgspec.msgpack.Decoder(RunSummary).decode
-        yield from heapq.merge(
-            *(map(decode, p.runs) for p in self._parts), key=lambda run: run.seed
-        )
+        stops = any(part.stops_at_a_violation for part in self._parts)
+        explained = {failure.invariant for part in self._parts for failure in part.failures}
+        for run in heapq.merge(*(map(decode, p.runs) for p in self._parts), key=lambda r: r.seed):
+            if stops:  # such a shard shrank one violation of its last run, and dropped the others
+                run.broken = {name: text for name, text in run.broken.items() if name in explained}
+            yield run
+            if stops and not run.problem and run.broken.keys() - set(scenario.document.expect):
+                return
 
     def explain(
         self, scenario: Scenario, run: RunSummary, invariant: str, keep: Callable[[Failure], None]
