@@ -59,7 +59,7 @@ def test_what_a_server_lacks_is_skipped(tmp_path):
 def test_a_live_target_feeds_the_gate_and_the_report(tmp_path):
     with ours(tmp_path, "streams") as server:
         target = f'protocol = "streams"\nurl = "{server.url}"\nseeds = 3\n'
-        (tmp_path / "pyproject.toml").write_text(f"[[tool.wavetank.search.live]]\n{target}")
+        (tmp_path / "pyproject.toml").write_text(f"[[tool.wavetank.live]]\n{target}")
         status, result = wavetank_json("gate", cwd=tmp_path)
     assert (status, [each["scenario"] for each in result["scenarios"]]) == (0, ["live/streams"])
     assert "live/streams" in (tmp_path / "reports/latest/report.html").read_text(encoding="utf-8")

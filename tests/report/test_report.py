@@ -32,17 +32,17 @@ def nasty(tmp_path_factory):
     """The result of a gate on handlers whose error text would break any naive page."""
     folder = tmp_path_factory.mktemp("nasty")
     (folder / "mine.py").write_text(HANDLERS, encoding="utf-8")
-    done = command(
-        "gate", "offload/crashes", "--handlers", "mine.py:chat", "--out", "out", cwd=folder
-    )
+    tested = "offload/crashes", "--handlers", "mine.py:chat", "--seeds", 1
+    done = command("gate", *tested, "--out", "out", cwd=folder)
     assert (done.returncode, done.stderr, "\x1b" in done.stdout) == (1, "", False)
     return (folder / "out").rename(folder / "moved")
 
 
 def test_text_stays_text_in_xml_and_markdown(nasty):
     assert "<script>" in ElementTree.parse(nasty / "junit.xml").find(".//failure").text
-    before, story, after = (nasty / "summary.md").read_text(encoding="utf-8").split("````")
-    assert ("<script>" in story, "<script>" in before + after) == (True, False)
+    pieces = (nasty / "summary.md").read_text(encoding="utf-8").split("````")
+    stories, around = "".join(pieces[1::2]), "".join(pieces[::2])
+    assert ("<script>" in stories, "<script>" in around) == (True, False)
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
@@ -69,8 +69,8 @@ def test_the_page_opens_offline_with_no_error_and_runs_no_script(nasty):
 
 def test_a_moved_result_loads_as_tidy_tables(nasty):
     result = wavetank.load(nasty)
-    assert result.runs.outcome.tolist() == ["violation"]
-    assert result.violations.invariant.tolist() == [result.failures[0].invariant]
+    assert set(result.runs.outcome) == {"violation"}
+    assert set(result.violations.invariant) == {each.invariant for each in result.failures}
     assert result.runs.faults.sum() == result.faults["count"].sum()
     assert set(result.operations.action) == {"append", "history"}
     assert "FAIL" in result._repr_html_()

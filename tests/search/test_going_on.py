@@ -107,7 +107,7 @@ def test_the_time_cuts_fixed_seeds_and_scenarios_and_says_so(tmp_path):
     budget = GateBudget(1000, seconds=1e-9)
     first, second = run_campaign([CRASHES] * 2, budget, tmp_path, source=Scripted({}, {})).results
     assert (first.runs, first.verdict) == (1, "inconclusive")
-    assert f"{CRASHES.document.seeds - 1} of its fixed seeds" in " ".join(first.notes)
+    assert f"{CRASHES.document.seeds - 1} of its fixed seeds" in first.cut_short
     assert (second.runs, second.problems) == (0, ["the time ran out before its first run"])
 
 

@@ -27,7 +27,7 @@ def plant(where, deed, more=""):
 def line_of(deed):
     lines = UNRULY.read_text().splitlines()
     [number] = [n for n, line in enumerate(lines, 1) if f"# {deed} " in f"{line} "]
-    return f"unruly.py:{number} "
+    return f"unruly.py:{number}"
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_a_hang_that_no_signal_interrupts_is_named_too(cli, monkeypatch):
     monkeypatch.setattr(workers, "_MOST_SILENT_POLLS", 16)
     plant("at_import", "stays_in_c")
     done = cli(*RUN)
-    assert (done.status, f"{line_of('stays_in_c')}hangs" in done.err) == (2, True), done.err
+    assert (done.status, f"{line_of('stays_in_c')} hangs" in done.err) == (2, True), done.err
 
 
 def test_output_is_captured_and_shown_with_a_failure(cli):

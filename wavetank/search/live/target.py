@@ -1,4 +1,4 @@
-"""A real server to test, as the command line or `[[tool.wavetank.search.live]]` names it."""
+"""A real server to test, as the command line or `[[tool.wavetank.live]]` names it."""
 
 import os
 import re
