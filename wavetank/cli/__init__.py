@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from wavetank.cli import gating, listing, outside, running, searching, serving
+from wavetank.cli import checking, gating, listing, outside, running, searching, serving
 from wavetank.cli.output import print_error
 from wavetank.errors import BadInput
 from wavetank.sim.ambient import Unsupported
@@ -24,7 +24,7 @@ app.command()(gating.merge)
 app.command()(gating.pin)
 app.command()(gating.report)
 app.command()(outside.live)
-app.command()(outside.check)
+app.command()(checking.check)
 app.command()(searching.explore)
 app.command()(searching.mutants)
 app.add_typer(serving.app, name="serve")

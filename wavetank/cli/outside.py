@@ -1,21 +1,15 @@
-"""`live` and `check`: systems that run outside the simulator."""
+"""`live`: systems that run outside the simulator."""
 
 import signal
-from collections import Counter
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from wavetank.cli import options
-from wavetank.cli.output import TerminalProgress, conclude, finish, show
-from wavetank.errors import BadInput, unknown
-from wavetank.protocols import WORKLOADS
-from wavetank.search import histories
+from wavetank.cli.output import TerminalProgress, conclude
 from wavetank.search.campaign import Budget, run_campaign
 from wavetank.search.catalog import parse_assignment
 from wavetank.search.live.target import Durability, LiveTarget, Protocol
-from wavetank.search.outcome import Verdict
 
 
 def live(
@@ -60,32 +54,3 @@ def live(
     progress = TerminalProgress(as_json, alone=True)
     campaign = run_campaign([scenario], Budget(), out, progress, LiveSource(target, out))
     conclude(campaign.save(out), as_json, totals=campaign.verdict == "fail")
-
-
-def check(
-    file: Annotated[Path, typer.Argument(help="A history, as JSON Lines.")],
-    allow: options.Allow = None,
-    as_json: options.Json = False,
-) -> None:
-    """Judge a history that was recorded elsewhere."""
-    known = {rule.name for workload in WORKLOADS.values() for rule in workload.invariants}
-    for name in set(allow or ()) - known:
-        raise BadInput(f"--allow: {unknown('invariant', name, known)}")
-    operations, judgement = histories.judge(file)
-    violations, doubts = judgement.violations, judgement.undecided
-    counts = Counter(each.invariant for each in violations if each.invariant not in (allow or ()))
-    first = [next(each for each in violations if each.invariant == name) for name in counts]
-    verdict: Verdict = "fail" if counts else "inconclusive" if doubts else "pass"
-    if as_json:
-        found = [
-            {k: v for k, v in each._asdict().items() if k != "time"}
-            | {"count": counts[each.invariant]}
-            for each in first
-        ]
-        result = {"verdict": verdict, "runs": 1, "operations": operations}
-        finish(verdict, result | {"violations": found, "doubts": doubts})
-    for each in first:
-        times = f"  ({counts[each.invariant]:,} times)" * (counts[each.invariant] > 1)
-        show(f"FAIL {each.invariant}{times}\n{each.headline}\n     {each.evidence}\n")
-    show("\n     ".join([f"{verdict.upper()} {file}  {operations:,} operations", *doubts[:10]]))
-    finish(verdict)
