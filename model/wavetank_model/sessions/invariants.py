@@ -7,27 +7,35 @@ OUTPUT_FOLLOWS_INPUT = Invariant(
     "output-follows-input",
     "An agent's output is its input, transformed: each item once, and all of them at a clean end",
     "Golem's replay (MUST)",
+    needs=("copying-agent",),
 )
 CANCEL_IS_FINAL = Invariant(
     "cancel-is-final",
     "A cancel ends every open slot, nothing else cancels one, and a slot keeps its outcome",
     "Golem's cancellation (MUST)",
+    needs=("pipe-agent",),
+    is_occasional=True,
 )
 ROUTE_RULES = Invariant(
     "route-rules",
     "A route refuses what its slots, types and fork rules forbid, and what exceeds its limits",
     "Golem's routes (MUST)",
+    needs=("pipe-agent",),
+    is_occasional=True,
 )
 REPLAY_REPEATS_NOTHING = Invariant(
     "replay-repeats-nothing",
     "Recovery repeats no request whose result was journaled, resends the others unchanged, "
     "and resets no retry budget",
     "Golem's replay (MUST)",
+    needs=("calling-agent",),
+    is_occasional=True,
 )
 PRODUCER_DIVERGED = Invariant(
     "producer-diverged",
     "No writer is acknowledged a sequence above its own, as when two branches share a producer",
     "Golem's forks (SHOULD)",
+    needs=("calling-agent",),
 )
 HISTORY_EQUALS_STREAM = Invariant(
     "history-equals-stream",

@@ -11,12 +11,21 @@ IDEMPOTENT_PRODUCER = Invariant(
     "idempotent-producer",
     "One (id, epoch, seq) takes effect at most once, and exactly once if acknowledged",
     "5.2.1 (MUST; across a crash, SHOULD)",
+    needs=("producer",),
+    is_occasional=True,
 )
 EPOCH_FENCING = Invariant(
-    "epoch-fencing", "An old epoch writes nothing after a newer one has", "5.2.1 (MUST)"
+    "epoch-fencing",
+    "An old epoch writes nothing after a newer one has",
+    "5.2.1 (MUST)",
+    needs=("producer",),
+    is_occasional=True,
 )
 ATOMIC_APPEND = Invariant(
-    "atomic-append", "A batch, with its close, lands whole or not at all", "4.1, 5.2 (MUST)"
+    "atomic-append",
+    "A batch, with its close, lands whole or not at all",
+    "4.1, 5.2 (MUST)",
+    is_occasional=True,
 )
 STABLE_OFFSETS = Invariant(
     "stable-offsets",
@@ -32,15 +41,33 @@ TRUE_EOF = Invariant(
     "A clean end means closed and fully read; nothing else ends cleanly",
     "5.6 to 5.8 (MUST)",
 )
-CLOSED_IS_FINAL = Invariant("closed-is-final", "A close is never undone", "4.1 (MUST)")
-DELETE_IS_FINAL = Invariant("delete-is-final", "A delete is never undone", "5.4 (MUST)")
+CLOSED_IS_FINAL = Invariant(
+    "closed-is-final",
+    "A close is never undone",
+    "4.1 (MUST)",
+    needs=("close",),
+    is_occasional=True,
+)
+DELETE_IS_FINAL = Invariant(
+    "delete-is-final",
+    "A delete is never undone",
+    "5.4 (MUST)",
+    needs=("delete",),
+    is_occasional=True,
+)
 EXPIRES_ON_TIME = Invariant(
-    "expires-on-time", "A stream is gone once its TTL or deadline has passed", "5.1 (MUST)"
+    "expires-on-time",
+    "A stream is gone once its TTL or deadline has passed",
+    "5.1 (MUST)",
+    needs=("expiry",),
+    is_occasional=True,
 )
 FORK_ISOLATION = Invariant(
     "fork-isolation",
     "A fork is its source's prefix plus its own writes, whatever befalls the source",
     "4.2 (MUST)",
+    needs=("fork",),
+    is_occasional=True,
 )
 LINEARIZABLE = Invariant(
     "linearizable",
@@ -61,11 +88,14 @@ PENDING_APPEND_UNCHANGED = Invariant(
     "pending-append-unchanged",
     "An uncertain append is resent with the same tuple, body and close flag",
     "Golem's writer (MUST)",
+    needs=("producer",),
+    is_occasional=True,
 )
 HONOURS_RETRY_AFTER = Invariant(
     "honours-retry-after",
     "No retry comes sooner than the server asked",
     "Golem's reader and writer (MUST)",
+    is_occasional=True,
 )
 EVENTUALLY_DELIVERED = Invariant(
     "eventually-delivered",
