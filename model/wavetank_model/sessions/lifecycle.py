@@ -1,18 +1,20 @@
 """Sessions come and expire, slots are tombstoned, and both are cancelled."""
 
-import json
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
+from wavetank_model.sessions import gaps
 from wavetank_model.sessions.invariants import CANCEL_IS_FINAL
 from wavetank_model.sessions.route import Branch, Route, may_have_acted
 from wavetank_model.streams import invariants as rules
 from wavetank_model.streams.calls import Call, is_true
 from wavetank_model.streams.existence import Existence
 from wavetank_model.streams.history import Consumed, Declared, Outage
+from wavetank_model.streams.tally import Tally
 from wavetank_model.verdict import Invariant, Violation
 
 
@@ -25,7 +27,18 @@ class Sighting(NamedTuple):
     deleted: bool
 
 
-def sightings(branch: Branch, slot: str) -> list[Sighting]:
+class _Entry(msgspec.Struct):
+    name: str
+    closed: bool
+    cancelled: bool
+    deleted: bool
+
+
+class _Manifest(msgspec.Struct):
+    streams: list[_Entry]
+
+
+def sightings(branch: Branch, slot: str, tally: Tally) -> list[Sighting]:
     found = []
     for call in branch.to(slot):
         reply, is_read = call.reply_headers, call.method in ("GET", "HEAD") and call.succeeded
@@ -37,19 +50,27 @@ def sightings(branch: Branch, slot: str) -> list[Sighting]:
             )
     for call in branch.to(""):
         if call.method == "GET" and call.status == 200 and call.exchange.complete:
+            try:
+                manifest = msgspec.json.decode(call.exchange.reply, type=_Manifest)
+            except (ValueError, RecursionError):
+                tally.skip(gaps.UNREADABLE_MANIFEST, call)
+                continue
             found += [
-                Sighting(call, entry["closed"], entry["cancelled"], entry["deleted"])
-                for entry in json.loads(call.exchange.reply)["streams"]
-                if entry["name"] == slot
+                Sighting(call, entry.closed, entry.cancelled, entry.deleted)
+                for entry in manifest.streams
+                if entry.name == slot
             ]
     return sorted(found, key=lambda each: each.call.end)
 
 
 def check_existence(
-    branch: Branch, outages: Sequence[Outage], declared: Declared
+    branch: Branch, outages: Sequence[Outage], declared: Declared, tally: Tally
 ) -> Iterator[Violation]:
     """A session lives as a stream does, but that only expiry removes it."""
     if branch.is_fork and branch.may_expire:
+        tally.skip(
+            gaps.EXPIRING_FORK, *(c for c in branch.every_call if c.succeeded or c.status == 404)
+        )
         return
     calls, every = [], branch.every_call
     created_by = min((c.end for c in every if c.succeeded), default=math.inf)
@@ -65,26 +86,31 @@ def check_existence(
         if method == "POST" and call.status != 404 and call.start < created_by:
             calls.append(lazy := Call(replace(exchange, method="PUT", status=None)))
             lazy.end = created_by  # a POST creates a session, but never a second one
-    yield from Existence(calls, outages, declared).violations()
+    yield from Existence(calls, outages, declared, tally).violations()
 
 
-def check_tombstone(branch: Branch, slot: str) -> Iterator[Violation]:
-    seen, path = sightings(branch, slot), branch.slot_path(slot)
+def check_tombstone(branch: Branch, slot: str, tally: Tally) -> Iterator[Violation]:
+    seen, path = sightings(branch, slot, tally), branch.slot_path(slot)
     gone = next((each.call for each in seen if each.deleted), None)
     if gone is None:
         return
     if not any(call.start < gone.end for call in branch.deletions(slot)):
         yield _broken(rules.NO_LOST_MESSAGE, f"{path} is deleted, though nobody asked.", gone)
     alive = [call for call in branch.to(slot) if call.succeeded]
+    later = {call for call in alive + [each.call for each in seen] if call.start > gone.end}
+    tally.count(rules.DELETE_IS_FINAL, len(later))
     for call in alive + [each.call for each in seen if not each.deleted]:
         if call.start > gone.end:
             yield _broken(rules.DELETE_IS_FINAL, f"The tombstone of {path} has lifted.", gone, call)
 
 
 def check_outcome(
-    route: Route, branch: Branch, slot: str, reads: list[Consumed]
+    route: Route, branch: Branch, slot: str, reads: list[Consumed], tally: Tally
 ) -> Iterator[Violation]:
-    seen, path = sightings(branch, slot), branch.slot_path(slot)
+    seen, path = sightings(branch, slot, tally), branch.slot_path(slot)
+    cancels = [call for call in branch.to("") if call.method == "DELETE" and call.succeeded]
+    cancelled_at = min((call.end for call in cancels), default=math.inf)
+    tally.count(CANCEL_IS_FINAL, sum(s.cancelled or s.call.start > cancelled_at for s in seen))
     cancelled = next((each.call for each in seen if each.cancelled), None)
     clean = next((each.call for each in seen if each.closed and not each.cancelled), None)
     if cancelled and clean:
@@ -93,13 +119,13 @@ def check_outcome(
         )
     if cancelled and not branch.deletions("", route.inbox, route.outbox):
         yield _broken(CANCEL_IS_FINAL, f"{path} is cancelled, though nobody asked.", cancelled)
-    for cancel in branch.to(""):
-        for each in seen if cancel.method == "DELETE" and cancel.succeeded else ():
+    for cancel in cancels:
+        for each in seen:
             if each.call.start > cancel.end and not (each.closed or each.deleted):
                 yield _broken(CANCEL_IS_FINAL, f"{path} is open after a cancel.", cancel, each.call)
     inputs = (call for kin in branch.kin for call in kin.to(route.inbox))
     was_closed = any(call.closes and may_have_acted(call) for call in inputs)
-    was_closed &= not any(each.cancelled for each in sightings(branch, route.inbox))
+    was_closed &= not any(each.cancelled for each in sightings(branch, route.inbox, tally))
     if clean and not was_closed:
         yield _broken(rules.TRUE_EOF, f"{path} ends cleanly, and its input did not.", clean)
     for read in reads:

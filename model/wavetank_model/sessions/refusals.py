@@ -4,19 +4,34 @@ import json
 import math
 from collections.abc import Iterator
 
+from wavetank_model.sessions import gaps
 from wavetank_model.sessions.invariants import ROUTE_RULES
 from wavetank_model.sessions.route import Branch, Route
 from wavetank_model.streams.calls import Call
+from wavetank_model.streams.causes import hidden_cause
 from wavetank_model.streams.invariants import FAILS_ONLY_FOR_CAUSE
+from wavetank_model.streams.tally import Tally
 from wavetank_model.verdict import Violation
 
+_REFUSALS = (400, 404, 405, 409, 413)
 
-def check_refusals(route: Route, branch: Branch, restarted: bool) -> Iterator[Violation]:
+
+def check_refusals(
+    route: Route, branch: Branch, restarted: bool, tally: Tally
+) -> Iterator[Violation]:
     for slot, calls in branch.calls.items():
         accepted = [call for call in calls if call.succeeded]
         problems = [(call, _forbidden(route, branch, slot, call)) for call in accepted if slot]
-        if not branch.may_expire and not restarted:  # either renews the budget
-            problems += _over_rate(route, accepted)
+        refused = [call for call in calls if slot and call.status in _REFUSALS]
+        tally.count(ROUTE_RULES, sum(bool(_forbidden(route, branch, slot, c)) for c in refused))
+        posts = [call for call in accepted if call.method == "POST"]
+        # Generous, to fit any limiter: two seconds' worth may come at once, as at a window's edge.
+        burst = 2 * route.appends_per_second
+        if branch.may_expire or restarted:
+            tally.skip(gaps.RENEWED_BUDGET, *posts[burst:])
+        else:
+            tally.count(ROUTE_RULES, len(posts[burst:]))
+            problems += _over_rate(posts, burst)
         for call, problem in problems:
             if problem:
                 yield ROUTE_RULES.broken(
@@ -24,7 +39,7 @@ def check_refusals(route: Route, branch: Branch, restarted: bool) -> Iterator[Vi
                 )
 
 
-def check_causes(branch: Branch, faultless: bool) -> Iterator[Violation]:
+def check_causes(branch: Branch, faultless: bool, tally: Tally) -> Iterator[Violation]:
     """A PUT that says just what the one before it said is no conflict."""
     every = branch.every_call
     puts = [call for call in every if call.method == "PUT"]
@@ -39,12 +54,19 @@ def check_causes(branch: Branch, faultless: bool) -> Iterator[Violation]:
         if is_too_large or (status in (400, 405, 409) and (is_repeat or is_plain)):
             headline = f"A sound PUT is answered {status}."
             yield FAILS_ONLY_FOR_CAUSE.broken(call.end, headline, str(call), call.name)
+        elif gap := hidden_cause(call):
+            tally.skip(gap, call)
+        elif call.succeeded and (is_repeat or is_plain):
+            tally.count(FAILS_ONLY_FOR_CAUSE)
+    for call in every:
+        if call.method != "PUT" and (gap := hidden_cause(call)):
+            tally.skip(gap, call)
 
 
 def messages(body: bytes) -> list[object] | None:
     try:
         value = json.loads(body or b"[]")
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
     return value if isinstance(value, list) else [value]
 
@@ -56,7 +78,7 @@ def _forbidden(route: Route, branch: Branch, slot: str, call: Call) -> str | Non
         return "a write to its output"
     if len(call.body) > route.body_bytes:
         return "a body above its limit"
-    if call.appended or call.status == 201:
+    if call.appended or call.status in (201, 400):
         items = messages(call.body)
         if items is None or not all(isinstance(item, str) for item in items):
             return "an item of the wrong type"
@@ -65,10 +87,7 @@ def _forbidden(route: Route, branch: Branch, slot: str, call: Call) -> str | Non
     return None
 
 
-def _over_rate(route: Route, accepted: list[Call]) -> Iterator[tuple[Call, str]]:
-    """Generous, to fit any limiter: two seconds' worth may come at once, as at a window's edge."""
-    most = 2 * route.appends_per_second
-    posts = [call for call in accepted if call.method == "POST"]
+def _over_rate(posts: list[Call], most: int) -> Iterator[tuple[Call, str]]:
     for first, last in zip(posts, posts[most:], strict=False):
         between = [call for call in posts if first.start <= call.start and call.end <= last.end]
         if last.end - first.start < 0.5 and len(between) > most:

@@ -1,5 +1,7 @@
 """What the requests of durable agents show of their recovery."""
 
+import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
@@ -32,10 +34,36 @@ def check_agent(calls: list[Call], crashes: list[float], retries: int) -> Iterat
             yield PRODUCER_DIVERGED.broken(call.end, headline, evidence, call.name)
 
 
+def count_agent(calls: list[Call], crashes: list[float], retries: int) -> Counter[str]:
+    """How many of the calls that `check_agent` judges could have broken each of its rules.
+
+    Only recovery can repeat a request, so that rule's cases are the requests that follow a crash
+    and an earlier request of their kind, and the appends whose tries used up their budget.
+    """
+    cases = Counter[str]()
+    for method in "GET", "POST":
+        starts = [call.start for call in calls if call.method == method]
+        if starts:
+            crashed_at = min((crash for crash in crashes if crash > starts[0]), default=math.inf)
+            cases[REPLAY_REPEATS_NOTHING.name] += sum(start > crashed_at for start in starts)
+    for tries in _tries(call for call in calls if call.method == "POST"):
+        if len(tries) > retries:
+            cases[REPLAY_REPEATS_NOTHING.name] += 1
+    for call in calls:
+        if call.succeeded and call.producer and "producer-seq" in call.reply_headers:
+            cases[PRODUCER_DIVERGED.name] += 1
+    return cases | Counter(each.invariant for each in check_agent(calls, crashes, retries))
+
+
+def _tries(posts: Iterable[Call]) -> Iterator[list[Call]]:
+    """The requests of each append in turn."""
+    return (list(group) for _, group in groupby(posts, lambda call: call.producer))
+
+
 def _check_budget(posts: Iterable[Call], crashes: list[float], retries: int) -> Iterator[Violation]:
     """Each crash may take back the result of one try."""
-    for _, group in groupby(posts, lambda call: call.producer):
-        first, *_, last = (tries := list(group)) * 2
+    for tries in _tries(posts):
+        first, last = tries[0], tries[-1]
         lost = sum(first.start < crash < last.start for crash in crashes)
         if len(tries) > 1 + retries + lost:
             evidence = f"{len(tries)} tries, with {retries} retries allowed and {lost} crashes"

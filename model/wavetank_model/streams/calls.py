@@ -67,6 +67,17 @@ class Call:
         return fresh and self.method == "POST" and bool(self.body)
 
     @property
+    def shows_state(self) -> bool:
+        """Whether the answer says more of a stream than that it exists."""
+        if self.method in ("DELETE", "OPTIONS"):
+            return False
+        return self.succeeded or self.status == 409 or self.is_fenced
+
+    @property
+    def is_fenced(self) -> bool:
+        return self.status == 403 and "producer-epoch" in self.reply_headers
+
+    @property
     def source(self) -> str | None:
         return self.headers.get("stream-forked-from")
 
@@ -138,7 +149,7 @@ def _event_spans(call: Call) -> Iterator[Span]:
             try:
                 control = json.loads(data)
                 until, closed = str(control["streamNextOffset"]), bool(control.get("streamClosed"))
-            except (ValueError, KeyError, TypeError):
+            except (ValueError, KeyError, TypeError, RecursionError):
                 return
             arrival = bisect_left(exchange.arrivals, position, key=lambda each: each[1])
             end = exchange.arrivals[arrival][0] if arrival < len(exchange.arrivals) else math.inf

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
+from wavetank_model.streams import gaps
 from wavetank_model.streams.calls import NOW, START, Call, is_true, number
 from wavetank_model.streams.diagnosis import Context
 from wavetank_model.streams.history import Consumed, Written
 from wavetank_model.streams.invariants import FAILS_ONLY_FOR_CAUSE
-from wavetank_model.streams.spec import expiry, is_ordinary
+from wavetank_model.streams.spec import answered, expiry, is_ordinary
+from wavetank_model.streams.tally import Tally
 from wavetank_model.verdict import Violation
 
 # Besides the protocol's own, those of authentication, of limits and of a proxy's patience.
@@ -16,18 +18,42 @@ _YEAR = 365 * 24 * 3600
 
 
 def check_refusals(calls: Iterable[Call], context: Context) -> Iterator[Violation]:
+    cases = 0
     for call in calls:
         status = call.exchange.status or 0
         if status >= 400 and (problem := _uncalled_for(call, status, context)):
             headline = f"{problem} is answered {status}."
             evidence = f"{call.name}: {call.method} {call.path}"
             yield FAILS_ONLY_FOR_CAUSE.broken(call.exchange.end, headline, evidence, call.name)
+        elif gap := hidden_cause(call):
+            context.tally.skip(gap, call)
+            continue
+        if status:
+            cases += 1
+    context.tally.count(FAILS_ONLY_FOR_CAUSE, cases)
+
+
+def hidden_cause(call: Call) -> gaps.Gap | None:
+    """Why an answer can be called neither right nor wrong, if that is so."""
+    status = call.exchange.status
+    if not status or 200 <= status < 300 or status in (304, 404, 409, 410) or call.is_fenced:
+        return None
+    if status < 400:
+        return gaps.REDIRECTED
+    if status in (401, 403):
+        return gaps.NOT_AUTHORIZED
+    if status in (413, 429):
+        return gaps.LIMITED
+    if status >= 500 or status == 408:
+        return gaps.SERVER_ERROR
+    return None if call.method == "POST" and answered(call) else gaps.MALFORMED
 
 
 def check_errors(
-    operations: Iterable[Written | Consumed], calls: list[Call]
+    operations: list[Written | Consumed], calls: list[Call], tally: Tally
 ) -> Iterator[Violation]:
     """For a run with no fault, in which a library's last answer is all that can make it fail."""
+    tally.count(FAILS_ONLY_FOR_CAUSE, len(operations))
     for each in (each for each in operations if each.error):
         own = [c for c in calls if c.name == each.name and each.start < c.exchange.start < each.end]
         if not own or not (_is_a_reason(own[-1]) or _lost_its_stream(own[-1], calls)):

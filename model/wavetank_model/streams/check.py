@@ -4,8 +4,7 @@ import gc
 from collections import defaultdict
 from collections.abc import Iterable
 
-from wavetank_model.check import Judgement
-from wavetank_model.streams import causes, clients
+from wavetank_model.streams import causes, clients, gaps
 from wavetank_model.streams import invariants as rules
 from wavetank_model.streams.calls import Call, media_type, number
 from wavetank_model.streams.content import Content
@@ -20,13 +19,15 @@ from wavetank_model.streams.history import (
     StreamOperation,
     Written,
 )
+from wavetank_model.streams.inventions import check_inventions
 from wavetank_model.streams.lives import Life, Lives
 from wavetank_model.streams.order import Order
+from wavetank_model.streams.tally import Tally
 from wavetank_model.streams.timeline import Timeline
 from wavetank_model.streams.values import SEPARATOR
 
 
-def check(history: Iterable[StreamOperation], declared: Declared | None = None) -> Judgement:
+def check(history: Iterable[StreamOperation], declared: Declared | None = None) -> Tally:
     # Nearly all that a check makes lives to its end, and collections would make it quadratic.
     was_collecting = gc.isenabled()
     gc.disable()
@@ -50,45 +51,84 @@ class Checker:
         for call in self.context.calls:
             by_path[call.path].append(call)
         outages = [each for each in history if isinstance(each, Outage)]
-        self.paths = {path: Existence(calls, outages, declared) for path, calls in by_path.items()}
+        self._tally = tally = self.context.tally
+        self._by_path = by_path
+        self.paths = {
+            path: Existence(calls, outages, declared, tally) for path, calls in by_path.items()
+        }
         self._link_forks()
         self.lives = {
             path: Lives(calls, self.paths[path].removable_from) for path, calls in by_path.items()
         }
-        self.contents: dict[Life, Content | None] = {}
-        self._undecided: list[str] = []
+        self._contents: dict[Life, Content | gaps.Gap] = {}
 
-    def judge(self) -> Judgement:
-        violations = self.context.violations
-        violations += clients.check_requests(self._every)
-        violations += check_form(call for call in self._every if self._is_stream(call.path))
+    def judge(self) -> Tally:
+        violations, tally = self.context.violations, self._tally
+        violations += clients.check_requests(self._every, tally)
+        violations += check_form((c for c in self._every if self._is_stream(c.path)), tally)
         violations += causes.check_refusals(self._every, self.context)
-        library: defaultdict[Life | None, list[Written | Consumed]] = defaultdict(list)
-        for each in self._library:
-            if each.outcome == "ok" and each.path in self.lives:
-                library[self.lives[each.path].met(each.start, each.end)].append(each)
+        library = self._library_by_life()
         for path, existence in self.paths.items():
+            lives = self.lives[path]
             violations += (found := list(existence.violations()))
-            for life in () if found else self.lives[path].all:
-                if content := self.content_of(life):
+            for life in lives.all:
+                content = gaps.AFTER_VIOLATION if found else self._recover(life)
+                if isinstance(content, Content):
                     self._judge_life(content, library[life])
+                else:
+                    self._skip_life(content, life, library[life])
+            if found:
+                tally.skip(gaps.AFTER_VIOLATION, *lives.strays)
+            else:
+                self._judge_strays(path)
         if self.context.declared.faultless and not violations:
-            violations += causes.check_errors(self._library, self._every)
-        return Judgement(sorted(violations, key=lambda each: each.time), undecided=self._undecided)
+            violations += causes.check_errors(self._library, self._every, tally)
+        tally.conclude(violations)
+        return tally
 
     def content_of(self, life: Life) -> Content | None:
         """None if it is not known, or contradicts itself."""
-        if life not in self.contents:
-            self.contents[life] = None
+        content = self._recover(life)
+        return content if isinstance(content, Content) else None
+
+    def _recover(self, life: Life) -> Content | gaps.Gap:
+        if life not in self._contents:
+            self._contents[life] = gaps.UNKNOWN_SOURCE  # ends a cycle of forks
             try:
-                if content := self._begin(life):
+                content = self._begin(life)
+                if isinstance(content, Content):
                     content.recover()
-                    self.contents[life] = content
             except Contradiction as contradiction:
                 self.context.violations.append(contradiction.violation)
+                content = gaps.AFTER_VIOLATION
             except Undecided as undecided:
-                self._undecided.append(str(undecided))
-        return self.contents[life]
+                self._tally.undecided.append(str(undecided))
+                content = gaps.ALIKE_APPENDS
+            self._contents[life] = content
+        return self._contents[life]
+
+    def _library_by_life(self) -> defaultdict[Life, list[Written | Consumed]]:
+        by_life: defaultdict[Life, list[Written | Consumed]] = defaultdict(list)
+        for each in self._library:
+            if each.outcome != "ok" or each.path not in self.lives:
+                continue
+            lives = self.lives[each.path]
+            if life := lives.met(each.start, each.end):
+                by_life[life].append(each)
+            elif gap := lives.why_unmet(each.start, each.end):
+                self._tally.skip(gap, each)
+        return by_life
+
+    def _judge_strays(self, path: str) -> None:
+        """Of an answer that met no known life, only the data can be held against the writes."""
+        lives = self.lives[path]
+        for call in lives.strays:
+            if gap := lives.why_unmet(call.start, call.end):
+                self._tally.skip(gap, call)
+            elif call.method != "PUT" or call.succeeded:  # a fork's 409 is about its source
+                self._tally.skip(gaps.NO_CREATION, call)
+        if not self.context.declared.drops_old_data:
+            self.context.violations += check_inventions(lives.strays, self._by_path[path])
 
     def _is_stream(self, path: str) -> bool:
         return path in self.paths and bool(self.paths[path].creations)
@@ -101,21 +141,30 @@ class Checker:
             if any(life.births == [put] and life.first_offset for life in self.lives[put.path].all)
             if _is_cut_at_tail(put) and self.lives[path].met(put.start, put.end) is content.life
         ]
+        content.count()
         try:
             timeline = Timeline(content)
             before = len(violations)
             violations += timeline.violations()
             violations += Order(timeline, at_tail).violations()
             # A library is not to blame for what the server told it.
-            for each in library if len(violations) == before else ():
+            if len(violations) > before:
+                self._tally.skip(gaps.AFTER_VIOLATION, *library)
+                return
+            for each in library:
                 if isinstance(each, Written):
                     violations += clients.check_written(each, content)
                 else:
                     violations += clients.check_consumed(each, timeline)
         except Contradiction as contradiction:
             violations.append(contradiction.violation)
+            self._skip_life(gaps.AFTER_VIOLATION, content.life, library)
         except Undecided as undecided:
-            self._undecided.append(str(undecided))
+            self._tally.undecided.append(str(undecided))
+            self._skip_life(gaps.ALIKE_APPENDS, content.life, library)
+
+    def _skip_life(self, gap: gaps.Gap, life: Life, library: list[Written | Consumed]) -> None:
+        self._tally.skip(gap, *(call for call in life.calls if call.shows_state), *library)
 
     def _link_forks(self) -> None:
         forks = [
@@ -134,27 +183,30 @@ class Checker:
         while not settled:  # a fork may inherit its source's expiry, down any chain
             settled = all(fork.inherit(source) for _, fork, source in forks)
 
-    def _begin(self, life: Life) -> Content | None:
+    def _begin(self, life: Life) -> Content | gaps.Gap:
+        """The stream as its PUT made it, or why that is not known."""
         birth, *others = life.births
         for put in others:
             if (put.body, put.headers) != (birth.body, birth.headers):
-                return None
+                return gaps.UNLIKE_PUTS
         media = birth.media or media_type(birth.reply_headers.get("content-type", ""))
         inherited: bytes | None = b""
         if birth.source:
             if (source := self._source_of(birth)) is None:
-                return None
+                return gaps.UNKNOWN_SOURCE
             inherited = self._inherited(life, source)
             if birth.media and birth.media != source.media:
                 headline = f"{birth.path} is a fork with another content type than its source."
                 violation = rules.LINEARIZABLE.broken(birth.end, headline, str(birth), birth.name)
                 if birth.status:
                     raise Contradiction(violation)
-                return None
+                return gaps.UNKNOWN_TYPE
             media = source.media
         own = self.context.payload(birth.body, media == "application/json")
-        if inherited is None or own is None or not media:
-            return None
+        if inherited is None:
+            return gaps.UNKNOWN_SOURCE
+        if own is None or not media:
+            return gaps.UNKNOWN_TYPE
         return Content(life, media, inherited + own, len(inherited), self.context)
 
     def _source_of(self, fork: Call) -> Content | None:
@@ -180,5 +232,5 @@ class Checker:
 
 
 def _is_cut_at_tail(fork: Call) -> bool:
-    """And its answer tells where that was."""
+    """Whether a fork took all of its source, so that its answer gives the source's tail."""
     return fork.status == 201 and not fork.body and "stream-fork-offset" not in fork.headers

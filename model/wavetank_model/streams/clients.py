@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 
+from wavetank_model.streams import gaps
 from wavetank_model.streams import invariants as rules
 from wavetank_model.streams.calls import NOW, Call, number
 from wavetank_model.streams.content import Content
 from wavetank_model.streams.history import Consumed, Written
+from wavetank_model.streams.tally import Tally
 from wavetank_model.streams.timeline import Timeline
 from wavetank_model.streams.values import without_whitespace
 from wavetank_model.verdict import Violation
 
 
-def check_requests(calls: Iterable[Call]) -> Iterator[Violation]:
+def check_requests(calls: Iterable[Call], tally: Tally) -> Iterator[Violation]:
     """`calls` are in the order of their starts."""
     previous: dict[tuple[str, str], Call] = {}
     uncertain: dict[tuple[str, str], Call] = {}
@@ -27,6 +29,10 @@ def check_requests(calls: Iterable[Call]) -> Iterator[Violation]:
                 number(before.reply_headers, "retry-after"),
                 exchange.start - before.exchange.end,
             )
+            if asked:
+                tally.count(rules.HONOURS_RETRY_AFTER)
+            elif asked is None and "retry-after" in before.reply_headers:
+                tally.skip(gaps.RETRY_DATE, call)
             if asked and waited < asked - 0.002:
                 headline = "A client retries sooner than the server asked."
                 evidence = (
@@ -42,7 +48,9 @@ def check_requests(calls: Iterable[Call]) -> Iterator[Violation]:
                 evidence = f"{call.name} sends {call.producer} after seq {highest[key]}"
                 yield rules.IDEMPOTENT_PRODUCER.broken(call.start, headline, evidence, call.name)
             highest[key] = max(call.producer.seq, highest.get(key, -1))
-        if (pending := uncertain.get(sender)) and (change := _change(pending, call)):
+        if pending := uncertain.get(sender):
+            tally.count(rules.PENDING_APPEND_UNCHANGED)
+        if pending and (change := _change(pending, call)):
             headline = f"An uncertain append is followed by one with {change}."
             evidence = f"{pending} sent {pending.producer}, and {call.name} sends {call.producer}"
             yield rules.PENDING_APPEND_UNCHANGED.broken(
@@ -68,21 +76,29 @@ def check_written(written: Written, content: Content) -> Iterator[Violation]:
 def check_consumed(read: Consumed, timeline: Timeline) -> Iterator[Violation]:
     content, name = timeline.content, read.name
     diagnosis, first = content.diagnosis, content.index_of(read.offset)
-    if read.offset != NOW and (
-        first is None or content.issued.get(read.offset, 1e300) > read.start
-    ):
+    tally = content.context.tally
+    if read.offset != NOW and (gap := content.why_untrusted(read.offset, read.start)):
+        tally.skip(gap, read)
+        return
+    if read.offset != NOW and first is None:
+        tally.skip(gaps.UNPLACED_READ, read)
         return
     seen = diagnosis.decode_array(name, read.end, read.data) if content.is_json else read.data
     expected = bytes(content.data[first or 0 : content.exact_end])
     lossy = read.by_sse and not content.is_json
     if content.floating and (first is None or len(seen) >= len(_as_read(expected, lossy))):
-        return  # it may have read further than anybody else
+        tally.skip(gaps.READ_AHEAD, read)
+        return
+    if expected or seen:
+        tally.count(rules.GAPLESS_READ)
     if not diagnosis.compare(
         name, read.end, expected, seen, "inside" if first is None else "prefix", lossy
     ):
         return
     expected, seen = _as_read(expected, lossy), _as_read(seen, lossy)
     unread = expected[(expected.rfind(seen) if first is None else 0) + len(seen) :]
+    if read.ending == "end":
+        tally.count(rules.TRUE_EOF)
     if read.ending == "end" and (unread or timeline.closed_from > timeline.last):
         headline = "A reader ends cleanly before the stream does."
         evidence = f"{name} never gave {diagnosis.show(unread)}" if unread else "nobody closed it"

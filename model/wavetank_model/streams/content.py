@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
+from wavetank_model.streams import gaps
+from wavetank_model.streams import invariants as rules
 from wavetank_model.streams.calls import NOW, START, Call, Span, spans
 from wavetank_model.streams.diagnosis import Context, Diagnosis, Part, Undecided
 from wavetank_model.streams.lives import Life
+from wavetank_model.streams.values import SEPARATOR
 
 _WINDOW = 64
 _MOST_ROUNDS = 4
@@ -54,6 +57,8 @@ class Content:
         self.pinned: dict[Call, int] = {}
         self.floating: list[Call] = []
         self.diagnosis = Diagnosis(context, self.is_json, self.data, inherited, self.birth)
+        self.compared: list[Span] = []  # the spans whose data was held against the stream
+        self._skipped: list[tuple[gaps.Gap, Call]] = []
         self.writes = self._group_writes()
         self.spans = self._trusted_spans()
 
@@ -71,12 +76,39 @@ class Content:
         self.exact_end = len(self.data)
         self._add_unread_appends()
         if not self.floating:
-            self._absorb(waiting)
+            waiting = self._absorb(waiting)
             self.exact_end = len(self.data)
+        # What follows `now` gets its turn below.
+        unplaced = (span for span in waiting if self._has_data(span) and span.after != NOW)
+        self._skipped += [(gaps.UNPLACED_READ, span.call) for span in unplaced]
         self._check_offsets_grow()
         for span in self.spans:
             if span.after == NOW or (span.as_text and not self.is_json):
                 self._compare_unplaced(span)
+
+    def count(self) -> None:
+        """Tallies what `recover` judged. A fork's source is recovered for its forks' sake too."""
+        tally = self.context.tally
+        for gap, call in self._skipped:
+            tally.skip(gap, call)
+        reads = len({span.call for span in self.compared})
+        if self.data:
+            tally.count(rules.GAPLESS_READ, reads)
+        if self.birth.source:
+            tally.count(rules.FORK_ISOLATION, reads)
+        if self.life.is_recreated:
+            tally.count(rules.DELETE_IS_FINAL, reads)
+        tally.count(rules.PAYLOAD_INTACT, len({s.call for s in self.compared if self._has_data(s)}))
+        tally.count(rules.STABLE_OFFSETS, len(self.offsets[1:]))
+        read_until = max((self.index_of(span.until) or 0 for span in self.compared), default=0)
+        seen = (write for end, write in self.entries if end <= read_until)
+        tally.count(rules.ATOMIC_APPEND, sum(map(self._could_tear, seen)))
+
+    def why_untrusted(self, offset: str, time: float) -> gaps.Gap | None:
+        """What a server does with an offset that this stream has not given is unspecified."""
+        if self.issued.get(offset, 1e300) <= time:
+            return None
+        return gaps.DROPPED_START if offset == START else gaps.FOREIGN_OFFSET
 
     def index_of(self, offset: str | None) -> int | None:
         anchor = self.anchors.get(offset or "")
@@ -87,6 +119,13 @@ class Content:
         if known.at != index:
             self._check_none_lost()
             raise self.diagnosis.two_meanings(offset, known.at, known.call, index, call)
+
+    def _has_data(self, span: Span) -> bool:
+        return bool(span.parts) and not (self.is_json and span.parts == [b"[]"])
+
+    def _could_tear(self, write: Write) -> bool:
+        items = write.data.count(SEPARATOR) if self.is_json else len(write.data)
+        return items > 1 or write.attempts[0].closes
 
     def _group_writes(self) -> dict[bytes, Write]:
         writes: dict[bytes, Write] = {}
@@ -103,10 +142,19 @@ class Content:
         return writes
 
     def _trusted_spans(self) -> list[Span]:
-        """What a server does with an offset that this stream never gave is unspecified."""
-        life = self.life
-        found = [span for call in life.calls if call.method == "GET" for span in spans(call)]
-        found = [span for span in found if span.end < life.alone_until]
+        """The spans that certainly met this life, and began at an offset that it had given."""
+        life, found = self.life, []
+        for call in life.calls:
+            if call.method != "GET":
+                continue
+            own = list(spans(call))
+            if not own and call.status == 200:
+                self._skipped.append((gaps.CUT_REPLY, call))
+            for span in own:
+                if span.end < life.alone_until:
+                    found.append(span)
+                else:
+                    self._skipped.append((life.blurred_by, call))
         self.issued = issued = {NOW: -1e300}
         if not self.context.declared.drops_old_data:
             issued[START] = -1e300
@@ -118,6 +166,9 @@ class Content:
             if issued.get(span.after, 1e300) <= span.end and self._was_known(span):
                 issued[span.until] = min(span.end, issued.get(span.until, span.end))
                 trusted.append(span)
+            else:
+                gap = self.why_untrusted(span.call.asked_offset, span.call.exchange.start)
+                self._skipped.append((gap or gaps.FOREIGN_OFFSET, span.call))
         return trusted
 
     def _was_known(self, span: Span) -> bool:
@@ -131,6 +182,7 @@ class Content:
                 unplaced.append(span)
                 continue
             index, seen = self.anchors[span.after].at, self.diagnosis.decode(span)
+            self.compared.append(span)
             known = data[index : index + len(seen)]
             if not seen.startswith(known):
                 self._parse()
@@ -241,3 +293,6 @@ class Content:
             lossy = span.as_text and not self.is_json
             part: Part = "suffix" if span.after == NOW else "all"
             self.diagnosis.compare(span.call.name, span.end, expected, seen, part, lossy)
+            self.compared.append(span)
+        elif self._has_data(span):
+            self._skipped.append((gaps.UNPLACED_READ, span.call))

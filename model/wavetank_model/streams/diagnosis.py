@@ -8,6 +8,7 @@ from typing import Literal
 from wavetank_model.streams import invariants as rules
 from wavetank_model.streams.calls import Call, Span, spans
 from wavetank_model.streams.history import Declared
+from wavetank_model.streams.tally import Tally
 from wavetank_model.streams.values import (
     SEPARATOR,
     Messages,
@@ -44,6 +45,7 @@ class Context:
     declared: Declared
     calls: list[Call]
     violations: list[Violation] = field(default_factory=list)
+    tally: Tally = field(default_factory=Tally)
     messages: Messages = field(default_factory=Messages)
     _payloads: dict[bytes, bytes | None] = field(default_factory=dict)
 

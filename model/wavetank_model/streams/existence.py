@@ -5,10 +5,12 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
+from wavetank_model.streams import gaps
 from wavetank_model.streams import invariants as rules
 from wavetank_model.streams.calls import Call
 from wavetank_model.streams.history import Declared, Outage
 from wavetank_model.streams.spec import expiry
+from wavetank_model.streams.tally import Tally
 from wavetank_model.verdict import Invariant, Violation
 
 # The protocol sets no bound on either. These are far above what any server needs.
@@ -44,7 +46,9 @@ class _Windows:
 class Existence:
     """`calls` are those of one path, in the order of their starts."""
 
-    def __init__(self, calls: list[Call], outages: Sequence[Outage], declared: Declared) -> None:
+    def __init__(
+        self, calls: list[Call], outages: Sequence[Outage], declared: Declared, tally: Tally
+    ) -> None:
         self.calls = [call for call in calls if not call.cached]
         self.creations = [c for c in calls if c.method == "PUT" and c.status in (201, None)]
         self.deletions = [
@@ -56,6 +60,7 @@ class Existence:
         self.sources: dict[str, Existence] = {}
         self._outage_at = min((outage.start for outage in outages), default=math.inf)
         self._declared = declared
+        self._tally = tally
         self._deletions = _Windows(self.deletions)
 
     @property
@@ -87,7 +92,9 @@ class Existence:
             yield from self._check_still_there(absent + births + unforked, _Latest(present))
         yield from self._check_counts(births, removals)
         yield from self._check_soft_deletion(absent, births)
-        if (None, None) not in self.expiries:
+        if removals:
+            self._count_after_deletion(present + removals + absent, removals)
+        if self.expiries != {(None, None)}:
             yield from self._check_expiry()
 
     def _missed(self, call: Call) -> bool:
@@ -120,6 +127,14 @@ class Existence:
                 headline = f"{before.path} is back, though nobody created it again."
                 yield _broken(rules.DELETE_IS_FINAL, headline, before, call)
 
+    def _count_after_deletion(self, calls: list[Call], removals: list[Call]) -> None:
+        """The calls in which `_check_still_gone` would have caught a deleted stream."""
+        creations, deleted = _Windows(self.creations), _Latest(removals)
+        for call in calls:
+            before = deleted.before(call.start)
+            if before and not creations.overlap(before.start, call.end):
+                self._tally.count(rules.DELETE_IS_FINAL)
+
     def _check_still_there(self, absent: list[Call], seen: _Latest) -> Iterator[Violation]:
         touches = _Latest(c for c in self.calls if c.succeeded and _touches(c))
         for call in absent:
@@ -135,15 +150,24 @@ class Existence:
                 yield _broken(
                     rule, f"{before.path} is gone, though nobody deleted it.", before, call
                 )
+            elif self._lacks_epoch:
+                self._tally.skip(gaps.GONE_UNTIMED, call)
+            elif call.end < self._may_expire_at((touch or last).start, trust_clock=True):
+                self._tally.skip(gaps.ACROSS_OUTAGE, call)
 
-    def _may_expire_at(self, touched: float) -> float:
+    @property
+    def _lacks_epoch(self) -> bool:
+        return self._declared.epoch is None and any(at is not None for _, at in self.expiries)
+
+    def _may_expire_at(self, touched: float, trust_clock: bool = False) -> float:
+        """Unless the clock is trusted, a deadline may pass at any outage."""
         epoch, times = self._declared.epoch, [math.inf]
         for ttl, deadline in self.expiries:
             if ttl is not None:
                 times.append(touched + ttl - 0.01)
             if deadline is not None:
                 at = -math.inf if epoch is None else deadline - epoch - EXPIRY_SLACK_SECONDS
-                times.append(min(at, self._outage_at))
+                times.append(at if trust_clock else min(at, self._outage_at))
         return min(times)
 
     def _check_counts(self, births: list[Call], removals: list[Call]) -> Iterator[Violation]:
@@ -196,7 +220,10 @@ class Existence:
         epoch = self._declared.epoch
         longest = max(ttl or 0 for ttl, _ in self.expiries)
         deadlines = [deadline for _, deadline in self.expiries if deadline is not None]
-        if deadlines and epoch is None:
+        if self._lacks_epoch:
+            self._tally.skip(
+                gaps.NO_EPOCH, *(c for c in self.calls if _found(c) and c.status != 201)
+            )
             return
         deadline = max(deadlines) - (epoch or 0) if deadlines else -math.inf
         touches = [call for call in self.calls if call.method != "HEAD"]
@@ -207,13 +234,30 @@ class Existence:
             count = bisect_left(starts, call.end)
             if call.method != "HEAD" and touches[count - 1] is call:
                 count -= 1
-            if not count or call.status == 201 or not _found(call) or call.end > self._outage_at:
+            if not count or call.status == 201:
                 continue
             due = max(deadline, releases[count - 1] + longest)
-            if call.start > due + EXPIRY_SLACK_SECONDS:
+            if call.start <= due + EXPIRY_SLACK_SECONDS or not self._tests_expiry(call):
+                continue
+            if (None, None) in self.expiries:
+                self._tally.skip(gaps.MIXED_EXPIRY, call)
+                continue
+            if call.end > self._outage_at:
+                self._tally.skip(gaps.ACROSS_OUTAGE, call)
+                continue
+            self._tally.count(rules.EXPIRES_ON_TIME)
+            if _found(call):
                 evidence = f"{call} finds it {call.start - due:.0f} s after it was due"
                 headline = f"{call.path} does not expire."
                 yield rules.EXPIRES_ON_TIME.broken(call.end, headline, evidence, call.name)
+
+    def _tests_expiry(self, call: Call) -> bool:
+        """Whether a call finds the stream, or misses one that nothing but expiry can have taken."""
+        if not self._missed(call):
+            return _found(call)
+        births = (put for put in reversed(self.creations) if put.start < call.start)
+        birth = next(births, None)
+        return birth is not None and not self._deletions.overlap(birth.start, call.end)
 
 
 def _later(one: Call, other: Call) -> Call:

@@ -4,14 +4,19 @@ from collections.abc import Iterable, Iterator
 
 from wavetank_model.streams import invariants as rules
 from wavetank_model.streams.calls import Call, is_true
+from wavetank_model.streams.tally import Tally
 from wavetank_model.verdict import Violation
 
 
-def check_form(calls: Iterable[Call]) -> Iterator[Violation]:
+def check_form(calls: Iterable[Call], tally: Tally) -> Iterator[Violation]:
+    cases = 0
     for call in calls:
+        if call.status in (200, 201, 204) and call.method not in ("DELETE", "OPTIONS"):
+            cases += "live=sse" not in call.exchange.query
         if call.status and (missing := _missing(call)):
             headline = f"A {call.status} to a {call.method} lacks {missing}."
             yield rules.COMPLETE_ANSWERS.broken(call.end, headline, str(call), call.name)
+    tally.count(rules.COMPLETE_ANSWERS, cases)
 
 
 def _missing(call: Call) -> str | None:

@@ -3,7 +3,9 @@
 import math
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
+from itertools import pairwise
 
+from wavetank_model.streams import gaps
 from wavetank_model.streams.calls import Call
 
 
@@ -12,9 +14,11 @@ class Life:
     births: list[Call]  # the PUT that was answered 201, or else those that may have been
     calls: list[Call] = field(default_factory=list)  # that certainly met this life
     maybe: list[Call] = field(default_factory=list)  # writes that may have taken effect in it
+    is_recreated: bool = False  # an earlier stream at the path was deleted
     deleted_at: float = math.inf
     removable_from: float = math.inf
     alone_until: float = math.inf  # when the next life may have begun
+    blurred_by: gaps.Gap = gaps.RACING_LIVES  # why nothing is known of it from then on
 
     @property
     def first_offset(self) -> str | None:
@@ -36,11 +40,15 @@ class Lives:
         unknown = [call for call in puts if call.status is None]
         # After this, a PUT that nobody saw answered may have begun a life that nothing tells apart.
         horizon = min((max(call.start, removable_from) for call in unknown), default=math.inf)
+        beyond = gaps.UNANSWERED_PUT
         births = [call for call in puts if call.status == 201]
         for birth, following in zip(births, [*births[1:], None], strict=False):
             if birth.end >= horizon or (following and following.start < birth.end):
+                if birth.end < horizon:
+                    beyond = gaps.RACING_PUTS
                 horizon = min(horizon, birth.start)
                 break
+        self._horizon, self._beyond = horizon, beyond
         self.all = [Life([birth]) for birth in births if birth.end < horizon]
         if unknown and not self.all:
             self.all = [Life(unknown)]
@@ -48,10 +56,15 @@ class Lives:
         self._ends = [life.births[0].end for life in self.all[1:]]
         for life, start in zip(self.all, [*self._starts[1:], horizon], strict=False):
             life.alone_until, life.removable_from = start, removable_from
+        if self.all:
+            self.all[-1].blurred_by = beyond
         for call in calls:
             is_deletion = call.method == "DELETE" and call.succeeded
             if is_deletion and (deleted := self.met(call.start, call.end)):
                 deleted.deleted_at = call.end
+        for earlier, life in pairwise(self.all):
+            life.is_recreated = earlier.deleted_at < math.inf
+        self.strays: list[Call] = []  # answers about a stream, which met no one life for certain
         for call in calls:
             self._assign(call)
 
@@ -59,6 +72,12 @@ class Lives:
         """The one life that an operation which found a stream can have met."""
         candidates = self._candidates(start, end)
         return candidates[0] if len(candidates) == 1 and candidates[0].holds(start, end) else None
+
+    def why_unmet(self, start: float, end: float) -> gaps.Gap | None:
+        """Why `met` gives no life. None if the history has no stream at that time."""
+        if end >= self._horizon:
+            return self._beyond
+        return gaps.RACING_LIVES if self._candidates(start, end) else None
 
     def _candidates(self, start: float, end: float) -> list[Life]:
         lives = self.all[bisect_left(self._ends, start) : bisect_right(self._starts, end)]
@@ -72,6 +91,8 @@ class Lives:
         else:
             life = self.met(call.start, call.end)
             is_write &= call.succeeded
+            if life is None and call.shows_state and call.status != 201:
+                self.strays.append(call)
         if life and call.status != 201:
             life.calls.append(call)
         elif is_write:

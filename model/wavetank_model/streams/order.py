@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
+from wavetank_model.streams import gaps, spec
 from wavetank_model.streams import invariants as rules
-from wavetank_model.streams import spec
 from wavetank_model.streams.calls import NOW, START, Call, Span
 from wavetank_model.streams.content import Content
 from wavetank_model.streams.timeline import Timeline
@@ -42,6 +42,7 @@ class Order:
     def __init__(self, timeline: Timeline, forked_at_tail: list[Call]) -> None:
         self._timeline = timeline
         self._content = content = timeline.content
+        self._tally = content.context.tally
         claims = [claim for call in content.life.calls if (claim := self._claim_of(call))]
         claims += map(_claim_of_read, content.spans)
         claims += _revalidations(content)
@@ -63,6 +64,7 @@ class Order:
         yield from self._check_freshness()
         running: list[tuple[float, int, int, Claim]] = []
         floor, witness, highest = 0, None, None
+        after_close: set[Call] = set()
         for number, claim in enumerate(self._claims):
             while running and running[0][0] < claim.call.start:
                 _, _, k, ended = heapq.heappop(running)
@@ -71,6 +73,12 @@ class Order:
                 if ended.offset and (highest is None or ended.offset > (highest.offset or "")):
                     highest = ended
             placed = self._place(claim, floor, witness)
+            if floor >= self._timeline.closed_from and (
+                claim.closed is not None or claim.call.body
+            ):
+                after_close.add(claim.call)
+            if claim.call.producer and claim.call.method == "POST":
+                self._count_producer(claim.call, floor if isinstance(placed, Violation) else placed)
             if isinstance(placed, Violation):
                 yield placed
             elif highest and self._goes_back(claim, highest):
@@ -79,6 +87,56 @@ class Order:
                 yield _broken(rules.STABLE_OFFSETS, headline, evidence, highest, claim)
             else:
                 heapq.heappush(running, (claim.end, number, placed, claim))
+        self._tally.count(rules.CLOSED_IS_FINAL, len(after_close))
+        self._count_claims()
+        self._count_appends()
+
+    def _count_producer(self, call: Call, k: int) -> None:
+        """`k` is the state that explains the answer, which for an append is the one after it."""
+        if call in self._timeline.excused:
+            return
+        assert call.producer
+        last = self._timeline.last_tuple(k - 1 if call.appended else k, call.producer)
+        if last is None and call.producer.seq:
+            self._tally.skip(gaps.UNKNOWN_PRODUCER, call)
+        elif last and self._content.context.declared.forgets_producers:
+            self._tally.skip(gaps.FORGOTTEN_PRODUCER, call)
+        elif last and last.epoch > call.producer.epoch:
+            self._tally.count(rules.EPOCH_FENCING)
+        else:
+            self._tally.count(rules.IDEMPOTENT_PRODUCER)
+
+    def _count_claims(self) -> None:
+        tally, excused = self._tally, self._timeline.excused
+        placed = {claim.call for claim in self._claims}
+        tally.count(rules.LINEARIZABLE, len(placed - excused))
+        # Only a read that reaches the tail says whether the stream ends there.
+        ends = {c.call for c in self._claims if c.closed is not None and c.call.method == "GET"}
+        tally.count(rules.TRUE_EOF, len(ends))
+        for call in self._content.life.calls:
+            if call in excused:
+                tally.skip(gaps.UNSETTLED_WRITE, call)
+            elif call.status == 304 and call not in placed:
+                tally.skip(gaps.UNMATCHED_304, call)
+
+    def _count_appends(self) -> None:
+        """A loss shows in a read past the append's offset, or in a later look at the tail."""
+        content, birth = self._content, self._content.birth
+        looks = (c.call for c in self._claims if c.is_tail and c.call.method in ("GET", "HEAD"))
+        looked_at = max((call.start for call in looks), default=-math.inf)
+        read_until = max((span.until for span in content.compared if span.parts), default="")
+        appends = [call for call in content.life.calls if call.appended]
+        if birth.body and birth.status and content.initial_end:
+            appends.append(birth)
+        unread = [
+            call
+            for call in appends
+            if call.end >= looked_at and not (call.offset and call.offset <= read_until)
+        ]
+        self._tally.count(rules.NO_LOST_MESSAGE, len(appends) - len(unread))
+        # Every history ends somewhere, and what was deleted or expired cannot be read back.
+        is_blind = len(unread) == len(appends) and content.life.removable_from == math.inf
+        self._tally.skip(gaps.NEVER_READ if is_blind else gaps.UNREAD_APPEND, *unread)
 
     def _goes_back(self, claim: Claim, highest: Claim) -> bool:
         is_echo = claim.call.method == "GET" and claim.offset == claim.call.asked_offset
@@ -191,7 +249,10 @@ class Order:
             None in (stated, permitted[verdict]) or stated == permitted[verdict]
         ):
             return True
-        return call.end > self._settled_until and self._timeline.is_in_doubt(k, call)
+        if call.end > self._settled_until and self._timeline.is_in_doubt(k, call):
+            self._timeline.excused.add(call)
+            return True
+        return False
 
     def _false_close(self, claim: Claim, last: int) -> Violation:
         call, timeline = claim.call, self._timeline

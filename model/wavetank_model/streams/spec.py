@@ -54,7 +54,7 @@ def answered(call: Call) -> tuple[Verdict, int | None] | None:
         return "appended", None
     if call.succeeded:
         return "repeat", None if call.says_closed else number(reply, "producer-seq")
-    if call.status == 403 and "producer-epoch" in reply:
+    if call.is_fenced:
         return "fenced", number(reply, "producer-epoch")
     if call.status == 400 and is_ordinary(call) and (call.body or call.closes):
         return "invalid", None
@@ -94,7 +94,7 @@ def expiry(put: Call) -> tuple[int | None, float | None]:
     """The TTL, and the deadline in Unix time."""
     try:
         deadline = datetime.fromisoformat(put.headers["stream-expires-at"].upper()).timestamp()
-    except (KeyError, ValueError):
+    except (KeyError, ValueError, OverflowError):
         deadline = None
     return number(put.headers, "stream-ttl"), deadline
 

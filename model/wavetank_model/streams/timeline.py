@@ -21,6 +21,7 @@ class Timeline:
         birth = content.birth
         self.ends = [content.initial_end, *(entry.end for entry in content.entries)]
         self.causes = [birth]  # of each state, as far as the history tells
+        self.excused: set[Call] = set()  # answers that only a floating write explains
         self._by_producer: defaultdict[str, list[int]] = defaultdict(list)
         self._by_writer: defaultdict[str | None, list[int]] = defaultdict(list)  # with Stream-Seq
         by_place = {place: call for call, place in content.pinned.items()}
@@ -37,16 +38,19 @@ class Timeline:
         self.exact_until = bisect_right(self.ends, content.exact_end) - 1
 
     def state(self, k: int, call: Call) -> spec.State:
-        last = call.producer and self._latest(self._by_producer.get(call.producer.id), k)
+        last = self.last_tuple(k, call.producer) if call.producer else None
         seqs: list[str | None] = [None, None]
         if "stream-seq" in call.headers:
             for scope, writer in enumerate((None, call.exchange.client)):
                 if cause := self._latest(self._by_writer.get(writer), k):
                     seqs[scope] = cause.headers["stream-seq"]
         closed, tuples = k >= self.closed_from, self._closing_tuples
-        return spec.State(
-            self.content.media, closed, tuples, last.producer if last else None, *seqs
-        )
+        return spec.State(self.content.media, closed, tuples, last, *seqs)
+
+    def last_tuple(self, k: int, producer: Producer) -> Producer | None:
+        """The last tuple that this producer's id had written in state k."""
+        last = self._latest(self._by_producer.get(producer.id), k)
+        return last.producer if last else None
 
     def readings(self, k: int, call: Call) -> spec.Permitted:
         content, state = self.content, self.state(k, call)
@@ -90,6 +94,8 @@ class Timeline:
             if "appended" not in answers:
                 if answers.keys() & {"repeat", "fenced", "closed"} or not self.is_in_doubt(k, call):
                     yield self._wrongly_appended(k, call, answers)
+                elif call.status:
+                    self.excused.add(call)
             elif len(write.places) > len(write.attempts) and k + 1 == write.places[-1]:
                 headline = f"{self.content.diagnosis.show(write.data)} is in the stream too often."
                 evidence = f"{len(write.attempts)} requests wrote it {len(write.places)} times"

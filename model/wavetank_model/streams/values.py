@@ -7,7 +7,7 @@ server can still be checked for everything else.
 
 import json
 import re
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 
 import msgspec
 
@@ -36,7 +36,9 @@ class Messages:
             return None
         for message in messages:
             if message not in self._keys:
-                self._keys[message] = key = _key(message)
+                if (key := _key(message)) is None:
+                    return None
+                self._keys[message] = key
                 self._written.setdefault(key, []).append(message)
         return b"".join([self._keys[message] for message in messages])
 
@@ -49,7 +51,9 @@ class Messages:
         for message in messages:
             key = self._keys.get(message)
             if key is None:
-                written = self._written.get(key := _key(message), ())
+                if (key := _key(message)) is None:
+                    return None
+                written = self._written.get(key, ())
                 if written and _exactly(message) not in map(_exactly, written):
                     changed.append((written[0], message))
             keys.append(key)
@@ -89,18 +93,28 @@ def _messages(array: bytes) -> list[bytes] | None:
     except (ValueError, RecursionError):
         pass
     try:  # msgspec refuses half a surrogate pair, which is legal
-        values = json.loads(array.decode())
+        values = json.loads(array.decode(), parse_constant=_refuse)
         return [_spell(value).encode() for value in values] if isinstance(values, list) else None
     except (ValueError, RecursionError):
         return None
 
 
-def _key(message: bytes) -> bytes:
-    return _spell(_loosely(message.decode())).encode() + SEPARATOR
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is not JSON")
+
+
+def _key(message: bytes) -> bytes | None:
+    try:
+        return _spell(_loosely(message.decode())).encode() + SEPARATOR
+    except RecursionError:
+        return None
 
 
 def _exactly(message: bytes) -> object:
-    return json.loads(message, parse_int=Decimal, parse_float=Decimal)
+    try:
+        return json.loads(message, parse_int=Decimal, parse_float=Decimal)
+    except InvalidOperation:  # an exponent too large even for Decimal
+        return _key(message)
 
 
 def _short(text: str) -> str:

@@ -1,0 +1,61 @@
+"""Counting what was judged, and keeping what was not."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from wavetank_model.check import Judgement
+from wavetank_model.history import Operation
+from wavetank_model.streams import invariants as rules
+from wavetank_model.streams.calls import Call
+from wavetank_model.streams.gaps import Gap
+from wavetank_model.streams.history import Consumed, Written
+from wavetank_model.verdict import Invariant, Violation
+
+Skipped = Call | Written | Consumed
+
+_OF_WRITES = (rules.NO_LOST_MESSAGE,)
+_OF_READS = (rules.GAPLESS_READ, rules.PAYLOAD_INTACT)
+
+
+@dataclass
+class Tally(Judgement):
+    """A judgement that can also name the operations that it left alone."""
+
+    # By the `id` of each operation, since they cannot be hashed and their names repeat.
+    skipped: dict[Gap, dict[int, Operation]] = field(default_factory=dict)
+    # Those of them that could conceal lost or invented data.
+    suspects: dict[Gap, list[Operation]] = field(default_factory=dict)
+
+    def count(self, rule: Invariant, cases: int = 1) -> None:
+        if cases:
+            self.judged[rule.name] += cases
+
+    def skip(self, gap: Gap, *operations: Skipped) -> None:
+        """An operation counts once for each gap, however many checks pass over it."""
+        for each in operations:
+            operation = each.exchange if isinstance(each, Call) else each
+            known = self.skipped.setdefault(gap, {})
+            if id(operation) in known:
+                continue
+            known[id(operation)] = operation
+            of_data = _rules_of_data(each) if gap.hides_data else ()
+            for rule in dict.fromkeys(of_data + gap.rules):
+                self.unjudged[rule.name, gap.why] += 1
+            if of_data or (gap.hides_data and rules.NO_LOST_MESSAGE in gap.rules):
+                self.suspects.setdefault(gap, []).append(operation)
+
+    def conclude(self, violations: Iterable[Violation]) -> None:
+        """A violation is a judged case, even if it stopped the check before that could count."""
+        self.violations = sorted(violations, key=lambda each: each.time)
+        self.judged |= Counter(each.invariant for each in self.violations)
+
+
+def _rules_of_data(each: Skipped) -> tuple[Invariant, ...]:
+    if not isinstance(each, Call):
+        return _OF_WRITES if isinstance(each, Written) else _OF_READS
+    if not each.succeeded:
+        return ()
+    if each.method == "GET":
+        return _OF_READS
+    return _OF_WRITES if each.body or each.method == "HEAD" else ()
