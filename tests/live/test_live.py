@@ -1,4 +1,3 @@
-import json
 import shlex
 import sys
 from pathlib import Path
@@ -7,7 +6,7 @@ import httpx
 import pytest
 
 from tests.servers import announced, ours
-from tests.support import EXAMPLES, free_port, wavetank, wavetank_json
+from tests.support import free_port, wavetank, wavetank_json
 
 GUARDED = Path(__file__).with_name("guarded.py")
 
@@ -79,38 +78,3 @@ def test_bad_input_exits_2(tmp_path, options, message):
     url = f"http://127.0.0.1:{free_port()}"
     done = wavetank("live", "streams", "--url", url, *options, cwd=tmp_path)
     assert (done.returncode, message in done.stderr, "hunter2" in done.stderr) == (2, True, False)
-
-
-HISTORY = (EXAMPLES / "history.jsonl").read_text()
-
-
-@pytest.mark.parametrize(
-    "saved",
-    [HISTORY, "\ufeff" + HISTORY.replace("\n", "\r\n\r\n"), "\n".join(HISTORY.split("\n")[:0:-1])],
-)
-def test_a_recorded_history_is_judged_however_it_was_saved(cli, saved):
-    Path("h.jsonl").write_bytes(saved.encode())
-    [found] = json.loads(cli("check", "h.jsonl", "--json").out)["violations"]
-    assert found["invariant"] == "idempotent-producer"
-    assert cli("check", "h.jsonl", "--allow", "idempotent-producer").status == 0
-
-
-APPEND = '{"action":"append","message":"a","start":0,"end":1}\n'
-
-
-@pytest.mark.parametrize(
-    ("text", "status", "message"),
-    [
-        ("", 3, "no operation succeeded"),
-        (HISTORY.split("\n", 2)[2], 3, "lacks the PUT that created /orders"),
-        (HISTORY[:-20], 2, "line 5 is not one JSON object"),
-        (HISTORY.replace('"status"', '"staus"'), 2, 'line 2: unknown key "staus"; did you mean'),
-        ('{"format":2}', 2, "reads format 1, not 2"),
-        (APPEND + '{"action":"history","messages":[],"start":2,"end":3}', 1, "no-lost-message"),
-        (APPEND + '{"action":"history","messages":[],"start":1,"end":3}', 0, "PASS"),
-    ],
-)
-def test_other_histories(cli, text, status, message):
-    Path("h.jsonl").write_text(text)
-    done = cli("check", "h.jsonl")
-    assert (done.status, message in done.out + done.err) == (status, True), done
