@@ -2,8 +2,11 @@
 
 import pytest
 
+from wavetank_model.sessions.replay import count_agent
+from wavetank_model.streams import gaps
+from wavetank_model.streams.calls import Call
 from wavetank_model.streams.check import check
-from wavetank_model.streams.history import Consumed, Declared, Exchange
+from wavetank_model.streams.history import Consumed, Declared, Exchange, Outage
 
 CLOSED = {"stream-closed": "true"}
 
@@ -47,13 +50,13 @@ def events(text, at, closed=""):
     return call("GET", 200, reply=reply, query="live=sse&offset=-1", arrivals=[(99, len(reply))])
 
 
-def judge(calls, **declared):
+def judge(calls, *outages, **declared):
     """Each call follows the one before it, unless it has times of its own."""
     history = [
         Exchange(**{"name": f"call {i}", "start": i, "end": i + 0.5, **each})
         for i, each in enumerate(calls)
     ]
-    return check(history, Declared(**declared))
+    return check([*history, *outages], Declared(**declared))
 
 
 def assert_clean(judgement):
@@ -65,6 +68,7 @@ FORKED = [put(), put(**FORK)]
 TTL = {"headers": {"stream-ttl": "10"}}
 LATE = {"start": 100, "end": 101}
 STALE_SEQ = [put(), post(b"a;", 204, 2, headers={"stream-seq": "5"}, client="one")]
+UNCERTAIN = [put(), call("DELETE", 204), put(None), post(b"abc", 204, 3)]
 
 ALLOWED = {
     "a stale epoch on a closed stream gets 403 or 409": [
@@ -120,6 +124,12 @@ ALLOWED = {
         put(), produce(b"a;", 0, 0, 200, 2), call("DELETE", 204), put(),
         produce(b"b;", 0, 0, 200, 2), get(b"b;", 2),
     ],
+    "either life of a stream may hold what was written to it": [
+        *UNCERTAIN, post(b"d;", 204, 5), get(b"abcd;", 5), get(b"abcd", 4, fresh=False),
+    ],
+    "a stream from before the history holds anything": [
+        get(b"old", 3), call("DELETE", 204), put(),
+    ],
 }  # fmt: skip
 
 TWICE = [put(), produce(b"a;", 0, 0, None), produce(b"a;", 0, 0, 200, 4), get(b"a;a;", 4)]
@@ -135,6 +145,8 @@ BROKEN = [
     ("stable-offsets", [put(), post(b"a;", 204, 2), post(b"b;", 204, 2)]),
     ("payload-intact", [put(), post(b" a;", 204, 3), events(" a;", 3, ',"upToDate":true')]),
     ("payload-intact", [put(), post(b"a;", 204, 2), get(b"\xef\xbf\xbd", 2)]),
+    ("payload-intact", [*UNCERTAIN, get(b"XYZ", 3)]),
+    ("payload-intact", [*UNCERTAIN, get(b"abcXYZ", 6)]),
     ("true-eof", [put(), get(b"", 0, says=CLOSED)]),
     ("closed-is-final", [put(), close(0), call("HEAD", 200, 0)]),
     ("closed-is-final", [put(), close(0), post(b"a;", 204, 2)]),
@@ -158,7 +170,9 @@ def test_allowed(calls):
 
 @pytest.mark.parametrize(("invariant", "calls"), BROKEN)
 def test_broken(invariant, calls):
-    assert invariant in [violation.invariant for violation in judge(calls).violations]
+    judgement = judge(calls)
+    assert invariant in [violation.invariant for violation in judgement.violations]
+    assert judgement.judged[invariant] > 0
 
 
 def test_a_duplicate_breaks_one_rule_and_says_that_it_is_a_should():
@@ -213,3 +227,94 @@ def test_a_reader_may_fail_on_an_empty_event_stream_only_if_the_stream_could_van
     assert [
         each.invariant for each in check(history, Declared(faultless=True)).violations
     ] == broken
+
+
+A = post(b"a;", 204, 2)
+LIBRARY = {"by_library": True}
+FENCED = produce(b"b;", 0, 0, 403, says={"producer-epoch": "1"})
+BUSY = call("GET", 429, says={"retry-after": "1"}, **LIBRARY)
+
+# An invariant, a history that is just short of a case of it, and the call that makes one.
+CASES = [
+    ("no-lost-message", [put(), get(b"", 0), A], get(b"a;", 2)),
+    ("no-lost-message", [put(), A], call("HEAD", 200, 2)),
+    ("idempotent-producer", [put(), A], produce(b"b;", 0, 0, 200, 4)),
+    ("epoch-fencing", [put(), produce(b"a;", 1, 0, 200, 2)], FENCED),
+    ("atomic-append", [put(), A], get(b"a;", 2)),
+    ("stable-offsets", [put()], A),
+    ("gapless-read", [put(), A, get(b"", 77, after=77)], get(b"a;", 2)),
+    ("payload-intact", [put(), get(b"", 0), A], get(b"a;", 2)),
+    ("true-eof", [put(), A, get(b"a", 1, fresh=False)], get(b"a;", 2)),
+    ("closed-is-final", [put(), close(0)], call("HEAD", 200, 0, says=CLOSED)),
+    ("delete-is-final", [call("HEAD", 404), put(), call("DELETE", 204)], call("HEAD", 404)),
+    ("expires-on-time", [put(**TTL), call("HEAD", 200, 0)], call("HEAD", 404, **LATE)),
+    ("fork-isolation", [*FORKED, get(b"", 0)], get(b"", 0, path="/f")),
+    ("linearizable", [put(), call("HEAD", 429)], call("HEAD", 200, 0)),
+    ("complete-answers", [put(401)], put()),
+    ("fails-only-for-cause", [put(401), put(429), put(503), put(None)], put()),
+    ("honours-retry-after", [put(), BUSY], get(b"", 0, **LIBRARY, **LATE)),
+    (
+        "pending-append-unchanged",
+        [put(), produce(b"a;", 0, 0, None, **LIBRARY)],
+        produce(b"a;", 0, 0, 200, 2, **LIBRARY),
+    ),
+]
+
+
+@pytest.mark.parametrize(("invariant", "calls", "case"), CASES)
+def test_only_what_could_break_a_rule_counts_for_it(invariant, calls, case):
+    before, after = judge(calls), judge([*calls, case])
+    assert_clean(after)
+    assert (before.judged[invariant], after.judged[invariant]) == (0, 1)
+
+
+DEADLINE = {"headers": {"stream-expires-at": "2999-01-01T00:00:00Z"}}
+SKIPPED = [
+    (gaps.UNANSWERED_PUT, "no-lost-message", UNCERTAIN),
+    (gaps.RACING_PUTS, "no-lost-message", [put(end=2.7), call("DELETE", 204), put(), A]),
+    (
+        gaps.RACING_LIVES,
+        "gapless-read",
+        [put(), get(b"", 0, end=9), call("DELETE", 204), put()],
+    ),
+    (gaps.NO_CREATION, "no-lost-message", [A]),
+    (gaps.UNLIKE_PUTS, "no-lost-message", [put(None), put(None, body=b"b;"), A]),
+    (gaps.UNKNOWN_SOURCE, "fork-isolation", [put(**FORK), get(b"a;", 2, path="/f")]),
+    (gaps.ALIKE_APPENDS, "gapless-read", [put(), A, post(b"a;;", 204, 5), get(b"a;a;;", 5)]),
+    (gaps.AFTER_VIOLATION, "no-lost-message", [put(), A, get(b"??", 2)]),
+    (
+        gaps.UNPLACED_READ,
+        "payload-intact",
+        [put(), post(b"b;", None), call("HEAD", 200, 2), post(b"c;", None), get(b"c;", 4, 2)],
+    ),
+    (gaps.NEVER_READ, "no-lost-message", [put(), A]),
+    (gaps.UNREAD_APPEND, "no-lost-message", [put(), A, call("DELETE", 204)]),
+    (gaps.FOREIGN_OFFSET, "gapless-read", [put(), get(b"", 77, after=77)]),
+    (gaps.CUT_REPLY, "gapless-read", [put(), A, get(b"a", 2, complete=False)]),
+    (gaps.UNKNOWN_PRODUCER, "idempotent-producer", [put(), produce(b"a;", 0, 5, 409)]),
+    (gaps.NO_EPOCH, "expires-on-time", [put(**DEADLINE), call("HEAD", 200, 0)]),
+    (gaps.NOT_AUTHORIZED, "fails-only-for-cause", [put(), call("GET", 403)]),
+]
+
+
+@pytest.mark.parametrize(("gap", "invariant", "calls"), SKIPPED, ids=[g.why for g, *_ in SKIPPED])
+def test_what_is_skipped_is_counted_with_its_reason(gap, invariant, calls):
+    assert judge(calls).unjudged[invariant, gap.why] == 1
+
+
+def test_expiry_across_an_outage_is_unjudged():
+    outage = Outage(name="server-crash", start=5)
+    judgement = judge([put(**TTL), call("HEAD", 200, 0, **LATE)], outage)
+    assert_clean(judgement)
+    assert judgement.judged["expires-on-time"] == 0
+    assert judgement.unjudged == {("expires-on-time", gaps.ACROSS_OUTAGE.why): 1}
+
+
+@pytest.mark.parametrize(("crashes", "replayed"), [([], 0), ([-1], 0), ([0.7], 1)])
+def test_only_a_crash_tests_an_agents_replay(crashes, replayed):
+    calls = [
+        Call(Exchange(name="agent", start=seq, end=seq + 0.5, **produce(b"a", 0, seq, 200, seq)))
+        for seq in range(2)
+    ]
+    cases = count_agent(calls, crashes, retries=3)
+    assert (cases["replay-repeats-nothing"], cases["producer-diverged"]) == (replayed, 2)
