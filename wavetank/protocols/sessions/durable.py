@@ -24,7 +24,7 @@ from wavetank_impl.sessions.execution import current_session
 from wavetank_model.check import Judgement
 from wavetank_model.sessions.check import check_copy, items
 from wavetank_model.sessions.invariants import OUTPUT_FOLLOWS_INPUT
-from wavetank_model.sessions.replay import check_agent
+from wavetank_model.sessions.replay import check_agent, count_agent
 from wavetank_model.streams.calls import Call
 from wavetank_model.streams.check import Checker
 from wavetank_model.streams.history import Declared, Exchange, Outage, Written
@@ -140,6 +140,7 @@ class DurableAgents(SessionClients):
                 by_sender.setdefault((each.client, each.path), []).append(Call(each))
         for calls in by_sender.values():
             judgement.violations += check_agent(calls, crashes, RETRY.retries)
+            judgement.judged += count_agent(calls, crashes, RETRY.retries)
             self.world.marks.update(_marks(calls, crashes))
         return judgement
 
