@@ -1,8 +1,12 @@
+import json
+
 import pytest
 
+from wavetank.protocols.offload.workload import Offload
 from wavetank.search.campaign import Budget, run_campaign
 from wavetank.search.catalog import customize, select
 from wavetank.search.runner import Runner
+from wavetank_impl.offload import read_conversation
 
 FINDINGS = {scenario.name: scenario for scenario in select(["findings"])}
 
@@ -45,3 +49,19 @@ def test_a_stall_says_who_waits_for_what():
     evidence = trial.violation("eventually-delivered").evidence
     assert "writer waits for append m2" in evidence
     assert "waits for the lock, and applyOffload {} is backing-off after" in evidence
+
+
+@pytest.mark.parametrize("name", ["offload/operator", "offload/object-store", "offload/upgrade"])
+def test_our_reader_rebuilds_what_the_model_does(name, monkeypatch):
+    finish, compared = Offload.finish, []
+
+    async def finish_and_read(self):
+        await finish(self)
+        view = json.loads(self.clients.last_answer)
+        ours = await read_conversation(view, self.system.archive.port)
+        compared.append(view["archive"] is not None and ours == self.history[-1].messages)
+
+    monkeypatch.setattr(Offload, "finish", finish_and_read)
+    runner = Runner(select([name])[0])
+    assert [runner.run_seed(seed).problem for seed in range(20)] == [""] * 20
+    assert compared == [True] * 20

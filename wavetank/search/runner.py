@@ -2,6 +2,7 @@
 
 import contextlib
 import traceback
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from random import Random
 
@@ -51,7 +52,12 @@ class Runner:
 
     def generate(self, random: Random) -> list[Step]:
         with _as_bad_input():
-            return list(self._new_workload().steps(random))
+            steps = list(self._new_workload().steps(random))
+            topics = Counter(step.topic for step in steps)
+        if len(topics) < len(steps):  # faults and witnesses are addressed by these
+            repeated = topics.most_common(1)[0][0]
+            raise BadInput(f"the workload makes two steps `{repeated}`; give each its own name")
+        return steps
 
     def with_opening(self, steps: list[Step]) -> list[Step]:
         """Steps that were written by hand, after whatever the code under test needs first."""

@@ -23,6 +23,7 @@ FORMAT = 1
 MOST_SEEDS = 1_000_000_000
 
 Seeds = Annotated[int, Meta(ge=1, le=MOST_SEEDS)]
+_Format = Annotated[int, Meta(ge=0, le=1_000)]
 Rate = Annotated[float, Meta(ge=0, le=1)]
 
 
@@ -176,7 +177,8 @@ def _with_workload_beside(table: dict[str, Any], folder: Path) -> dict[str, Any]
 
 def _check(table: Mapping[str, Any]) -> tuple[Document, Outline]:
     if table.get("format", FORMAT) != FORMAT:
-        raise BadInput(f"format: this release reads format {FORMAT}, not {table['format']!r}")
+        stated = convert(table["format"], _Format, "format")
+        raise BadInput(f"format: this release reads format {FORMAT}, not {stated}")
     if isinstance(cues := table.get("script"), list | tuple):
         for index, cue in enumerate(cues):
             convert(cue, Cue, f"script[{index}]")

@@ -1,18 +1,36 @@
 """Ordinary files, for code that knows nothing of the file port."""
 
+import atexit
 import contextlib
 import io
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+
+# To make and remove a directory can cost a tenth of a run, so one that stayed empty is used again.
+_empty: list[str] = []
 
 
 @contextlib.contextmanager
 def private_directory() -> Iterator[None]:
     """An empty working directory for one run. Its files outlive a crash, and nothing tears them."""
-    with tempfile.TemporaryDirectory(prefix="wavetank-") as folder, contextlib.chdir(folder):
-        yield
+    folder = _empty.pop() if _empty else tempfile.mkdtemp(prefix="wavetank-")
+    try:
+        with contextlib.chdir(folder):
+            yield
+    finally:
+        if any(Path(folder).iterdir()):
+            shutil.rmtree(folder)
+        else:
+            _empty.append(folder)
+
+
+@atexit.register
+def _remove_empty() -> None:
+    for folder in _empty:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 class LocalArchive:
