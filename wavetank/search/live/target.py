@@ -97,9 +97,9 @@ class LiveTarget(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if self.protocol != "offload":  # to a client of the ingress, a cut reply is a lost one
             rates["cut"] = 0.03
         if self.may_kill:
-            rates |= {"server-crash": 0.04, "server-pause": 0.01}
+            rates |= {"server-crash": 0.06, "server-pause": 0.004}
         elif self.start:
-            rates["server-pause"] = 0.04
+            rates["server-pause"] = 0.06
         return rates
 
     def _settings_and_rates(self) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -160,7 +160,7 @@ class _Relay:
     def _offer_outage(self) -> None:
         server = self._link.server
         if server and self._is_write and server.menu:
-            weight = server.weight(self._link.proxy.writes_in_flight)
+            weight = server.weight(self._link.proxy.posts_in_flight)
             if fault := self._choose(server.menu, "writing", weight):
                 server.strike(fault)
 
@@ -174,11 +174,12 @@ class _Relay:
 
     @contextlib.contextmanager
     def _in_flight(self) -> Iterator[None]:
-        self._link.proxy.writes_in_flight += self._is_write
+        count = 1 if self.request.method == "POST" else 0
+        self._link.proxy.posts_in_flight += count
         try:
             yield
         finally:
-            self._link.proxy.writes_in_flight -= self._is_write
+            self._link.proxy.posts_in_flight -= count
 
     def _choose(self, menu: Menu, what: str, weight: float = 1.0) -> Fault | None:
         return self._link.stage.chooser.choose(menu, f"{self.request.topic}: {what}", weight)

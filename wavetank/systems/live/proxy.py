@@ -26,7 +26,7 @@ _KEPT_NAMES = ("content-type", "retry-after", "age", "etag", "cache-control")
 class Proxy:
     def __init__(self, upstream: Upstream) -> None:
         self.upstream = upstream
-        self.writes_in_flight = 0
+        self.posts_in_flight = 0
         self._handlers: dict[bytes, Handler] = {}  # by ticket
         self._connections: set[asyncio.Task[None]] = set()
 

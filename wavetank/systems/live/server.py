@@ -26,7 +26,7 @@ _PAUSE = replace(faults.SERVER_PAUSE, least=50, most=500)
 _CRASH = replace(faults.SERVER_CRASH, most=50)
 
 _REST_SECONDS = 1  # after an outage, so that the next one meets a server at work
-_WEIGHT_OF_A_LONE_WRITE = 0.25
+_WEIGHT_WITH_NO_OVERLAP = 0.1
 
 
 class StaysDown(Exception):
@@ -65,11 +65,11 @@ class OwnedServer:
             return ()
         return (_PAUSE, _CRASH) if self.may_kill else (_PAUSE,)
 
-    def weight(self, writes_in_flight: int) -> float:
-        """Scales the rates of `menu`. Bugs hide where writes overlap."""
+    def weight(self, posts_in_flight: int) -> float:
+        """Scales the rates of `menu`. Bugs hide where appends overlap."""
         if time.monotonic() < self._steady_since + _REST_SECONDS:
             return 0
-        return 1 if writes_in_flight > 1 else _WEIGHT_OF_A_LONE_WRITE
+        return 1 if posts_in_flight > 1 else _WEIGHT_WITH_NO_OVERLAP
 
     def strike(self, fault: Fault) -> None:
         """It sends the signal at once, while the write is under way. `keep_up` does the rest."""
