@@ -13,6 +13,8 @@ from time import monotonic, time
 
 import restate
 
+import wavetank
+
 
 def chat_that(extra):
     """A conversation in one state key, which calls `extra` on each append."""
@@ -82,7 +84,7 @@ async def _blocks(ctx):
         json.dumps(1)
 
 
-everything = [chat_that(_use_everything), helper]
+everything = wavetank.Handlers([chat_that(_use_everything), helper], offloads_by=0)
 opens_a_socket, connects = chat_that(_opens_a_socket), chat_that(_connects)
 starts_a_thread, blocks = chat_that(_starts_a_thread), chat_that(_blocks)
 

@@ -26,9 +26,8 @@ def test_a_users_handlers_gate_green_and_a_broken_copy_red(cli, monkeypatch):
         CHAT.replace('log["recent"][PAGE:]', 'log["recent"][-HOT + PAGE :]')
     )
     green = cli("gate", "--handlers", "good.py:chat", "--seeds", 40, "--seed", 100)
-    assert (green.status, "not checked: archive-before-reclaim" in green.out) == (0, True), (
-        green.out
-    )
+    assert green.status == 0, green.out
+    assert re.search(r"archive-before-reclaim +held in", green.out)
     assert not Path("pages").exists()
     assert cli("gate", "offload/crashes", "--handlers", "broken.py:chat").status == 1
 

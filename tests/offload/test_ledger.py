@@ -49,7 +49,8 @@ def test_a_message_must_always_be_somewhere(steps, losses):
 
 
 @pytest.mark.parametrize(
-    "data", [b'{"text": "m12"}', b'"x\\nm12"', gzip.compress(b"m12"), b"\xa3m12\x01 item12 m12x"]
+    "data",
+    [b'{"text": "m12"}', b'"x\\nm12"', gzip.compress(b"m12", mtime=0), b"\xa3m12\x01 item12 m12x"],
 )
 def test_a_message_is_found_in_any_wrapping(data):
     assert messages_in(data) == {"m12"}

@@ -11,6 +11,14 @@ from wavetank.sim.trace import current_topic
 _LIFETIME = re.compile(r"(?:max-age|stale-while-revalidate)=(\d+)")
 
 
+def is_cacheable(headers: dict[str, str]) -> bool:
+    return "public" in headers.get("cache-control", "") and _lifetime(headers) > 0
+
+
+def _lifetime(headers: dict[str, str]) -> int:
+    return sum(map(int, _LIFETIME.findall(headers["cache-control"])))
+
+
 class _Kept:
     def __init__(self, headers: dict[str, str], body: bytes) -> None:
         self.status, self.headers, self._body = 200, headers, body
@@ -46,13 +54,13 @@ class Cache:
         if method == "GET" and url in self._kept:
             kept_at_us, kept_headers, kept_body = self._kept[url]
             age = (world.clock.now_us - kept_at_us) // SECOND
-            is_fresh = age < sum(map(int, _LIFETIME.findall(kept_headers["cache-control"])))
+            is_fresh = age < _lifetime(kept_headers)
             if is_fresh and (fault := world.chooser.choose((STALE_CACHE,), f"{topic}: cache")):
                 world.inject(fault, "cache", topic, "gives an old answer")
                 return _Kept(kept_headers | {"age": str(age)}, kept_body)
         response = await self._http.send(method, url, headers, body)
-        is_public = "public" in response.headers.get("cache-control", "")
-        return _Keeping(response, self, url) if is_public and response.status == 200 else response
+        is_kept = response.status == 200 and is_cacheable(response.headers)
+        return _Keeping(response, self, url) if is_kept else response
 
     def keep(self, url: str, headers: dict[str, str], body: bytes) -> None:
         self._kept.setdefault(url, (self._http.world.clock.now_us, headers, body))

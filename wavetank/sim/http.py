@@ -53,6 +53,7 @@ class Http:
         self.servers: dict[str, AsgiServer] = {}  # by host
         self.on_extra_copy: Callable[[Request], None] = lambda request: None
         self.connections: dict[Connection, None] = {}
+        self._latest: tuple[Connection, ...] = ()
         self._watched: set[str] = set()
 
     def serve(self, host: str, server: AsgiServer) -> None:
@@ -68,6 +69,7 @@ class Http:
             self._watch(client)
         request = Request(method, url, headers, body, current_topic.get() or client.name)
         connection = Connection(self, request, client, self.servers[host])
+        self._latest = (connection,)
         self.network.request(client, connection.server.process, request.topic, connection.arrive)
         try:
             head = await connection.next_part()
@@ -79,8 +81,8 @@ class Http:
         return connection
 
     def partition(self, fault: Fault, topic: str) -> None:
-        """Parts the two ends of the oldest open exchange."""
-        for connection in self.connections:
+        """Parts the two ends of the oldest open exchange, or else of the latest."""
+        for connection in *self.connections, *self._latest:
             if connection.client is not connection.server.process:
                 self.network.partition(connection.client, connection.server.process, fault, topic)
                 return

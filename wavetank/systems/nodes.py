@@ -68,6 +68,10 @@ class Nodes:
         self._nodes: dict[str, _Node] = {}
         self._last_pair: tuple[Process, Process] | None = None
 
+    @property
+    def are_served(self) -> bool:
+        return bool(self._nodes)
+
     def serve(self, name: str, build: Callable[..., object]) -> None:
         self._nodes[name] = node = _Node(self._world, name, build, self.call)
         allow, process = self._world.allow, node.process

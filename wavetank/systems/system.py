@@ -60,11 +60,13 @@ class System:
         return True
 
     async def calm(self) -> None:
-        """What an operator does once the faults have stopped."""
+        """What an operator does once the faults have stopped: here, wait for each restart."""
+        if self._nodes.are_served:
+            await self.world.wait_until(lambda: not self.why_not_ready())
 
     def explain(self, topic: str) -> str:
         """What it knows of why a call does not end, if anything."""
-        return ""
+        return self._nodes.why_not_ready()
 
     def serve(self, name: str, build: Callable[..., object]) -> None:
         """Starts a node: an object whose async methods can be called. A crash builds it anew.

@@ -14,7 +14,7 @@ MARKS = {
     ),
     "read-between-writes": Mark(
         "A shared handler read state that the lock holder had half written",
-        ("shared-reader", "state"),
+        ("shared-reader", "several-writes"),
     ),
     "lazy-fallback": Mark(
         "State exceeded the eager limit, so a snapshot was partial", ("large-state", "eager-reads")

@@ -14,7 +14,7 @@ from wavetank.protocols.offload.watch import Watch
 from wavetank.protocols.underway import HARNESS, Underway
 from wavetank.sim.ambient import Unsupported
 from wavetank.sim.faults import FAILED_FSYNC
-from wavetank.sim.happenings import StateCopied, StateRead
+from wavetank.sim.happenings import StateCopied, StateRead, StateWritten
 from wavetank_impl.offload.state import OBJECT_NAME
 from wavetank_model.offload.checks import Bound
 from wavetank_model.offload.contract import View
@@ -155,6 +155,7 @@ class _Probe:
     def _lacks(self, rebuilt: list[str] | None) -> dict[str, str]:
         system, ledger, port = self._system, self._ledger, self._system.archive.port
         happenings = {type(event.what) for event in system.world.events}
+        writers = [e.topic for e in system.world.events if isinstance(e.what, StateWritten)]
         # If a reader gets messages that can be seen nowhere, they are hidden and not lost.
         is_hidden = bool(set(rebuilt or ()) - ledger.hot.keys() - ledger.archived.keys())
         shows_state = bool(ledger.hot or ledger.reclaimed)
@@ -173,6 +174,7 @@ class _Probe:
                 port or system.archive.is_written_in_runs,
                 "no `run` writes the archive, so nothing of it can be made to hang",
             ),
+            "several-writes": (len(set(writers)) < len(writers), "no handler writes state twice"),
             "eager-reads": (StateCopied in happenings, "the handlers read all state lazily"),
             "lazy-reads": (StateRead in happenings, "the handlers read no state lazily"),
             "fsync": (not port or FAILED_FSYNC in port.offered, "the handlers never call `sync`"),

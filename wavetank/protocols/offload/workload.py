@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 from collections.abc import Coroutine, Mapping
 from functools import cached_property
 from random import Random
@@ -96,7 +97,7 @@ class Offload(Workload):
         names = [step.name[1:] for step in plan if step.action == "append"]
         last = max((int(name) for name in names if name.isdecimal()), default=0)
         self._fresh_messages = (f"m{number}" for number in itertools.count(last + 1))
-        self._calm_from = float("inf")
+        self._calm_from = self._upgraded_at = math.inf
 
     async def prepare(self) -> None:
         is_published = "published-layout" not in self.profile.lacks
@@ -150,7 +151,7 @@ class Offload(Workload):
         self.judgement.violations += self._watch.judgement.violations
         self.judgement.judged += self._watch.judgement.judged
         self.ledger = None if "readable-archive" in self.profile.lacks else self._watch.ledger
-        self.faulty = Faulty(self.world.first_fault_at, self._calm_from)
+        self.faulty = Faulty(min(self.world.first_fault_at, self._upgraded_at), self._calm_from)
         appends = (each for each in operations if isinstance(each, Append))
         self.acknowledged = {a.message: a.conversation for a in appends if a.outcome == "ok"}
         if self.profile.doubt:
@@ -178,6 +179,7 @@ class Offload(Workload):
         while not server.up or server.loop.paused:
             await asyncio.sleep(0.1)
         self._tell(operator, f"upgrades to {self._next_version.code.__name__.lower()}")
+        self._upgraded_at = self.world.stamp()  # it kills calls, as a fault would
         self.system.upgrade(self._next_version)
         self._next_version = None
         for key, conversation in self._watch.conversations.items():

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from wavetank.protocols.streams.requests import Requests, stream_of
 from wavetank.protocols.underway import HARNESS
+from wavetank.sim.cache import is_cacheable
 from wavetank.sim.plan import Step
 from wavetank_model.streams.history import Exchange
 
@@ -59,7 +60,7 @@ async def missing_features(requests: Requests) -> frozenset[str]:
     closes = [await ask("POST", ended, "", b'"a"', stream_closed="true", **_TUPLE) for _ in "12"]
     read = await ask("GET", stream, "offset=-1")
     has = {
-        "cacheable": "public" in read.reply_headers.get("cache-control", ""),
+        "cacheable": is_cacheable(read.reply_headers),
         "close-repeat": closes[1].status == 204,
         "producer": "producer-seq" in produced.reply_headers
         or "producer-epoch" in produced.reply_headers,
