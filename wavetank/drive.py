@@ -1,17 +1,18 @@
 """The driver: it starts a system, runs a workload under faults, calms, and asks the checks."""
 
 import asyncio
-import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from wavetank.protocols.assertions import violation_of
 from wavetank.protocols.workload import Series, Stalled, Workload
+from wavetank.sim.escapes import Escapes, assertion_behind
 from wavetank.sim.plan import Step
 from wavetank.sim.scratch import private_directory
-from wavetank.sim.world import World
+from wavetank.sim.world import Unfinished, World
 from wavetank.systems.system import System
 from wavetank_model.check import Answer, Check, Held, Judgement, Unjudged
-from wavetank_model.general import ASSERTION, Stall
+from wavetank_model.general import Assertions, Stall
 from wavetank_model.history import Operation
 from wavetank_model.verdict import Violation
 
@@ -26,16 +27,24 @@ class Findings(Judgement):
 
 def simulate(world: World, system: System, workload: Workload, plan: list[Step]) -> Findings:
     """Drives one run in the simulator, in an empty working directory."""
-    system.world = world
-    workload.bind(system, plan)
+    bind(world, system, workload, plan)
     with private_directory():
         try:
             return world.run(drive(system, workload))
-        except AssertionError as error:
-            if ASSERTION not in (check.invariant for check in workload.all_checks()):
+        except Unfinished:
+            raise
+        except Exception as error:
+            if not (world.escapes and (workload.fails_on_any_exception or assertion_behind(error))):
                 raise
-            workload.failed_assertions.append(_as_violation(world, error))
+            world.escapes.add(error)
             return _judge(system, workload)
+
+
+def bind(world: World, system: System, workload: Workload, plan: list[Step]) -> None:
+    system.world = world
+    if any(isinstance(check, Assertions) for check in workload.all_checks()):
+        world.escapes = Escapes(world)
+    workload.bind(system, plan)
 
 
 async def drive(system: System, workload: Workload) -> Findings:
@@ -91,6 +100,10 @@ async def _follow(workload: Workload, steps: Iterable[Step]) -> None:
 
 def _judge(system: System, workload: Workload) -> Findings:
     workload.conclude()
+    if escapes := workload.world.escapes:
+        for escape in escapes.all()[:1]:  # the later ones often follow from it
+            violation = violation_of(escape, workload.world.events, escapes.home)
+            workload.failed_assertions.append(violation)
     history, owners = list(workload.history), exposed(system, workload)
     findings = Findings(history=history, notes=workload.notes, series=workload.series)
     findings.undecided = list(workload.undecided)
@@ -109,10 +122,3 @@ def _ask(check: Check, seen: list[object]) -> Iterator[Answer]:
         yield answers
     else:
         yield from answers or ()
-
-
-def _as_violation(world: World, error: AssertionError) -> Violation:
-    line = traceback.extract_tb(error.__traceback__)[-1]
-    headline = str(error).partition("\n")[0] or "An assertion fails."
-    last_call = [event.topic for event in world.events if event.kind == "end"][-1:]
-    return ASSERTION.broken(world.stamp(), headline, f"line {line.lineno}: {line.line}", *last_call)

@@ -54,6 +54,9 @@ class Workload:
     subjects: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     general_checks: ClassVar[tuple[Check, ...]] = (Ends(CALLS_END), Assertions(ASSERTION))
 
+    # Whether any exception that ends a run breaks `assertion`, or only a failed assertion does.
+    fails_on_any_exception: ClassVar[bool] = False
+
     # Faults go on for this long after the last step is due, unless everything has ended by then.
     fault_seconds: float = 60
 
@@ -143,6 +146,8 @@ class Workload:
         try:
             call.result = await self.perform(step)
         except OSError as error:
+            if self.world.escapes:
+                self.world.escapes.add_hidden_by(error)
             self.underway.end(step, str(error) or "no answer")
         else:
             call.end, call.outcome = self.world.stamp(), "ok"

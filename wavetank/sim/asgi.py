@@ -1,6 +1,7 @@
 """A process that serves an ASGI application, and starts it again after a crash."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -57,4 +58,7 @@ class AsgiServer:
         scope = {"type": "lifespan", "asgi": {"version": "3.0"}, "state": self.state}
         life = loop.create_task(app(scope, receive, send))
         await asyncio.wait((outcome, life), return_when=asyncio.FIRST_COMPLETED)
+        if life.done():
+            with contextlib.suppress(Exception):  # so that it is no exception that nobody awaits
+                await life
         return outcome.result() if outcome.done() else ""

@@ -155,6 +155,8 @@ class Loop(asyncio.AbstractEventLoop):
             self._tasks = [each for each in self._tasks if not each.done() or _is_unheard(each)]
             self._prune_at = 2 * len(self._tasks) + 64
         self._tasks.append(task)
+        if self._world.escapes:
+            self._world.escapes.watch(task)
         return task
 
     def run_in_executor(  # type: ignore[override]

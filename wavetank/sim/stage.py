@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from wavetank.sim.choices import Chooser
 from wavetank.sim.clock import SECOND
+from wavetank.sim.escapes import Escapes
 from wavetank.sim.faults import Fault
 from wavetank.sim.happenings import AnyHappening, Struck
 from wavetank.sim.trace import Trace
@@ -31,6 +32,7 @@ class Stage(ABC):
         self.first_fault_at = math.inf  # in seconds
         self.marks: set[str] = set()
         self.quiet_at_us = 0  # when the last fault injected so far wears off
+        self.escapes: Escapes | None = None  # if the run is judged by its assertions
         self._last_stamp = -math.inf
 
     @property

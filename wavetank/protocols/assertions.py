@@ -1,0 +1,55 @@
+"""Telling an exception as a violation of the invariant `assertion`."""
+
+import linecache
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import wavetank_impl
+from wavetank.sim.blame import Place, is_under_test, raised_at
+from wavetank.sim.escapes import Escape, assertion_behind
+from wavetank.sim.trace import Event
+from wavetank_model.general import ASSERTION
+from wavetank_model.verdict import Violation
+
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")  # in a `repr`; it differs from run to run
+_OUR_LIBRARY = Path(wavetank_impl.__file__).parent
+
+
+def violation_of(escape: Escape, events: Sequence[Event], home: Path) -> Violation:
+    """Its witness is the last call that had ended. Files are named from the folder `home`."""
+    error = assertion_behind(escape.error) or _first_of(escape.error)
+    last_call = [event.topic for event in events[: escape.events] if event.kind == "end"][-1:]
+    return ASSERTION.broken(escape.time, _headline(error), _where(error, home), *last_call)
+
+
+def _first_of(error: BaseException) -> BaseException:
+    return _first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def _headline(error: BaseException) -> str:
+    message = _ADDRESS.sub("", str(error).strip().partition("\n")[0])
+    if isinstance(error, AssertionError):
+        return message or "An assertion fails."
+    return f"Nothing handles {type(error).__name__}: {message}".removesuffix(": ")
+
+
+def _where(error: BaseException, home: Path) -> str:
+    """The innermost line that is the user's, and the outermost if that is another."""
+    stack = raised_at(error)
+    own = [
+        place
+        for place in stack
+        if is_under_test(place.file) and not Path(place.file).is_relative_to(_OUR_LIBRARY)
+    ]
+    places = own or stack[:1]
+    if not places:
+        return ""
+    inner, outer = places[0], places[-1]
+    line = f"{_named(inner, home)}: {linecache.getline(inner.file, inner.line).strip()}"
+    return line if outer == inner else f"{line}  (from {_named(outer, home)})"
+
+
+def _named(place: Place, home: Path) -> str:
+    file = Path(place.file)
+    return f"{file.relative_to(home) if file.is_relative_to(home) else file}:{place.line}"

@@ -1,0 +1,108 @@
+"""Keeping the exceptions of a run that its code could lose.
+
+asyncio loses the exception of a task that nobody awaits, and Python loses an exception when a
+`finally` block raises another. A failed assertion must survive both.
+"""
+
+from __future__ import annotations
+
+import ast
+import asyncio
+import linecache
+from functools import lru_cache
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from wavetank.sim.world import World
+
+
+class Escape(NamedTuple):
+    error: BaseException
+    time: float
+    events: int  # how long the trace was by then
+
+
+class Escapes:
+    def __init__(self, world: World) -> None:
+        self.home = Path.cwd()  # a run has a working directory of its own
+        self._world = world
+        self._certain: list[Escape] = []
+        self._of_tasks: list[tuple[Escape, TracebackType | None]] = []
+        self._running: dict[asyncio.Task[Any], None] = {}  # a dict, for its order
+
+    def watch(self, task: asyncio.Task[Any]) -> None:
+        self._running[task] = None
+        task.add_done_callback(self._ended)
+
+    def running_on(self, loop: asyncio.AbstractEventLoop) -> list[asyncio.Task[Any]]:
+        """Oldest first. `asyncio.all_tasks` has an order that differs from run to run."""
+        return [task for task in self._running if task.get_loop() is loop]
+
+    def add(self, error: BaseException) -> None:
+        """This exception fails the run, whatever becomes of it."""
+        self._certain.append(self._now(error))
+
+    def add_hidden_by(self, error: BaseException) -> None:
+        """For an exception that will be handled: an assertion behind it still fails the run."""
+        if assertion := assertion_behind(error):
+            self.add(assertion)
+
+    def all(self) -> list[Escape]:
+        """Earliest first. Until the run ends, a task's exception may yet be awaited."""
+        unheard = [error for loop in self._world.loops for error in loop.unheard()]
+        escapes = list(self._certain)
+        for escape, traceback in self._of_tasks:
+            # `gather` hears of an exception that it then drops. Only raising it adds a frame.
+            was_never_raised = escape.error.__traceback__ is traceback
+            if escape.error in unheard or (was_never_raised and assertion_behind(escape.error)):
+                escapes.append(escape)
+        return sorted(escapes, key=lambda escape: escape.time)
+
+    def _now(self, error: BaseException) -> Escape:
+        return Escape(error, self._world.stamp(), len(self._world.events))
+
+    def _ended(self, task: Any) -> None:
+        del self._running[task]
+        if (error := task._exception) is not None:  # `task.exception()` would count as hearing it
+            self._of_tasks.append((self._now(error), error.__traceback__))
+            # On a task that has ended, all that `cancel` does is to silence its exception.
+            task.cancel = lambda msg=None: False
+
+
+def assertion_behind(error: BaseException) -> AssertionError | None:
+    """The failed assertion that this exception is, holds in its group, or has replaced."""
+    if isinstance(error, AssertionError):
+        return error
+    if isinstance(error, BaseExceptionGroup):
+        for member in error.exceptions:
+            if assertion := assertion_behind(member):
+                return assertion
+    replaced = error.__context__
+    if replaced is None or is_caught_on_purpose(replaced):
+        return None
+    return assertion_behind(replaced)
+
+
+def is_caught_on_purpose(error: BaseException) -> bool:
+    """Whether it is an assertion that has got to a `try` with `except AssertionError`."""
+    if not isinstance(error, AssertionError) or error.__traceback__ is None:
+        return False
+    file, line = error.__traceback__.tb_frame.f_code.co_filename, error.__traceback__.tb_lineno
+    return any(line in lines for lines in _lines_that_may_assert(file))
+
+
+@lru_cache(maxsize=64)
+def _lines_that_may_assert(file: str) -> list[range]:
+    try:
+        tree = ast.parse("".join(linecache.getlines(file)))
+    except SyntaxError:  # the file has changed since it was imported
+        return []
+    spans = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Try):
+            caught = (part for each in node.handlers if each.type for part in ast.walk(each.type))
+            if any(isinstance(part, ast.Name) and part.id == "AssertionError" for part in caught):
+                spans.append(range(node.lineno, node.handlers[0].lineno))
+    return spans
