@@ -26,6 +26,14 @@ class _Header(msgspec.Struct):
     format: int
 
 
+class Origin(msgspec.Struct, frozen=True):
+    """The pytest test that found a failure."""
+
+    node: str  # as pytest's command line takes it
+    needs_pytest: bool  # nothing else can set the test up again
+    example: tuple[str, str] | None = None  # the arguments of Hypothesis's `reproduce_failure`
+
+
 class Failure(msgspec.Struct, frozen=True, kw_only=True):
     kind: str = "wavetank-failure"
     format: int = FORMAT
@@ -41,6 +49,7 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
     requests: list[str] = []  # against a real server, as curl commands
     hash_seed: int | None = None  # PYTHONHASHSEED, if the process that ran it had a fixed one
     output: str = ""  # the last of what the code under test printed
+    origin: Origin | None = None
 
     @classmethod
     def of(cls, scenario: Scenario, trial: Trial, invariant: str) -> "Failure":

@@ -1,7 +1,8 @@
 """Running a saved failure again, on the same code or on a repair."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from wavetank.errors import BadInput
@@ -10,6 +11,8 @@ from wavetank.search.catalog import customize
 from wavetank.search.failure import Failure
 from wavetank.search.outcome import Verdict
 from wavetank.search.scenario import Scenario
+from wavetank.search.text import pytest_command
+from wavetank.search.trial import Trial
 from wavetank.sim.trace import Event
 
 
@@ -21,6 +24,7 @@ class Replay:
     events: list[Event]
     operations: int
     digest: str
+    with_fixtures: str = ""  # the command that replays it in pytest, if this replay was outside
 
     @property
     def verdict(self) -> Verdict:
@@ -28,17 +32,34 @@ class Replay:
 
     @property
     def notes(self) -> list[str]:
-        if self.failure or self.saved.hash_seed is not None:
+        if self.failure:
             return []
-        return [
-            "the file records no hash seed, so a failure that depends on the order of a set "
-            "may need another PYTHONHASHSEED"
-        ]
+        notes = []
+        if self.saved.hash_seed is None:
+            notes.append(
+                "the file records no hash seed, so a failure that depends on the order of a set "
+                "may need another PYTHONHASHSEED"
+            )
+        if self.with_fixtures:
+            notes.append(f"no fixture of its test was set up; for that, run: {self.with_fixtures}")
+        return notes
 
 
 def replay(path: Path, subjects: Mapping[str, str]) -> Replay:
     saved = Failure.load(path)
-    return run_again(saved, customize([saved.to_scenario(path)], subjects)[0])
+    command = pytest_command(saved, path) if saved.origin else ""
+    if saved.origin and saved.origin.needs_pytest:
+        raise BadInput(f"only pytest can set up the test of this failure. Run: {command}")
+    try:
+        again = run_again(saved, customize([saved.to_scenario(path)], subjects)[0])
+    except BadInput as error:
+        if not command:
+            raise
+        raise BadInput(
+            f"{error}\npytest found this failure, and can replay it: {command}"
+        ) from None
+    again.with_fixtures = command
+    return again
 
 
 def run_again(saved: Failure, scenario: Scenario) -> Replay:
@@ -53,6 +74,11 @@ def hash_seed_of(saved: Failure) -> int | None:
 
 def _run_again(saved: Failure, scenario: Scenario) -> Replay:
     trial = jobs.run_plan(scenario, saved.plan)
+    return compare(saved, trial, partial(jobs.failure_of, scenario, trial))
+
+
+def compare(saved: Failure, trial: Trial, failure_of: Callable[[str], Failure]) -> Replay:
+    """Judges a run of the saved plan. `failure_of` is given the invariant that it broke, if any."""
     violations = trial.findings.violations
     violation = trial.violation(saved.invariant) or (violations[0] if violations else None)
     doubts = [trial.problem] if trial.problem else []
@@ -61,6 +87,6 @@ def _run_again(saved: Failure, scenario: Scenario) -> Replay:
         for fault in saved.plan.faults
         if fault not in trial.plan.faults
     ]
-    failure = jobs.failure_of(scenario, trial, violation.invariant) if violation else None
+    failure = failure_of(violation.invariant) if violation else None
     operations = len(trial.findings.history)
     return Replay(saved, failure, doubts, trial.events, operations, trial.digest().hex())

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -19,8 +20,16 @@ def counted(number: int, noun: str) -> str:
 
 def replay_command(found: Any) -> str:
     """For anything with a `failure` and its `file`."""
+    if found.failure.origin:
+        return f"replay: {pytest_command(found.failure, found.file)}"
     verb = "see again" if found.failure.requests else "replay"
     return f"{verb}: wavetank replay {shlex.quote(str(found.file))}"
+
+
+def pytest_command(failure: Any, file: Path) -> str:
+    """Replays a failure that has an `origin`, with the test's fixtures and parameters."""
+    command = shlex.join(["pytest", failure.origin.node, f"--wavetank-replay={file}"])
+    return command if failure.hash_seed is None else f"PYTHONHASHSEED={failure.hash_seed} {command}"
 
 
 def subjects_in_words(subjects: Mapping[str, Sequence[str]]) -> str:
