@@ -10,13 +10,18 @@ if TYPE_CHECKING:
     from wavetank.sim.plan import Step
     from wavetank.systems.asgi import Asgi
     from wavetank.systems.system import System
-    from wavetank.testing.api import Violated, check, plans, simulate, simulation
+    from wavetank.testing.campaigns import check
+    from wavetank.testing.decorator import simulation
+    from wavetank.testing.drawn import plans, simulate
+    from wavetank.testing.machine import Machine
+    from wavetank.testing.reporting import Violated
     from wavetank_model.check import Check
 
 __all__ = [
     "Asgi",
     "Check",
     "Handlers",
+    "Machine",
     "Step",
     "System",
     "Violated",
@@ -32,10 +37,16 @@ _HOMES = {
     "Asgi": "wavetank.systems.asgi",
     "Check": "wavetank_model.check",
     "Handlers": "wavetank.protocols.offload.handlers",
+    "Machine": "wavetank.testing.machine",
     "Step": "wavetank.sim.plan",
     "System": "wavetank.systems.system",
+    "Violated": "wavetank.testing.reporting",
     "Workload": "wavetank.protocols.workload",
+    "check": "wavetank.testing.campaigns",
     "load": "wavetank.report.result",
+    "plans": "wavetank.testing.drawn",
+    "simulate": "wavetank.testing.drawn",
+    "simulation": "wavetank.testing.decorator",
 }
 
 
@@ -43,4 +54,4 @@ def __getattr__(name: str) -> Any:
     """Late, since pandas and Hypothesis take longer to import than most commands take to run."""
     if name not in __all__:
         raise AttributeError(f"module 'wavetank' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES.get(name, "wavetank.testing.api")), name)
+    return getattr(importlib.import_module(_HOMES[name]), name)

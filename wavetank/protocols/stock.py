@@ -1,6 +1,6 @@
 """The workloads that a scenario can name without a file."""
 
-from wavetank.protocols.custom import Custom
+from wavetank.protocols.custom.workload import Custom
 from wavetank.protocols.offload.workload import Offload
 from wavetank.protocols.pipeline import Pipeline
 from wavetank.protocols.sessions.workload import Sessions

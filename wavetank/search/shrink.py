@@ -16,6 +16,7 @@ from wavetank.sim.choices import Chooser
 from wavetank.sim.clock import MS
 from wavetank.sim.faults import Fault
 from wavetank.sim.plan import Plan
+from wavetank_model.verdict import Violation
 
 T = TypeVar("T")
 
@@ -28,8 +29,8 @@ _NAME = re.compile(r"\b[a-z]\d+\b")
 _COUNTER = re.compile(r"\b\d+\b")
 
 
-class _Spent(Exception):
-    pass
+class Spent(Exception):
+    """The budget for shrinking is used up."""
 
 
 class Shrinker:
@@ -50,10 +51,16 @@ class Shrinker:
         self._renumber()
         return self.best
 
-    def _length(self) -> int:
+    def _violation(self) -> Violation:
         violation = self.best.violation(self._invariant)
         assert violation
-        return len(tell(self.best.events, violation))
+        return violation
+
+    def _length(self) -> int:
+        return len(tell(self.best.events, self._violation()))
+
+    def _fails(self, trial: Trial) -> bool:
+        return trial.violation(self._invariant) is not None
 
     def _start_elsewhere(self) -> None:
         """A fault that is there for its timing cannot be dropped, but other runs may lack it."""
@@ -74,7 +81,7 @@ class Shrinker:
                     self.best = rival.best
 
     def _descend(self) -> None:
-        with contextlib.suppress(_Spent):
+        with contextlib.suppress(Spent):
             size = None
             while size != (size := self._size()):
                 self._drop_faults()
@@ -88,10 +95,10 @@ class Shrinker:
 
     def _try(self, plan: Plan, script: Sequence[Fault] = ()) -> bool:
         if self._budget <= 0:
-            raise _Spent
+            raise Spent
         trial = self._runner.run_plan(plan, script)
         self._budget -= _COST_OF_A_RUN + len(trial.events)
-        fails = trial.violation(self._invariant) is not None
+        fails = self._fails(trial)
         if fails:
             self.best = trial
         return fails
@@ -100,7 +107,7 @@ class Shrinker:
         def attempt(faults: list[Fault]) -> bool:
             return self._try(replace(self.best.plan, faults=faults))
 
-        _minimize(lambda: self.best.plan.faults, attempt)
+        minimize(lambda: self.best.plan.faults, attempt)
 
     def _pin_start_times(self) -> None:
         """A step that waited for its client would otherwise move when an earlier one goes."""
@@ -126,7 +133,7 @@ class Shrinker:
         for action in dict.fromkeys(step.action for step in self.best.plan.steps):
             others = [step for step in self.best.plan.steps if step.action != action]
             self._try(replace(self.best.plan, steps=others))
-        _minimize(lambda: list[object](self.best.plan.steps), attempt)
+        minimize(lambda: list[object](self.best.plan.steps), attempt)
 
     def _drop_details(self) -> None:
         """Every detail of a step has a plain default."""
@@ -159,7 +166,7 @@ class Shrinker:
         self._try(Plan(plan.seed, steps, [replace(f, at=rename(f.at)) for f in plan.faults]))
 
 
-def _minimize(current: Callable[[], list[T]], attempt: Callable[[list[T]], bool]) -> None:
+def minimize(current: Callable[[], list[T]], attempt: Callable[[list[T]], bool]) -> None:
     """Delta debugging, from the end, since what follows a failure never matters to it."""
     size = len(current())
     while size:

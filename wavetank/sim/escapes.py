@@ -11,7 +11,6 @@ import asyncio
 import linecache
 from functools import lru_cache
 from pathlib import Path
-from types import TracebackType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -29,7 +28,7 @@ class Escapes:
         self.home = Path.cwd()  # a run has a working directory of its own
         self._world = world
         self._certain: list[Escape] = []
-        self._of_tasks: list[tuple[Escape, TracebackType | None]] = []
+        self._of_tasks: list[Escape] = []
         self._running: dict[asyncio.Task[Any], None] = {}  # a dict, for its order
 
     def watch(self, task: asyncio.Task[Any]) -> None:
@@ -53,10 +52,10 @@ class Escapes:
         """Earliest first. Until the run ends, a task's exception may yet be awaited."""
         unheard = [error for loop in self._world.loops for error in loop.unheard()]
         escapes = list(self._certain)
-        for escape, traceback in self._of_tasks:
-            # `gather` hears of an exception that it then drops. Only raising it adds a frame.
-            was_never_raised = escape.error.__traceback__ is traceback
-            if escape.error in unheard or (was_never_raised and assertion_behind(escape.error)):
+        for escape in self._of_tasks:
+            # To be heard of is not enough for an assertion: `gather` hears of some and drops them.
+            error = escape.error
+            if error in unheard or (assertion_behind(error) and not is_caught_on_purpose(error)):
                 escapes.append(escape)
         return sorted(escapes, key=lambda escape: escape.time)
 
@@ -66,7 +65,7 @@ class Escapes:
     def _ended(self, task: Any) -> None:
         del self._running[task]
         if (error := task._exception) is not None:  # `task.exception()` would count as hearing it
-            self._of_tasks.append((self._now(error), error.__traceback__))
+            self._of_tasks.append(self._now(error))
             # On a task that has ended, all that `cancel` does is to silence its exception.
             task.cancel = lambda msg=None: False
 
@@ -86,7 +85,7 @@ def assertion_behind(error: BaseException) -> AssertionError | None:
 
 
 def is_caught_on_purpose(error: BaseException) -> bool:
-    """Whether it is an assertion that has got to a `try` with `except AssertionError`."""
+    """Whether it is an assertion that has got to a block that expects an `AssertionError`."""
     if not isinstance(error, AssertionError) or error.__traceback__ is None:
         return False
     file, line = error.__traceback__.tb_frame.f_code.co_filename, error.__traceback__.tb_lineno
@@ -102,7 +101,15 @@ def _lines_that_may_assert(file: str) -> list[range]:
     spans = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Try):
-            caught = (part for each in node.handlers if each.type for part in ast.walk(each.type))
-            if any(isinstance(part, ast.Name) and part.id == "AssertionError" for part in caught):
+            ending = [each for each in node.handlers if not isinstance(each.body[-1], ast.Raise)]
+            if any(each.type and _names_assertion_error(each.type) for each in ending):
                 spans.append(range(node.lineno, node.handlers[0].lineno))
+        elif isinstance(node, ast.With) and any(map(_names_assertion_error, node.items)):
+            spans.append(range(node.lineno, (node.end_lineno or node.lineno) + 1))
     return spans
+
+
+def _names_assertion_error(node: ast.AST) -> bool:
+    return any(
+        isinstance(part, ast.Name) and part.id == "AssertionError" for part in ast.walk(node)
+    )

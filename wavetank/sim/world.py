@@ -1,9 +1,10 @@
 """One simulated run: its clock, its processes, its decisions and its trace."""
 
 import asyncio
+import contextlib
 import gc
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, TypeVar
 
 from simpy.core import EmptySchedule
@@ -46,6 +47,7 @@ class World(Stage):
         self._disruptions: dict[str, list[Disruption]] = {}
         self._menu: Menu = ()
         self._error: BaseException | None = None
+        self._entries = 0
         self.chooser.attach(self)
 
     @property
@@ -94,21 +96,48 @@ class World(Stage):
     def run(self, main: Coroutine[Any, Any, T]) -> T:
         """Runs until `main` returns, and then unwinds every process."""
         task = self.spawn("harness", main)
+        with self._entered():
+            try:
+                self._step_until(task)
+            finally:
+                self._unwind()
+        return self._result_of(task)
+
+    def advance(self, task: asyncio.Task[T]) -> T:
+        """Runs until the task ends, and leaves every process as it is, to go on later.
+
+        Meanwhile the clocks, randomness and sockets are the real ones. `close` ends such a run.
+        """
+        with self._entered():
+            self._step_until(task)
+        return self._result_of(task)
+
+    def close(self) -> None:
+        with self._entered():
+            self._unwind()
+
+    @contextlib.contextmanager
+    def _entered(self) -> Iterator[None]:
         outer_loop, collecting = asyncio._get_running_loop(), gc.isenabled()
+        # Each entry seeds `random` afresh, and must not repeat the numbers of the one before.
+        seed = self.seed + (self._entries << 32)
+        self._entries += 1
         # A collection would run finalizers at a moment that depends on earlier runs.
         gc.disable()
         try:
-            with ambient(self, self.seed):
-                try:
-                    self._step_until(task)
-                finally:
-                    for loop in self.loops:
-                        loop.die()
+            with ambient(self, seed):
+                yield
         finally:
-            self.clock.clear()
             set_running(outer_loop)
             if collecting:
                 gc.enable()
+
+    def _unwind(self) -> None:
+        for loop in self.loops:
+            loop.die()
+        self.clock.clear()
+
+    def _result_of(self, task: asyncio.Task[T]) -> T:
         if self._error:
             raise self._error
         if not task.done():

@@ -1,5 +1,6 @@
 """ASGI applications on the simulated network."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -9,9 +10,12 @@ from wavetank.sim.asgi import AsgiServer
 from wavetank.sim.cache import Cache
 from wavetank.sim.disk import Disk
 from wavetank.sim.faults import Fault, FaultKind
+from wavetank.sim.happenings import Changed
 from wavetank.sim.http import Http
+from wavetank.sim.httpx_bridge import httpx_client
 from wavetank.sim.network import Network
 from wavetank.sim.process import WALL_CLOCK_START
+from wavetank.sim.trace import current_topic
 from wavetank.sim.world import Disruption
 from wavetank.systems import factories
 from wavetank.systems.http import HttpSystem
@@ -22,7 +26,8 @@ class Asgi(HttpSystem):
     """An ASGI application, from a function that builds it anew at each start.
 
     The function's attribute `durability` says what the application keeps: with "process" it is
-    crashed, and with "power" it also loses power. A parameter `files` gets a simulated disk.
+    crashed, and with "power" it also loses power. A parameter `files` gets a simulated disk,
+    and a parameter `http` gets an `httpx.AsyncClient` on the simulated network.
     """
 
     faults: tuple[FaultKind, ...] = (
@@ -36,6 +41,7 @@ class Asgi(HttpSystem):
 
     def __init__(self, factory: Callable[..., Any]) -> None:
         self.factory = factory
+        self.offers: Mapping[str, Any] = {}  # more that the function gets, if it names them
 
     @property
     def has_disk(self) -> bool:
@@ -51,7 +57,7 @@ class Asgi(HttpSystem):
 
     def join(self, system: "Asgi", host: str, node: str) -> None:
         """Starts the application as one host of a system."""
-        self.disk = Disk(system.world)
+        self.disk, self._outgoing = Disk(system.world), _Outgoing(system.http, node)
         self.server = AsgiServer(system.world, node, self.build)
         system.http.serve(host, self.server)
         process = self.server.process
@@ -67,7 +73,10 @@ class Asgi(HttpSystem):
             system.world.allow(kind, partial(system._disrupt, disruption))
 
     def build(self) -> Any:
-        return factories.build(self.factory, files=self.disk)
+        offers = {**self.offers, "files": self.disk}
+        if "http" in factories.parameters_of(self.factory):
+            offers["http"] = httpx_client(self._outgoing)
+        return factories.build(self.factory, **offers)
 
     def lacks(self) -> dict[str, str]:
         lacking: dict[str, str] = {}
@@ -113,3 +122,23 @@ class Hosts(Asgi):
     def lacks(self) -> dict[str, str]:
         first, *others = (each.lacks() for each in self._hosts.values())
         return {need: why for need, why in first.items() if all(need in each for each in others)}
+
+
+class _Outgoing:
+    """The transport of an application. Its calls are told as part of the request that it serves."""
+
+    def __init__(self, http: Http, node: str) -> None:
+        self._http, self._node = http, node
+
+    async def send(self, method: str, url: str, headers: dict[str, str], body: bytes) -> Any:
+        self._tell(f"sends {method} {url.partition('//')[2]}")
+        try:
+            response = await self._http.send(method, url, headers, body)
+        except (ConnectionError, asyncio.CancelledError):
+            self._tell("gets no answer")
+            raise
+        self._tell(f"gets {response.status}")
+        return response
+
+    def _tell(self, text: str) -> None:
+        self._http.world.record(self._node, current_topic.get() or self._node, Changed(text))

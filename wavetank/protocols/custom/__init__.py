@@ -1,0 +1,1 @@
+"""A workload that the user writes as one async function, whose assertions are its invariants."""

@@ -1,0 +1,75 @@
+"""The system that a test names: a factory, a `System`, or several applications by host name."""
+
+import copy
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from wavetank.errors import BadInput
+from wavetank.protocols.streams.settings import Settings
+from wavetank.protocols.streams.system import StreamSystem
+from wavetank.protocols.underway import HARNESS
+from wavetank.sim import faults as kinds
+from wavetank.systems import factories
+from wavetank.systems.asgi import Asgi, Hosts
+from wavetank.systems.system import System
+
+CLIENT = "client"  # the node on which the test runs
+
+Named = System | Callable[..., Any] | Mapping[str, Asgi | Callable[..., Any]]
+
+
+class AnySystem(System):
+    """A test may ask for any fault. The survey then finds which of them its system can take."""
+
+    faults = tuple(each for each in vars(kinds).values() if isinstance(each, kinds.FaultKind))
+
+
+def new_system(named: Named, arguments: Mapping[str, Any]) -> System:
+    """One for a single run. A factory or a class gets those of the `arguments` that it names."""
+    if isinstance(named, Mapping):
+        return Hosts({host: _application(each, arguments) for host, each in named.items()})
+    if _is_system_class(named):
+        system: System = factories.build(named, **arguments)  # type: ignore[arg-type]
+        return system
+    if isinstance(named, System) and not isinstance(named, Asgi):
+        return copy.deepcopy(named)
+    if callable(named) and "limits" in factories.parameters_of(named) - arguments.keys():
+        return StreamSystem(Settings(), named)
+    return _application(named, arguments)
+
+
+def check_system(named: Any) -> None:
+    if isinstance(named, Mapping):
+        if not named:
+            raise BadInput("a dictionary of hosts needs at least one")
+        for host, application in named.items():
+            if not isinstance(host, str) or host in (CLIENT, HARNESS) or host != host.lower():
+                raise BadInput(f'{host!r} cannot be a host; try a name such as "shop.test"')
+            _check_application(application)
+    elif isinstance(named, Asgi) or not (isinstance(named, System) or _is_system_class(named)):
+        _check_application(named)
+
+
+def _is_system_class(named: Any) -> bool:
+    return isinstance(named, type) and issubclass(named, System)
+
+
+def _application(named: Any, arguments: Mapping[str, Any]) -> Asgi:
+    application = copy.copy(named) if isinstance(named, Asgi) else Asgi(named)
+    application.offers = arguments
+    return application
+
+
+def _check_application(named: Any) -> None:
+    factory = named.factory if isinstance(named, Asgi) else named
+    is_plain = callable(factory) and not inspect.iscoroutinefunction(factory)
+    if (
+        not is_plain
+        or _is_system_class(factory)
+        or "receive" in inspect.signature(factory).parameters
+    ):
+        raise BadInput(
+            f"{getattr(factory, '__name__', type(factory).__name__)} is not a function that builds "
+            "an ASGI application; each run, and each restart, needs a new one"
+        )

@@ -1,0 +1,95 @@
+"""Scenarios whose code under test is already in hand, and its names in a failure file."""
+
+import inspect
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from wavetank.errors import BadInput
+from wavetank.search import scenario as scenarios
+from wavetank.search.catalog import customize, select
+from wavetank.search.outline import load_workload, subjects_of
+from wavetank.search.scenario import Scenario
+from wavetank.search.subjects import load_subject
+from wavetank.testing.context import context
+
+_DEFAULT_FAULTS = {"delay": 0.05, "drop": 0.05, "duplicate": 0.05, "disconnect": 0.05}
+_DEFAULT_FAULTS |= {"server-crash": 0.01}
+
+
+@dataclass(frozen=True)
+class InHand(Scenario):
+    given: Mapping[str, Any] = field(compare=False)  # by role; other roles are loaded by name
+    needs_pytest: bool  # some of it has no name by which another process could load it
+
+    @classmethod
+    def of(cls, scenario: Scenario, given: Mapping[str, Any], needs_pytest: bool) -> "InHand":
+        own = {role: each for role, each in given.items() if role in scenario.workload.subjects}
+        fields = scenario.name, scenario.source, scenario.document, scenario.workload
+        return cls(*fields, own, needs_pytest)
+
+    def load_subjects(self) -> dict[str, Any]:
+        workload, subjects = load_workload(self.document.workload), dict(self.given)
+        for role, name in self.subject_names.items():
+            if role not in subjects:
+                subjects[role] = load_subject(name, subjects_of(workload)[role], role)
+            if problem := workload.check_subject(role, subjects[role]):
+                raise BadInput(f"{name} cannot be the {role}: {problem}")
+        return subjects
+
+    def require_a_replay(self) -> None:
+        if self.needs_pytest and not context.test:
+            raise BadInput(
+                f"{self.name}: outside pytest, a replay finds code by its name. So it must be "
+                "defined at the top of a module, and a test can take no argument but `sim`."
+            )
+
+
+def stock_scenarios(
+    scenario: str, settings: Mapping[str, Any] | None, subjects: Mapping[str, Any]
+) -> list[InHand]:
+    """A scenario, a group or a file. Each subject is the code itself, or its name."""
+    given = {role: each for role, each in subjects.items() if not isinstance(each, str)}
+    addresses = {role: address_of(each) for role, each in given.items()}
+    names = {role: addresses[role] or _label(each) for role, each in given.items()}
+    chosen = []
+    for each in customize(select([scenario]), {**subjects, **names}):
+        changed = each.with_changes(settings=each.document.settings | dict(settings or {}))
+        chosen.append(InHand.of(changed, given, not all(addresses.values())))
+    return chosen
+
+
+def scenario_of_test(
+    name: str, address: str | None, test: Any, faults: Mapping[str, float] | None
+) -> InHand:
+    """With no `faults`, it has those of the default ones that its system can take."""
+    table = {
+        "workload": "custom",
+        "faults": dict(_DEFAULT_FAULTS if faults is None else faults),
+        "adapts": faults is None,
+        "subject": {"test": address or (context.test.node if context.test else name)},
+    }
+    return InHand.of(scenarios.check(name, name, table), {"test": test}, address is None)
+
+
+def address_of(subject: Any) -> str | None:
+    """`module:name` or `file.py:name`, if it has a name at the top of a module."""
+    home = context.home or Path.cwd()
+    own = inspect.getmodule(subject) if callable(subject) else None
+    for module in filter(None, (own, *reversed(list(sys.modules.values())))):
+        file = getattr(module, "__file__", None)
+        for name, value in vars(module).items() if file else ():
+            if value is subject and file:
+                is_local = Path(file).is_relative_to(home) and "site-packages" not in file
+                if not is_local and module.__name__ != "__main__":
+                    return f"{module.__name__}:{name}"
+                return f"{context.from_home(Path(os.path.relpath(file, home)))}:{name}"
+    return None
+
+
+def _label(subject: Any) -> str:
+    kind = subject if hasattr(subject, "__qualname__") else type(subject)
+    return f"{kind.__module__}:{kind.__qualname__}"
