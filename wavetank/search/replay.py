@@ -24,6 +24,7 @@ class Replay:
     events: list[Event]
     operations: int
     digest: str
+    is_waived: bool  # the saved invariant broke again, and the scenario allows that
     with_fixtures: str = ""  # the command that replays it in pytest, if this replay was outside
 
     @property
@@ -89,4 +90,5 @@ def compare(saved: Failure, trial: Trial, failure_of: Callable[[str], Failure]) 
     ]
     failure = failure_of(violation.invariant) if violation else None
     operations = len(trial.findings.history)
-    return Replay(saved, failure, doubts, trial.events, operations, trial.digest().hex())
+    is_waived = any(each.invariant == saved.invariant for each in trial.findings.waived)
+    return Replay(saved, failure, doubts, trial.events, operations, trial.digest().hex(), is_waived)
