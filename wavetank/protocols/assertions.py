@@ -17,10 +17,11 @@ _OUR_LIBRARY = Path(wavetank_impl.__file__).parent
 
 
 def violation_of(escape: Escape, events: Sequence[Event], home: Path) -> Violation:
-    """Its witness is the last call that had ended. Files are named from the folder `home`."""
+    """Its last witness is the last call that had ended. Files are named from the folder `home`."""
     error = assertion_behind(escape.error) or _first_of(escape.error)
     last_call = [event.topic for event in events[: escape.events] if event.kind == "end"][-1:]
-    return ASSERTION.broken(escape.time, _headline(error), _where(error, home), *last_call)
+    witnesses = dict.fromkeys([*escape.raised_in, *last_call])
+    return ASSERTION.broken(escape.time, _headline(error), _where(error, home), *witnesses)
 
 
 def _first_of(error: BaseException) -> BaseException:
@@ -37,17 +38,22 @@ def _headline(error: BaseException) -> str:
 def _where(error: BaseException, home: Path) -> str:
     """The innermost line that is the user's, and the outermost if that is another."""
     stack = raised_at(error)
-    own = [
-        place
-        for place in stack
-        if is_under_test(place.file) and not Path(place.file).is_relative_to(_OUR_LIBRARY)
-    ]
-    places = own or stack[:1]
+    places = [place for place in stack if _is_the_users(place)] or stack[:1]
     if not places:
         return ""
     inner, outer = places[0], places[-1]
-    line = f"{_named(inner, home)}: {linecache.getline(inner.file, inner.line).strip()}"
+    line = f"{_named(inner, home)}: {_source(inner)}"
     return line if outer == inner else f"{line}  (from {_named(outer, home)})"
+
+
+def _is_the_users(place: Place) -> bool:
+    """Hypothesis makes wrappers that claim the line of their decorator."""
+    is_ours = Path(place.file).is_relative_to(_OUR_LIBRARY)
+    return is_under_test(place.file) and not is_ours and not _source(place).startswith("@")
+
+
+def _source(place: Place) -> str:
+    return linecache.getline(place.file, place.line).strip()
 
 
 def _named(place: Place, home: Path) -> str:

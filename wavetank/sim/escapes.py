@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import asyncio
 import linecache
+from collections import deque
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,6 +22,7 @@ class Escape(NamedTuple):
     error: BaseException
     time: float
     events: int  # how long the trace was by then
+    raised_in: tuple[str, ...] = ()  # the topics of the last requests whose handlers raised
 
 
 class Escapes:
@@ -29,6 +31,7 @@ class Escapes:
         self._world = world
         self._certain: list[Escape] = []
         self._of_tasks: list[Escape] = []
+        self._raised_in: deque[str] = deque(maxlen=2)
         self._running: dict[asyncio.Task[Any], None] = {}  # a dict, for its order
 
     def watch(self, task: asyncio.Task[Any]) -> None:
@@ -41,12 +44,17 @@ class Escapes:
 
     def add(self, error: BaseException) -> None:
         """This exception fails the run, whatever becomes of it."""
-        self._certain.append(self._now(error))
+        self._certain.append(self.now(error))
 
     def add_hidden_by(self, error: BaseException) -> None:
         """For an exception that will be handled: an assertion behind it still fails the run."""
         if assertion := assertion_behind(error):
             self.add(assertion)
+
+    def note_handler(self, topic: str, error: BaseException) -> None:
+        """A server answers 500 to this exception. A story should show it, if the run fails."""
+        self._raised_in.append(topic)
+        self.add_hidden_by(error)
 
     def all(self) -> list[Escape]:
         """Earliest first. Until the run ends, a task's exception may yet be awaited."""
@@ -59,29 +67,28 @@ class Escapes:
                 escapes.append(escape)
         return sorted(escapes, key=lambda escape: escape.time)
 
-    def _now(self, error: BaseException) -> Escape:
-        return Escape(error, self._world.stamp(), len(self._world.events))
+    def now(self, error: BaseException) -> Escape:
+        return Escape(error, self._world.stamp(), len(self._world.events), tuple(self._raised_in))
 
     def _ended(self, task: Any) -> None:
         del self._running[task]
         if (error := task._exception) is not None:  # `task.exception()` would count as hearing it
-            self._of_tasks.append(self._now(error))
+            self._of_tasks.append(self.now(error))
             # On a task that has ended, all that `cancel` does is to silence its exception.
             task.cancel = lambda msg=None: False
 
 
 def assertion_behind(error: BaseException) -> AssertionError | None:
     """The failed assertion that this exception is, holds in its group, or has replaced."""
-    if isinstance(error, AssertionError):
-        return error
-    if isinstance(error, BaseExceptionGroup):
-        for member in error.exceptions:
-            if assertion := assertion_behind(member):
-                return assertion
-    replaced = error.__context__
-    if replaced is None or is_caught_on_purpose(replaced):
-        return None
-    return assertion_behind(replaced)
+    chain = [error]
+    for each in chain:  # it grows, and can lead back to an earlier one
+        if isinstance(each, AssertionError):
+            return each
+        behind = list(each.exceptions) if isinstance(each, BaseExceptionGroup) else []
+        if each.__context__ and not is_caught_on_purpose(each.__context__):
+            behind.append(each.__context__)
+        chain += [other for other in behind if other not in chain]
+    return None
 
 
 def is_caught_on_purpose(error: BaseException) -> bool:

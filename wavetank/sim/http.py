@@ -203,7 +203,7 @@ class Connection:
             self.server.process.record(topic, Changed(f"raises {type(error).__name__}: {error}"))
             self._world.marks.add("server-raised")
             if self._world.escapes:
-                self._world.escapes.add_hidden_by(error)
+                self._world.escapes.note_handler(topic, error)
         serving.remove(topic)
         if not self._over and not self._answered:
             await self._send({"type": "http.response.start", "status": 500})

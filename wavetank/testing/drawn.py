@@ -14,6 +14,7 @@ from hypothesis.control import cleanup, current_build_context, currently_in_test
 from wavetank.errors import BadInput
 from wavetank.protocols.assertions import violation_of
 from wavetank.search.runner import Runner
+from wavetank.search.text import counted
 from wavetank.search.trial import Trial
 from wavetank.sim.clock import SECOND
 from wavetank.sim.escapes import Escape
@@ -39,6 +40,14 @@ _MOST_DRAWN_FAULTS = 5
 class Drawn:
     scenario: InHand = field(repr=False)
     plan: Plan  # the places of its faults are patterns
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Hypothesis would print the whole scenario. The story of a failure tells its plan."""
+        steps, faults = (
+            counted(len(self.plan.steps), "step"),
+            counted(len(self.plan.faults), "fault"),
+        )
+        printer.text(f"<a plan for {self.scenario.name}: {steps}, {faults}>")
 
 
 def plans(

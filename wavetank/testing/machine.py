@@ -10,7 +10,6 @@ import inspect
 import sys
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, ClassVar, cast
 
 import hypothesis
@@ -25,7 +24,6 @@ from wavetank.protocols.custom.systems import Named, check_system
 from wavetank.protocols.custom.workload import Simulation, Test
 from wavetank.search.runner import Runner
 from wavetank.search.trial import Trial
-from wavetank.sim.escapes import Escape
 from wavetank.sim.faults import FaultKind
 from wavetank.sim.watchdog import watching
 from wavetank.sim.world import Unfinished
@@ -102,8 +100,8 @@ class Machine(stateful.RuleBasedStateMachine):
     def _add_story(self, error: BaseException) -> None:
         if is_the_tests_failure(error):
             world = self._session.world
-            escape = Escape(error, world.stamp(), len(world.events))
-            violation = violation_of(escape, world.events, context.home or Path.cwd())
+            assert world.escapes
+            violation = violation_of(world.escapes.now(error), world.events, world.escapes.home)
             error.add_note(f"\n{self._story(self._session.so_far(), violation)}\n")
 
     def _judge(self, trial: Trial) -> None:

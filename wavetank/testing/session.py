@@ -20,6 +20,8 @@ from wavetank.sim.world import World
 
 T = TypeVar("T")
 
+__tracebackhide__ = True  # pytest then shows the rule, and not how it was run
+
 _STEP_BOUND = 2_000_000
 _NO_OUTAGE = (DELAY, DUPLICATE, CLOCK_SKEW)  # the system answers as usual while these last
 

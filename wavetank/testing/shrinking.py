@@ -14,13 +14,14 @@ from msgspec.structs import replace
 from wavetank.protocols.custom.rehearsal import Rehearsal, Sent
 from wavetank.search.runner import Runner
 from wavetank.search.shrink import Shrinker, Spent, minimize
+from wavetank.search.story import Line, tell
 from wavetank.search.trial import Trial
 from wavetank.sim.faults import Fault
 from wavetank.testing.naming import InHand
 from wavetank_model.history import Call
 from wavetank_model.verdict import Violation
 
-_SHORT_STORY = 8
+_FEW_REQUESTS = 6
 _MOST_REQUESTS = 20_000  # in all rehearsals together
 _RELATED_WRITES = 3  # that are kept
 
@@ -33,7 +34,7 @@ class RequestShrinker(Shrinker):
 
     def shrink(self) -> Trial:
         self._descend()
-        if self._length() > _SHORT_STORY:
+        if len(self.best.findings.history) > _FEW_REQUESTS:
             self._leave_out_requests()
         return self.best
 
@@ -55,7 +56,7 @@ class RequestShrinker(Shrinker):
         minimize(lambda: self.best.plan.faults, attempt)
 
     def _leave_out_requests(self) -> None:
-        whole, length, violation = self.best, self._length(), self._violation()
+        whole, violation = self.best, self._violation()
         faults = whole.plan.faults
         trial, requests = self._rehearse(faults)
         if not _is_same(trial.violation(self._invariant), violation):
@@ -90,9 +91,7 @@ class RequestShrinker(Shrinker):
         steps = [each.step for each in requests if each not in left_out]
         real = self._runner.run_plan(replace(whole.plan, steps=steps))
         if _is_same(real.violation(self._invariant), violation):
-            self.best = real
-            if self._length() >= length:
-                self.best = whole
+            self.best = min(whole, real, key=lambda each: _letters(tell(each.events, violation)))
 
     def _rehearse(
         self, faults: list[Fault], left_out: Collection[Sent] = ()
@@ -104,6 +103,11 @@ class RequestShrinker(Shrinker):
         trial = runner.run_plan(replace(self.best.plan, faults=faults))
         self._requests_left -= 1 + len(rehearsal.sent)
         return trial, rehearsal.sent
+
+
+def _letters(story: list[Line]) -> int:
+    """The size of a story. One of its lines can name any number of requests."""
+    return sum(len(line.node + line.what + line.result) for line in story)
 
 
 def _passes(trial: Trial) -> bool:
@@ -135,7 +139,7 @@ def _renumbered(kept: list[Fault], faults: list[Fault], requests: list[Sent]) ->
 def _related_writes(requests: Sequence[Sent], violation: Violation) -> list[Sent]:
     """A guess at the last requests that should have changed what the failing one saw."""
     for place, witness in enumerate(requests):
-        if witness.topic in violation.witnesses:
+        if witness.topic in violation.witnesses[-1:]:
             related = [each for each in requests[:place] if _may_change(each, witness)]
             return related[-_RELATED_WRITES:]
     return []
