@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import importlib
 import os
@@ -15,6 +16,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
+import anyio.to_thread
 import time_machine
 
 from wavetank.sim import watchdog
@@ -99,6 +101,11 @@ def _import(world: World, name: str, *arguments: Any) -> Any:
         return _real_import(name, *arguments)
 
 
+def _to_thread(world: World, function: Callable[..., Any], *arguments: Any, **_: Any) -> Any:
+    """Starlette and FastAPI run each plain `def` handler through anyio's own threads."""
+    return asyncio.to_thread(function, *arguments)
+
+
 _SOCKET = _refusing("opens a real socket")
 _SIMULATED: list[tuple[Any, tuple[str, ...], Callable[..., Any]]] = [
     (time, ("monotonic", "perf_counter"), lambda world: world.clock.now_us / SECOND),
@@ -109,6 +116,7 @@ _SIMULATED: list[tuple[Any, tuple[str, ...], Callable[..., Any]]] = [
     (random, ("_urandom",), lambda world, size: random.randbytes(size)),
     (random.Random, ("seed",), _seed),
     (_bootstrap, ("_find_and_load",), _import),
+    (anyio.to_thread, ("run_sync",), _to_thread),
     (socket.socket, ("__init__",), _SOCKET),
     (socket, ("getaddrinfo",), _SOCKET),
     (

@@ -159,6 +159,9 @@ class Loop(asyncio.AbstractEventLoop):
             self._world.escapes.watch(task)
         return task
 
+    def get_task_factory(self) -> None:
+        """anyio asks, in each task group."""
+
     def run_in_executor(  # type: ignore[override]
         self, executor: object, func: Callable[..., Any], *args: Any
     ) -> asyncio.Future[Any]:
