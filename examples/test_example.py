@@ -4,6 +4,8 @@ import contextlib
 
 import httpx
 from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import initialize, invariant, rule
 
 import wavetank
 from wavetank_impl.streams import JsonWriter, Retry
@@ -36,6 +38,30 @@ async def test_a_producer_orders_once(sim):
     await writer.append(["one pizza"])
     await sim.calm()
     assert (await sim.http.get("/orders")).json() == ["one pizza"]
+
+
+@settings(max_examples=10, stateful_step_count=15, derandomize=True)
+class Orders(wavetank.Machine):
+    faults = ("drop", "server-crash")
+
+    @initialize()
+    async def open_shop(self):
+        await self.sim.http.put("/orders", headers=JSON)
+        url, transport = f"{self.sim.url}/orders", self.sim.transport
+        self.writer = JsonWriter(str, url, transport=transport, retry=Retry(retries=99))
+        self.ordered = []
+
+    @rule(meal=st.sampled_from(["pizza", "soup"]))
+    async def order(self, meal):
+        await self.writer.append([meal])
+        self.ordered.append(meal)
+
+    @invariant()
+    async def each_order_is_there_once(self):
+        assert (await self.sim.http.get("/orders")).json() == self.ordered
+
+
+TestOrders = Orders.TestCase
 
 
 @wavetank.simulation(faults={"drop": 0.2}, seeds=50)

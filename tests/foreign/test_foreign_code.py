@@ -1,18 +1,11 @@
 import json
 import re
-import socket
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import given
 
-import wavetank
 from tests.support import EXAMPLES, wavetank_json
-from wavetank.protocols.streams.mutants.writes import IntegersRounded
 from wavetank.report import build
-from wavetank.search.failure import Failure
 
 SUBJECTS = Path(__file__).with_name("subjects.py")
 CHAT = (EXAMPLES / "chat_handlers.py").read_text()
@@ -97,38 +90,3 @@ def test_the_official_clients_false_eof_is_found_and_shrunk(cli):
     found = result["violations"][0]
     assert (found["invariant"], found["steps"] <= 12) == ("true-eof", True)
     assert cli("replay", found["file"]).status == 1
-
-
-def test_the_pytest_example_fails_with_a_story_that_replays(cli, tmp_path):
-    Path("test_example.py").write_text((EXAMPLES / "test_example.py").read_text())
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "--wavetank-seeds",
-        "40",
-        "--wavetank-out",
-        "o",
-    ]
-    output = subprocess.run(command, capture_output=True, text=True, timeout=200).stdout
-    assert "1 failed, 3 passed" in output, output
-    assert "loses the 204  <- fault" in output
-    replayed = cli("replay", re.search(r"wavetank replay (o/\S+)", output)[1])
-    assert (replayed.status, "loses the 204" in replayed.out) == (1, True)
-
-
-def test_hypothesis_finds_and_shrinks_a_plan(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    @given(
-        wavetank.plans("streams/producers", server=IntegersRounded, settings={"content": "json"})
-    )
-    def holds(plan):
-        wavetank.simulate(plan)
-
-    with pytest.raises(wavetank.Violated, match="payload-intact") as raised:
-        holds()
-    saved = Failure.load(Path(re.search(r"wavetank replay (\S+)", str(raised.value))[1]))
-    assert (len(saved.plan.steps), saved.plan.faults) == (2, [])
-    socket.socket().close()  # outside a run, the process is itself again

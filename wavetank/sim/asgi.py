@@ -59,6 +59,7 @@ class AsgiServer:
         life = loop.create_task(app(scope, receive, send))
         await asyncio.wait((outcome, life), return_when=asyncio.FIRST_COMPLETED)
         if life.done():
-            with contextlib.suppress(Exception):  # so that it is no exception that nobody awaits
+            # Many refuse a lifespan by an assertion, which fails a run unless it is caught by name.
+            with contextlib.suppress(AssertionError, Exception):
                 await life
         return outcome.result() if outcome.done() else ""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from wavetank.errors import BadInput
+from wavetank.search import folder
 from wavetank.search.campaign import Budget, Runs, Source, run_campaign
 from wavetank.search.failure import Failure
 from wavetank.search.runner import Runner
@@ -42,6 +43,7 @@ def hold(name: str, chosen: list[InHand], seeds: int | None, shrinker: type[Shri
         _replay(chosen)
         return
     budget, out = Budget(context.seed, context.seeds or seeds), folder_for(name, chosen)
+    folder.clear(out)
     campaign = run_campaign(chosen, budget, out, source=_InProcess(shrinker))
     campaign.save(out)
     if campaign.interrupted:

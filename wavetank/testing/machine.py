@@ -98,6 +98,7 @@ class Machine(stateful.RuleBasedStateMachine):
             self._judge(trial)
 
     def _add_story(self, error: BaseException) -> None:
+        self._tally.has_failed |= isinstance(error, Violated | BadInput)
         if is_the_tests_failure(error):
             world = self._session.world
             assert world.escapes
@@ -108,6 +109,8 @@ class Machine(stateful.RuleBasedStateMachine):
         __tracebackhide__ = True
         for violation in trial.findings.violations:
             raise Violated(self._story(trial, violation))
+        if trial.problem:
+            raise Violated(f"INCONCLUSIVE {self._scenario.name}: {trial.problem}")
         if saved := replaying.saved_for(self._scenario.name):
             replaying.judge(saved, self._scenario, trial)
         self._tally.add(trial)
