@@ -73,6 +73,16 @@ async def in_a_callback(sim):
     await sim.http.get("/orders")
 
 
+async def in_a_thread(sim):
+    def check():
+        raise AssertionError("no pizza")
+
+    asyncio.get_running_loop().run_in_executor(None, check).add_done_callback(
+        lambda done: done.exception()
+    )
+    await sim.http.get("/orders")
+
+
 async def by_pytest(sim):
     pytest.fail("no pizza")
 
@@ -82,7 +92,7 @@ async def by_pytest(sim):
     [
         *(unawaited, left_behind, cancelled_in_finally, suppressed, second_in_a_gather),
         *(replaced_in_finally, replaced_and_then_handled, in_a_task_group, in_a_callback),
-        by_pytest,
+        *(in_a_thread, by_pytest),
     ],
 )
 def test_an_assertion_is_found_with_its_line(failure_of, test):
@@ -153,6 +163,21 @@ def test_an_assertion_of_the_application_fails_and_its_other_exceptions_are_told
 
     assert failure_of(test, "/asserts").headline == "in the handler"
     assert "raises KeyError" in failure_of(test, "/raises").render()
+
+
+def test_work_that_a_handler_does_after_its_answer_must_not_raise(failure_of):
+    def create_app():
+        async def app(scope, receive, send):
+            await orders()(scope, receive, send)
+            raise KeyError("mail")
+
+        return app
+
+    @wavetank.simulation(create_app, faults={}, seeds=1)
+    async def test(sim):
+        await sim.http.get("/orders")
+
+    assert failure_of(test).headline == "Nothing handles KeyError: 'mail'"
 
 
 def test_a_return_in_finally_is_refused():

@@ -51,10 +51,17 @@ class Escapes:
         if assertion := assertion_behind(error):
             self.add(assertion)
 
-    def note_handler(self, topic: str, error: BaseException) -> None:
-        """A server answers 500 to this exception. A story should show it, if the run fails."""
+    def note_handler(self, topic: str, error: BaseException, has_answered: bool) -> None:
+        """The client learns of a handler's exception by a 500, unless it has had a good answer."""
         self._raised_in.append(topic)
-        self.add_hidden_by(error)
+        if has_answered:
+            self.add(error)
+        else:
+            self.add_hidden_by(error)
+
+    def note_thread(self, error: BaseException) -> None:
+        """An assertion in a thread counts as one in a task does."""
+        self._of_tasks.append(self.now(error))
 
     def all(self) -> list[Escape]:
         """Earliest first. Until the run ends, a task's exception may yet be awaited."""

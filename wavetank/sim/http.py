@@ -111,6 +111,8 @@ class Connection:
         self._mute = False  # what the server says gets nowhere
         self._gone: asyncio.Event | None = None
         self._sees_disconnect = self._gave_body = self._answered = False
+        self._sent_status = 0
+        self._answered_well = False  # the application has sent all of an answer that is no 5xx
         self._packet: list[_Part] = []
         self._packet_at_us = self._arrives_at_us = -1
 
@@ -203,7 +205,7 @@ class Connection:
             self.server.process.record(topic, Changed(f"raises {type(error).__name__}: {error}"))
             self._world.marks.add("server-raised")
             if self._world.escapes:
-                self._world.escapes.note_handler(topic, error)
+                self._world.escapes.note_handler(topic, error, self._answered_well)
         serving.remove(topic)
         if not self._over and not self._answered:
             await self._send({"type": "http.response.start", "status": 500})
@@ -223,7 +225,7 @@ class Connection:
     async def _send(self, message: dict[str, Any]) -> None:
         if message["type"] == "http.response.start":
             headers = dict(starmap(_decode_field, message.get("headers", ())))
-            self._answered = True
+            self._answered, self._sent_status = True, message["status"]
             # Any other body has a length or a last chunk, and so cannot end early unnoticed.
             is_open = headers.get("content-type", "").startswith("text/event-stream")
             self._menu = _OPEN_BODY if is_open else _SIZED_BODY
@@ -232,6 +234,7 @@ class Connection:
         if (piece := message.get("body")) and self.request.method != "HEAD":
             self._send_piece(bytes(piece))
         if not message.get("more_body"):
+            self._answered_well = self._sent_status < 500
             self._emit(b"")
             self._finish()
 

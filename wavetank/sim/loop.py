@@ -172,6 +172,8 @@ class Loop(asyncio.AbstractEventLoop):
             try:
                 settle(future, func(*args))
             except Exception as error:
+                if self._world.escapes:
+                    self._world.escapes.note_thread(error)
                 settle(future, error)
 
         self.call_later((MS + self._world.draw_work_us(self.node, "thread")) / SECOND, work)

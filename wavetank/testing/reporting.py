@@ -1,6 +1,7 @@
 """Where a test's results go, and how its failure is told."""
 
 import hashlib
+import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from hypothesis.errors import HypothesisException
 from msgspec.structs import replace
 
 from wavetank.errors import BadInput
-from wavetank.search.failure import Failure, Origin, file_name
+from wavetank.search.failure import Failure, Origin
 from wavetank.search.outcome import Found
 from wavetank.search.text import printable, pytest_command, replay_command
 from wavetank.search.trial import Trial
@@ -41,7 +42,8 @@ def folder_for(name: str, chosen: Sequence[InHand]) -> Path:
         name, identity = test.node.partition("::")[2], f"{test.node} {test.calls.index(call)}"
     # Two names can differ only in what a file's name cannot hold.
     mark = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:6]
-    return context.from_home(context.out) / f"{file_name(name)[:_LONGEST_NAME]}-{mark}"
+    words = "-".join(re.findall(r"\w+", name, re.ASCII))
+    return context.from_home(context.out) / f"{words[:_LONGEST_NAME]}-{mark}"
 
 
 def failure_of(scenario: InHand, trial: Trial, invariant: str) -> Failure:
