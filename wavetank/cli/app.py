@@ -2,7 +2,7 @@
 
 import typer
 
-from wavetank.cli import gating, listing, outside, running, searching, serving
+from wavetank.cli import checking, gating, listing, outside, running, searching, serving
 
 app = typer.Typer(
     help="Runs protocol code under simulated faults, and explains what breaks. "
@@ -19,7 +19,7 @@ app.command()(gating.merge)
 app.command()(gating.pin)
 app.command()(gating.report)
 app.command()(outside.live)
-app.command()(outside.check)
+app.command()(checking.check)
 app.command()(searching.explore)
 app.command()(searching.mutants)
 app.add_typer(serving.app, name="serve")
