@@ -149,3 +149,13 @@ def test_each_call_in_a_test_has_a_result_folder(results):
     for steps in 5, 6:
         wavetank.simulation(orders, faults={"delay": steps / 10}, seeds=3)(order_once)()
     assert len(list(results.glob("*/result.json"))) == 2
+
+
+def test_a_test_that_exits_is_refused():
+    @wavetank.simulation(orders, faults={}, seeds=1)
+    async def test(sim):
+        await sim.http.get("/orders")
+        raise SystemExit(0)
+
+    with pytest.raises(BadInput, match="exits with status 0"):
+        test()

@@ -13,11 +13,11 @@ from wavetank.search.shrink import Shrinker
 from wavetank.search.summary import RunSummary, summarize
 from wavetank.search.survey import Survey
 from wavetank.search.workers import fixed_hash_seed
-from wavetank.sim.watchdog import watching
 from wavetank.testing import replaying
 from wavetank.testing.context import context
 from wavetank.testing.naming import InHand, stock_scenarios
 from wavetank.testing.reporting import Violated, failure_of, folder_for, told
+from wavetank.testing.watched import watched
 
 
 def check(
@@ -64,7 +64,7 @@ def _replay(chosen: list[InHand]) -> None:
     __tracebackhide__ = True
     for scenario in chosen:
         if saved := replaying.saved_for(scenario.name):
-            with watching():
+            with watched():
                 trial = Runner(scenario).run_plan(saved.plan)
             replaying.judge(saved, scenario, trial)
 
@@ -75,14 +75,14 @@ class _InProcess(Source):
         self._shrinker = shrinker
 
     def survey(self, scenario: Scenario) -> Survey:
-        with watching():
+        with watched():
             return Runner(scenario).survey()
 
     def runs(self, scenario: Scenario, seeds: Iterable[int]) -> Runs:
-        with watching():
+        with watched():
             runner = Runner(scenario)
         for seed in seeds:
-            with watching():
+            with watched():
                 run = summarize(runner, seed)
             yield run
 
@@ -91,7 +91,7 @@ class _InProcess(Source):
     ) -> None:
         assert run.plan
         assert isinstance(scenario, InHand)
-        with watching():
+        with watched():
             runner = Runner(scenario)
             if (trial := runner.run_plan(run.plan)).violation(invariant):
                 shrinker = self._shrinker(runner, trial, invariant)

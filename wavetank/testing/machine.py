@@ -25,13 +25,13 @@ from wavetank.protocols.custom.workload import Simulation, Test
 from wavetank.search.runner import Runner
 from wavetank.search.trial import Trial
 from wavetank.sim.faults import FaultKind
-from wavetank.sim.watchdog import watching
 from wavetank.sim.world import Unfinished
 from wavetank.testing import replaying
 from wavetank.testing.context import context
 from wavetank.testing.naming import InHand, scenario_of_test
 from wavetank.testing.reporting import Violated, is_the_tests_failure, tell_of_example
 from wavetank.testing.session import Session
+from wavetank.testing.watched import watched
 from wavetank_impl.streams import StreamServer
 from wavetank_model.verdict import Violation
 
@@ -154,7 +154,7 @@ async def _nothing(sim: Simulation) -> None:
 @functools.cache
 def _kinds_that_can_strike(cls: type[Machine]) -> frozenset[str]:
     __tracebackhide__ = True
-    with watching():
+    with watched():
         reasons = Runner(cls._scenario).survey().not_checked
     for name in cls.faults or ():
         if name in reasons:

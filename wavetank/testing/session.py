@@ -17,6 +17,7 @@ from wavetank.sim.faults import CLOCK_SKEW, DELAY, DUPLICATE, Fault, FaultKind
 from wavetank.sim.happenings import Changed
 from wavetank.sim.trace import duration
 from wavetank.sim.world import World
+from wavetank.testing.watched import watched
 
 T = TypeVar("T")
 
@@ -120,5 +121,5 @@ class Session:
         await self._ended.wait()
 
     def _advance(self, task: asyncio.Task[T]) -> T:
-        with contextlib.chdir(self._folder.name):
+        with contextlib.chdir(self._folder.name), watched():
             return self.world.advance(task)
