@@ -155,7 +155,12 @@ class Loop(asyncio.AbstractEventLoop):
             self._tasks = [each for each in self._tasks if not each.done() or _is_unheard(each)]
             self._prune_at = 2 * len(self._tasks) + 64
         self._tasks.append(task)
+        if self._world.escapes:
+            self._world.escapes.watch(task)
         return task
+
+    def get_task_factory(self) -> None:
+        """anyio asks, in each task group."""
 
     def run_in_executor(  # type: ignore[override]
         self, executor: object, func: Callable[..., Any], *args: Any
@@ -167,6 +172,8 @@ class Loop(asyncio.AbstractEventLoop):
             try:
                 settle(future, func(*args))
             except Exception as error:
+                if self._world.escapes:
+                    self._world.escapes.note_thread(error)
                 settle(future, error)
 
         self.call_later((MS + self._world.draw_work_us(self.node, "thread")) / SECOND, work)
