@@ -111,7 +111,7 @@ class Pipeline(Offload):
         return check_runtime(subject) if role == "runtime" else super().check_subject(role, subject)
 
     def steps(self, random: Random) -> list[Step]:
-        steps = offload.generate(self.settings, random)
+        steps = offload.generate(self.settings, random, self.profile.append_ms)
         relayed = [
             Step("model", step.at_ms, "say", step.name)
             if step.action == "append"

@@ -33,6 +33,7 @@ class Profile:
     first: int = 0  # the append that sets off the first offload; 0 if none did
     page: int = 0  # the appends from one offload to the next
     bound: Bound | None = None
+    append_ms: int = 0  # the longest that one took
     state_bytes: int = 0  # the most that a conversation held
     lacks: dict[str, str] = field(default_factory=dict)
     doubt: str = ""  # why no run of these handlers can prove enough
@@ -94,8 +95,11 @@ class _Probe:
             self._messages.append(message := f"p{len(self._messages) + 1}")
             hot, files = [*ledger.hot, message], system.archive.files
             async with asyncio.timeout(system.world.patience_seconds):
-                if (await self._clients.append(HARNESS, _KEY, message)).error:
-                    return
+                append = await self._clients.append(HARNESS, _KEY, message)
+            if append.error:
+                return
+            took_ms = round(1000 * (append.end - append.start))
+            self._profile.append_ms = max(self._profile.append_ms, took_ms)
             await system.world.wait_until(system.is_idle, _IDLE_SECONDS)
             system.archive.look()
             state = system.state_of(_KEY)

@@ -51,7 +51,9 @@ def conversation_of(step: Step, settings: Settings) -> str:
     return settings.conversations[index]
 
 
-def generate(settings: Settings, random: Random) -> list[Step]:
+def generate(settings: Settings, random: Random, append_ms: int = 0) -> list[Step]:
+    """`append_ms` is how long these handlers take over an append, so that reads can race it."""
+    append_ms = max(append_ms, _APPEND_MS)
     pace_ms = settings.pace_ms or random.choice(_PACES_MS)
     writers, readers = _names("writer", settings.writers), _names("reader", settings.readers)
     conversations, draw = len(settings.conversations), random.random
@@ -70,7 +72,7 @@ def generate(settings: Settings, random: Random) -> list[Step]:
     appends = steps or [Step("", 0, "", "")]
     # Most reads race an append. The others fall later, among its offload and its retries.
     moments = [
-        (near.at_ms + int(draw() * random.choice((_APPEND_MS, _APPEND_MS, 60, 1_000))), near)
+        (near.at_ms + int(draw() * random.choice((append_ms, append_ms, 60, 1_000))), near)
         for near in random.choices(appends, k=settings.reads)
     ]
     for number, (read_at_ms, near) in enumerate(sorted(moments, key=lambda pair: pair[0]), 1):

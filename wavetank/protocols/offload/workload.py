@@ -76,7 +76,7 @@ class Offload(Workload):
         return lacking
 
     def steps(self, random: Random) -> list[Step]:
-        steps = generate(self.settings, random)
+        steps = generate(self.settings, random, self.profile.append_ms)
         return self.opening(steps, random) + steps
 
     def opening(self, steps: list[Step], random: Random) -> list[Step]:
