@@ -53,6 +53,7 @@ class Http:
         self.servers: dict[str, AsgiServer] = {}  # by host
         self.on_extra_copy: Callable[[Request], None] = lambda request: None
         self.connections: dict[Connection, None] = {}
+        self._latest: tuple[Connection, ...] = ()
         self._watched: set[str] = set()
 
     def serve(self, host: str, server: AsgiServer) -> None:
@@ -68,6 +69,7 @@ class Http:
             self._watch(client)
         request = Request(method, url, headers, body, current_topic.get() or client.name)
         connection = Connection(self, request, client, self.servers[host])
+        self._latest = (connection,)
         self.network.request(client, connection.server.process, request.topic, connection.arrive)
         try:
             head = await connection.next_part()
@@ -79,8 +81,8 @@ class Http:
         return connection
 
     def partition(self, fault: Fault, topic: str) -> None:
-        """Parts the two ends of the oldest open exchange."""
-        for connection in self.connections:
+        """Parts the two ends of the oldest open exchange, or else of the latest."""
+        for connection in *self.connections, *self._latest:
             if connection.client is not connection.server.process:
                 self.network.partition(connection.client, connection.server.process, fault, topic)
                 return
@@ -111,6 +113,8 @@ class Connection:
         self._mute = False  # what the server says gets nowhere
         self._gone: asyncio.Event | None = None
         self._sees_disconnect = self._gave_body = self._answered = False
+        self._sent_status = 0
+        self._answered_well = False  # the application has sent all of an answer that is no 5xx
         self._packet: list[_Part] = []
         self._packet_at_us = self._arrives_at_us = -1
 
@@ -202,6 +206,8 @@ class Connection:
             self.server.last_error = f"it raised {type(error).__name__}: {error}"
             self.server.process.record(topic, Changed(f"raises {type(error).__name__}: {error}"))
             self._world.marks.add("server-raised")
+            if self._world.escapes:
+                self._world.escapes.note_handler(topic, error, self._answered_well)
         serving.remove(topic)
         if not self._over and not self._answered:
             await self._send({"type": "http.response.start", "status": 500})
@@ -221,7 +227,7 @@ class Connection:
     async def _send(self, message: dict[str, Any]) -> None:
         if message["type"] == "http.response.start":
             headers = dict(starmap(_decode_field, message.get("headers", ())))
-            self._answered = True
+            self._answered, self._sent_status = True, message["status"]
             # Any other body has a length or a last chunk, and so cannot end early unnoticed.
             is_open = headers.get("content-type", "").startswith("text/event-stream")
             self._menu = _OPEN_BODY if is_open else _SIZED_BODY
@@ -230,6 +236,7 @@ class Connection:
         if (piece := message.get("body")) and self.request.method != "HEAD":
             self._send_piece(bytes(piece))
         if not message.get("more_body"):
+            self._answered_well = self._sent_status < 500
             self._emit(b"")
             self._finish()
 

@@ -14,7 +14,7 @@ from wavetank.protocols.offload.watch import Watch
 from wavetank.protocols.underway import HARNESS, Underway
 from wavetank.sim.ambient import Unsupported
 from wavetank.sim.faults import FAILED_FSYNC
-from wavetank.sim.happenings import StateCopied, StateRead
+from wavetank.sim.happenings import StateCopied, StateRead, StateWritten
 from wavetank_impl.offload.state import OBJECT_NAME
 from wavetank_model.offload.checks import Bound
 from wavetank_model.offload.contract import View
@@ -33,6 +33,7 @@ class Profile:
     first: int = 0  # the append that sets off the first offload; 0 if none did
     page: int = 0  # the appends from one offload to the next
     bound: Bound | None = None
+    append_ms: int = 0  # the longest that one took
     state_bytes: int = 0  # the most that a conversation held
     lacks: dict[str, str] = field(default_factory=dict)
     doubt: str = ""  # why no run of these handlers can prove enough
@@ -94,8 +95,11 @@ class _Probe:
             self._messages.append(message := f"p{len(self._messages) + 1}")
             hot, files = [*ledger.hot, message], system.archive.files
             async with asyncio.timeout(system.world.patience_seconds):
-                if (await self._clients.append(HARNESS, _KEY, message)).error:
-                    return
+                append = await self._clients.append(HARNESS, _KEY, message)
+            if append.error:
+                return
+            took_ms = round(1000 * (append.end - append.start))
+            self._profile.append_ms = max(self._profile.append_ms, took_ms)
             await system.world.wait_until(system.is_idle, _IDLE_SECONDS)
             system.archive.look()
             state = system.state_of(_KEY)
@@ -155,6 +159,7 @@ class _Probe:
     def _lacks(self, rebuilt: list[str] | None) -> dict[str, str]:
         system, ledger, port = self._system, self._ledger, self._system.archive.port
         happenings = {type(event.what) for event in system.world.events}
+        writers = [e.topic for e in system.world.events if isinstance(e.what, StateWritten)]
         # If a reader gets messages that can be seen nowhere, they are hidden and not lost.
         is_hidden = bool(set(rebuilt or ()) - ledger.hot.keys() - ledger.archived.keys())
         shows_state = bool(ledger.hot or ledger.reclaimed)
@@ -173,6 +178,7 @@ class _Probe:
                 port or system.archive.is_written_in_runs,
                 "no `run` writes the archive, so nothing of it can be made to hang",
             ),
+            "several-writes": (len(set(writers)) < len(writers), "no handler writes state twice"),
             "eager-reads": (StateCopied in happenings, "the handlers read all state lazily"),
             "lazy-reads": (StateRead in happenings, "the handlers read no state lazily"),
             "fsync": (not port or FAILED_FSYNC in port.offered, "the handlers never call `sync`"),

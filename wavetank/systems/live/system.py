@@ -61,6 +61,12 @@ class RealServer(HttpSystem):
     def is_idle(self) -> bool:
         return not self._link.held
 
+    async def calm(self) -> None:
+        """Nothing: other rounds go on with their faults."""
+
+    def explain(self, topic: str) -> str:
+        return ""
+
     def _note_outage(self, fault: Fault, text: str) -> None:
         self.had_an_outage = True
         self.on_outage(fault.kind)
