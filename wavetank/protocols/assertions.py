@@ -48,8 +48,8 @@ def _where(error: BaseException, home: Path) -> str:
 
 def _is_the_users(place: Place) -> bool:
     """Hypothesis makes wrappers that claim the line of their decorator."""
-    is_ours = Path(place.file).is_relative_to(_OUR_LIBRARY)
-    return is_under_test(place.file) and not is_ours and not _source(place).startswith("@")
+    is_a_library = Path(place.file).is_relative_to(_OUR_LIBRARY)
+    return is_under_test(place.file) and not is_a_library and not _source(place).startswith("@")
 
 
 def _source(place: Place) -> str:

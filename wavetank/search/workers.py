@@ -294,8 +294,8 @@ class _Results(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         """To unpickle an object of the code under test would import that code here."""
         package = module.partition(".")[0]
-        is_ours = package in ("wavetank", "wavetank_model")
-        if not (is_ours or module in sys.modules or package in sys.stdlib_module_names):
+        is_the_harness = package in ("wavetank", "wavetank_model")
+        if not (is_the_harness or module in sys.modules or package in sys.stdlib_module_names):
             raise BadInput(f"a {module}.{name} cannot leave its worker; use plain data")
         return super().find_class(module, name)
 
