@@ -11,7 +11,8 @@ class BadInput(Exception):
 def unknown(what: str, name: str, valid: Iterable[str]) -> str:
     """`unknown key "x"`, and the nearest valid name."""
     choices = sorted(valid)
-    nearest = difflib.get_close_matches(name, choices, n=1, cutoff=0)
-    hint = f'did you mean "{nearest[0]}"?' if nearest else "there is none to choose from"
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    near = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0)
+    hint = f'did you mean "{by_lower_case[near[0]]}"?' if near else "there is none to choose from"
     others = f" Valid: {', '.join(choices)}" if 1 < len(choices) <= 16 else ""
     return f'unknown {what} "{name}"; {hint}{others}'

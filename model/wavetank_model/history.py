@@ -17,6 +17,11 @@ class Operation(msgspec.Struct, kw_only=True, tag_field="type"):
     end: float = math.inf
     outcome: Outcome = "unknown"
 
+    @property
+    def is_served(self) -> bool:
+        """Whether the code under test did the work, and did not turn the caller away."""
+        return self.outcome == "ok"
+
 
 class Call(Operation, kw_only=True, tag="call"):
     """One step of a workload that keeps no history of its own."""

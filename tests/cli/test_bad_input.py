@@ -9,6 +9,7 @@ HEAD = 'workload = "offload"\n'
 @pytest.mark.parametrize(
     ("text", "words"),
     [
+        ('workload = "OFFLOAD"', ['did you mean "offload"']),
         (HEAD + "sedes = 3", ['"sedes"', 'did you mean "seeds"']),
         (HEAD + "[settings]\nsegmentsize = 3", ["settings", 'did you mean "segment_size"']),
         (HEAD + '[settings]\nwriters = "two"', ["settings.writers", "Expected `int`"]),

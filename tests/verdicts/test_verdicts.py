@@ -122,3 +122,26 @@ def test_an_excess_in_a_file_exits_2_with_its_cause(cli, command, name, text, ca
 def test_a_setting_past_its_limit_is_blamed_on_itself(cli):
     done = cli("run", "offload/crashes", "--set", "appends=20001")
     assert (done.status, "settings.appends" in done.err, "explore" in done.err) == (2, True, False)
+
+
+TURNS_AWAY = """
+from wavetank_impl.streams import StreamServer
+
+def server():
+    inner = StreamServer()
+
+    async def app(scope, receive, send):
+        if scope.get("method") != "POST":
+            return await inner(scope, receive, send)
+        await send({"type": "http.response.start", "status": STATUS, "headers": []})
+        await send({"type": "http.response.body", "body": b""})
+
+    return app
+"""
+
+
+@pytest.mark.parametrize("status", ["401", "403", "429"])
+def test_a_server_that_turns_every_append_away_does_not_pass(cli, status):
+    Path("shut.py").write_text(TURNS_AWAY.replace("STATUS", status))
+    done = cli("run", "streams/lifecycle", "--server", "shut.py:server", "--seeds", 8)
+    assert (done.status, "no append" in done.out) == (3, True)

@@ -92,7 +92,7 @@ def _successes(trial: Trial) -> dict[str, int]:
     successes: Counter[str] = Counter()
     for operation in trial.findings.history:
         if action := planned.get(operation.name):
-            successes[action] += operation.outcome == "ok"
+            successes[action] += operation.is_served
     return dict(successes)
 
 

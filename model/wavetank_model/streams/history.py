@@ -21,6 +21,11 @@ class Exchange(Operation, tag="http", kw_only=True):
     arrivals: list[tuple[float, int]] = []  # noqa: RUF012  # when an event stream had how many bytes
     by_library: bool = False  # sent by a client library on trial, and not by the workload
 
+    @property
+    def is_served(self) -> bool:
+        """Any request may get one of these, so none of them breaks a rule."""
+        return self.outcome == "ok" and self.status not in (401, 403, 429)
+
 
 class Written(Operation, tag="write", kw_only=True):
     """A call of a writer. On a JSON stream, `data` is an array of the messages."""
