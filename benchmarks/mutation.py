@@ -17,7 +17,7 @@ GROUPS = {"streams": "streams", "sessions": "sessions", "offload": "offload find
 
 _CONFIG = """[cosmic-ray]
 module-path = "impl/wavetank_impl/{package}"
-timeout = 40.0
+timeout = 120.0
 excluded-modules = []
 test-command = "{python} -m benchmarks.mutation {groups}"
 distributor = {{ name = "local" }}

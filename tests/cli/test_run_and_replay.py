@@ -48,7 +48,7 @@ def test_list(cli):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda saved: saved | {"format": 99}, "reads format 1, not 99"),
+        (lambda saved: saved | {"format": 99}, "reads formats 1 and 2, not 99"),
         (lambda saved: {"kind": "wavetank-result", "format": 1}, "not a failure file"),
         (lambda saved: [1], "not a failure file"),
     ],

@@ -67,7 +67,8 @@ def test_a_campaign_that_proves_too_little_is_inconclusive(scenario, doubt, tmp_
 
 
 def test_an_expected_violation_must_occur(tmp_path):
-    campaign = run_campaign([crashes(expect=["no-lost-message"])], Budget(seeds=3), tmp_path)
+    scenario = crashes(expect=["no-lost-message"], seeds=3)
+    campaign = run_campaign([scenario], Budget(seeds=3), tmp_path)
     assert campaign.verdict == "fail"
     assert campaign.results[0].absent == ["no-lost-message"]
 
