@@ -12,6 +12,7 @@ import subprocess
 import sys
 import threading
 import time
+import traceback
 import zlib
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -19,10 +20,11 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import anyio.to_thread
 import time_machine
 
-from wavetank.sim import watchdog
-from wavetank.sim.blame import Unsupported, accuse
+from wavetank.sim import httpx_bridge, watchdog
+from wavetank.sim.blame import Unsupported
 from wavetank.sim.clock import SECOND
 from wavetank.sim.loop import Loop, running_node
+from wavetank.sim.watchdog import refuse
 
 if TYPE_CHECKING:
     from wavetank.sim.world import World
@@ -30,12 +32,6 @@ if TYPE_CHECKING:
 __all__ = ["Unsupported", "ambient", "patched", "refuse"]
 
 _current: tuple[World, int] | None = None  # and the thread that runs it
-
-
-def refuse(world: World, what: str) -> NoReturn:
-    """Ends the run, naming the innermost line that is not a library's, if there is one."""
-    world.abort(error := Unsupported(accuse(watchdog.stack(sys._getframe(1)), what)))
-    raise error
 
 
 def _in_a_run(real: Callable[..., Any], simulated: Callable[..., Any]) -> Callable[..., Any]:
@@ -106,7 +102,17 @@ def _to_thread(world: World, function: Callable[..., Any], *arguments: Any, **_:
     return asyncio.to_thread(function, *arguments)
 
 
-_SOCKET = _refusing("opens a real socket")
+_OTHER_HTTP_CLIENTS = ("requests", "aiohttp", "urllib3", "urllib.request", "http.client")
+
+
+def _refuse_socket(world: World, *_: Any, **__: Any) -> NoReturn:
+    modules = [f"{frame.f_globals.get('__name__')}." for frame, _ in traceback.walk_stack(None)]
+    for client in _OTHER_HTTP_CLIENTS:
+        if any(module.startswith(f"{client}.") for module in modules):
+            refuse(world, f"opens a real socket through {client} (only httpx is simulated)")
+    refuse(world, "opens a real socket")
+
+
 _SIMULATED: list[tuple[Any, tuple[str, ...], Callable[..., Any]]] = [
     (time, ("monotonic", "perf_counter"), lambda world: world.clock.now_us / SECOND),
     (time, ("monotonic_ns", "perf_counter_ns"), lambda world: world.clock.now_us * 1000),
@@ -117,16 +123,17 @@ _SIMULATED: list[tuple[Any, tuple[str, ...], Callable[..., Any]]] = [
     (random.Random, ("seed",), _seed),
     (_bootstrap, ("_find_and_load",), _import),
     (anyio.to_thread, ("run_sync",), _to_thread),
-    (socket.socket, ("__init__",), _SOCKET),
-    (socket, ("getaddrinfo",), _SOCKET),
+    (socket.socket, ("__init__",), _refuse_socket),
+    (socket, ("getaddrinfo",), _refuse_socket),
     (
         Loop,
         ("getaddrinfo", "create_connection", "create_server", "create_unix_connection"),
-        _SOCKET,
+        _refuse_socket,
     ),
     (threading.Thread, ("start",), _refusing("starts a real thread")),
     (subprocess.Popen, ("_execute_child",), _refusing("starts a real process")),
     (Loop, ("subprocess_exec", "subprocess_shell"), _refusing("starts a real process")),
+    *httpx_bridge.replacements(),
 ]
 _PATCHES = [
     (owner, name, _in_a_run(getattr(owner, name), simulated))

@@ -18,6 +18,7 @@ from wavetank.sim.faults import CUT, DELAY, DISCONNECT, DROP, EARLY_END, RECHUNK
 from wavetank.sim.happenings import Changed, Noted
 from wavetank.sim.loop import current_loop
 from wavetank.sim.network import LATENCY_US, Network
+from wavetank.sim.outgoing import lacks_host
 from wavetank.sim.process import Process
 from wavetank.sim.trace import current_topic, duration
 
@@ -50,25 +51,38 @@ class Http:
     def __init__(self, network: Network) -> None:
         self.network = network
         self.world = network.world
-        self.servers: dict[str, AsgiServer] = {}  # by host
+        self.servers: dict[str, AsgiServer] = {}  # by host, with or without a port
+        # Hears of each request that the code under test begins through httpx: method, URL and body.
+        # It is called in that code's own stack and context.
+        self.on_outgoing: Callable[[str, str, bytes], None] = lambda method, url, body: None
+        self.transports: dict[str, Any] = {}  # by node, for a client that records its own requests
         self.on_extra_copy: Callable[[Request], None] = lambda request: None
         self.connections: dict[Connection, None] = {}
         self._latest: tuple[Connection, ...] = ()
         self._watched: set[str] = set()
+        self.world.http = self
 
     def serve(self, host: str, server: AsgiServer) -> None:
         self.servers[host] = server
         self._watch(server.process)
 
+    def server_at(self, url: str) -> AsgiServer | None:
+        """A host that is named with no port answers on every port."""
+        scheme, _, host = url.split("/", 3)[:3]
+        if host in self.servers:
+            return self.servers[host]
+        name, port = _name_and_port(scheme, host)
+        return self.servers.get(f"{name}:{port}") or self.servers.get(name)
+
     async def send(self, method: str, url: str, headers: dict[str, str], body: bytes) -> Connection:
         client = self.world.processes[current_loop().node]
-        host = url.split("/", 3)[2]
-        if host not in self.servers:
-            refuse(self.world, f"sends a request to {host}, which is not in the simulation")
+        server = self.server_at(url)
+        if server is None:
+            refuse(self.world, lacks_host(url))
         if client.name not in self._watched:
             self._watch(client)
         request = Request(method, url, headers, body, current_topic.get() or client.name)
-        connection = Connection(self, request, client, self.servers[host])
+        connection = Connection(self, request, client, server)
         self._latest = (connection,)
         self.network.request(client, connection.server.process, request.topic, connection.arrive)
         try:
@@ -122,7 +136,7 @@ class Connection:
 
     async def next_part(self) -> _Part:
         while not self._inbox:
-            self._listener = self.client.loop.create_future()
+            self._listener = current_loop().create_future()
             await self._listener
         part = self._inbox[0]
         if isinstance(part, ConnectionError):
@@ -193,7 +207,7 @@ class Connection:
             "query_string": query.encode(),
             "headers": fields,
             "client": (self.client.name, 0),
-            "server": (host, 443),
+            "server": _name_and_port(scheme, host),
             "state": dict(self.server.state),
         }
         self.server.process.record(topic, Noted(method))
@@ -312,6 +326,14 @@ class Connection:
         self._sees_disconnect = True
         if self._gone:
             self._gone.set()
+
+
+@lru_cache(maxsize=1024)
+def _name_and_port(scheme: str, host: str) -> tuple[str, int]:
+    name, _, port = host.rpartition(":")
+    if port.isdigit():
+        return name, int(port)
+    return host, 443 if scheme == "https:" else 80
 
 
 @lru_cache(maxsize=1024)

@@ -9,9 +9,11 @@ import math
 from collections import deque
 from collections.abc import Callable, Coroutine
 from contextvars import Context, copy_context
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from wavetank.sim.clock import MS, SECOND
+from wavetank.sim.stacks import Stack
 from wavetank.sim.watchdog import SAMPLE_EVERY, sample
 
 if TYPE_CHECKING:
@@ -54,15 +56,21 @@ class Loop(asyncio.AbstractEventLoop):
         self.node = node
         self.alive = True
         self.paused = False
-        self._world = world
+        self.world = world
+        self.blocked: dict[Stack, None] = {}  # in a synchronous call; a dict, for its order
         self._ready: deque[_Handle] = deque()
         self._runnable = False
         self._tasks: list[asyncio.Task[Any]] = []
         self._prune_at = 64
         self._failed: list[asyncio.Task[Any]] = []  # of the tasks that it had when it died
 
+    @cached_property
+    def aside(self) -> Loop:
+        """A second loop of the process, for what the system does while a caller is blocked."""
+        return Loop(self.world, self.node)  # type: ignore[abstract]
+
     def drain(self) -> None:
-        ready, world = self._ready, self._world
+        ready, world = self._ready, self.world
         if _running is not self:
             set_running(self)
         try:
@@ -76,13 +84,14 @@ class Loop(asyncio.AbstractEventLoop):
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:
-            world.abort(error)
+            if self.alive or not isinstance(error, Fenced):
+                world.abort(error)
         self._runnable = False
 
     def wake(self) -> None:
         if not self._runnable:
             self._runnable = True
-            self._world.runnable.append(self)
+            self.world.runnable.append(self)
 
     def die(self) -> None:
         """Fence first, then unwind: `finally` blocks run now, and reach nothing."""
@@ -92,6 +101,11 @@ class Loop(asyncio.AbstractEventLoop):
         self._failed += [t for t in self._tasks if _is_unheard(t) and id(t) not in announced]
         self._ready.clear()
         running = set_running(self)
+        if "aside" in vars(self):
+            self.aside.die()
+        for stack in list(self.blocked):
+            with contextlib.suppress(Fenced):
+                stack.go_on(Fenced())
         while self._tasks:
             task = self._tasks.pop()
             if not task.done():
@@ -105,7 +119,7 @@ class Loop(asyncio.AbstractEventLoop):
         return [task._exception for task in tasks if _is_unheard(task)]
 
     def time(self) -> float:
-        return self._world.clock.now_us / SECOND
+        return self.world.clock.now_us / SECOND
 
     def call_soon(  # type: ignore[override]
         self, callback: Callable[..., object], *args: Any, context: Context | None = None
@@ -115,7 +129,7 @@ class Loop(asyncio.AbstractEventLoop):
             self._ready.append(handle)
             if not self._runnable:
                 self._runnable = True
-                self._world.runnable.append(self)
+                self.world.runnable.append(self)
         return handle
 
     call_soon_threadsafe = call_soon  # type: ignore[assignment]
@@ -138,7 +152,7 @@ class Loop(asyncio.AbstractEventLoop):
     ) -> _Timer:
         handle = _Timer((callback, args, copy_context() if context is None else context, when))
         if when != math.inf:
-            clock = self._world.clock
+            clock = self.world.clock
             delay_us = round(when * SECOND) - clock.now_us
             # A timer in the future must move the clock, or code that waits out a deadline spins.
             clock.after(max(delay_us, when > self.time()), self._make_ready, handle)
@@ -155,8 +169,8 @@ class Loop(asyncio.AbstractEventLoop):
             self._tasks = [each for each in self._tasks if not each.done() or _is_unheard(each)]
             self._prune_at = 2 * len(self._tasks) + 64
         self._tasks.append(task)
-        if self._world.escapes:
-            self._world.escapes.watch(task)
+        if self.world.escapes:
+            self.world.escapes.watch(task)
         return task
 
     def get_task_factory(self) -> None:
@@ -172,11 +186,12 @@ class Loop(asyncio.AbstractEventLoop):
             try:
                 settle(future, func(*args))
             except Exception as error:
-                if self._world.escapes:
-                    self._world.escapes.note_thread(error)
+                if self.world.escapes:
+                    self.world.escapes.note_thread(error)
                 settle(future, error)
 
-        self.call_later((MS + self._world.draw_work_us(self.node, "thread")) / SECOND, work)
+        delay_us = MS + self.world.draw_work_us(self.node, "thread")
+        self.call_later(delay_us / SECOND, Stack(work, is_thread=True).go_on)
         return future
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:

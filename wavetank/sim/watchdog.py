@@ -161,6 +161,12 @@ def stack(frame: FrameType) -> list[Place]:
     return list(map(_place, _watch.inner_frames(frame) if _watch else _frames(frame)))
 
 
+def refuse(world: World, what: str) -> NoReturn:
+    """Ends the run, naming the innermost line that is not a library's, if there is one."""
+    world.abort(error := Unsupported(accuse(stack(sys._getframe(1)), what)))
+    raise error
+
+
 def sample(callback: Any) -> None:
     """Sees one in `SAMPLE_EVERY` of a run's callbacks, and ends a run that only ever sleeps."""
     if not (_watch and (run := _watch.run)):

@@ -5,7 +5,8 @@ import contextlib
 import gc
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterator
-from typing import Any, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from simpy.core import EmptySchedule
 
@@ -16,8 +17,12 @@ from wavetank.sim.faults import DELAY, Fault, FaultKind
 from wavetank.sim.happenings import AnyHappening
 from wavetank.sim.loop import Loop, set_running
 from wavetank.sim.process import Process
+from wavetank.sim.stacks import Stack
 from wavetank.sim.stage import Stage
 from wavetank.sim.trace import current_topic, duration
+
+if TYPE_CHECKING:
+    from wavetank.sim.http import Http
 
 T = TypeVar("T")
 
@@ -42,12 +47,14 @@ class World(Stage):
         self.processes: dict[str, Process] = {}
         self.loops: list[Loop] = []
         self.runnable: deque[Loop] = deque()
+        self.http: Http | None = None  # if the system has hosts
         self.steps_left = step_bound
         self._step_bound = step_bound
         self._disruptions: dict[str, list[Disruption]] = {}
         self._menu: Menu = ()
         self._error: BaseException | None = None
         self._entries = 0
+        self._stepper: Stack | None = None
         self.chooser.attach(self)
 
     @property
@@ -145,12 +152,21 @@ class World(Stage):
         return task.result()
 
     def _step_until(self, task: asyncio.Task[Any]) -> None:
-        step, runnable, done = self.clock.step, self.runnable, task.done
+        """Code that blocks its event loop keeps the stack that it is on, and a new one steps on."""
+        while self.steps_left > 0 and not task.done():
+            self._stepper = Stack(partial(self._step, task))
+            try:
+                self._stepper.go_on()
+            finally:
+                self._stepper = None
+
+    def _step(self, task: asyncio.Task[Any]) -> None:
+        step, runnable, done, stepper = self.clock.step, self.runnable, task.done, self._stepper
         try:
             while self.steps_left > 0:
                 if runnable:
                     runnable.popleft().drain()
-                    if done():
+                    if done() or self._stepper is not stepper:
                         return
                 else:
                     self.steps_left -= 1

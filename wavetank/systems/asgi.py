@@ -1,21 +1,19 @@
 """ASGI applications on the simulated network."""
 
-import asyncio
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
+
+import httpx
 
 from wavetank.sim import faults
 from wavetank.sim.asgi import AsgiServer
 from wavetank.sim.cache import Cache
 from wavetank.sim.disk import Disk
 from wavetank.sim.faults import Fault, FaultKind
-from wavetank.sim.happenings import Changed
 from wavetank.sim.http import Http
-from wavetank.sim.httpx_bridge import httpx_client
 from wavetank.sim.network import Network
 from wavetank.sim.process import WALL_CLOCK_START
-from wavetank.sim.trace import current_topic
 from wavetank.sim.world import Disruption, World
 from wavetank.systems import factories
 from wavetank.systems.http import HttpSystem
@@ -59,7 +57,7 @@ class Asgi(HttpSystem):
 
     def join(self, system: "Asgi", host: str, node: str) -> None:
         """Starts the application as one host of a system."""
-        self.disk, self._outgoing = Disk(system.world), _Outgoing(system.http, node)
+        self.disk = Disk(system.world)
         self.server = AsgiServer(system.world, node, self.build)
         system.http.serve(host, self.server)
         process = self.server.process
@@ -77,7 +75,7 @@ class Asgi(HttpSystem):
     def build(self) -> Any:
         offers = {**self.offers, "files": self.disk}
         if "http" in factories.parameters_of(self.factory):
-            offers["http"] = httpx_client(self._outgoing)
+            offers["http"] = httpx.AsyncClient()
         return factories.build(self.factory, **offers)
 
     def lacks(self) -> dict[str, str]:
@@ -124,23 +122,3 @@ class Hosts(Asgi):
     def lacks(self) -> dict[str, str]:
         first, *others = (each.lacks() for each in self._hosts.values())
         return {need: why for need, why in first.items() if all(need in each for each in others)}
-
-
-class _Outgoing:
-    """The transport of an application. Its calls are told as part of the request that it serves."""
-
-    def __init__(self, http: Http, node: str) -> None:
-        self._http, self._node = http, node
-
-    async def send(self, method: str, url: str, headers: dict[str, str], body: bytes) -> Any:
-        self._tell(f"sends {method} {url.partition('//')[2]}")
-        try:
-            response = await self._http.send(method, url, headers, body)
-        except (ConnectionError, asyncio.CancelledError):
-            self._tell("gets no answer")
-            raise
-        self._tell(f"gets {response.status}")
-        return response
-
-    def _tell(self, text: str) -> None:
-        self._http.world.record(self._node, current_topic.get() or self._node, Changed(text))

@@ -15,6 +15,7 @@ from wavetank.protocols.custom.systems import CLIENT, AnySystem, Named, new_syst
 from wavetank.protocols.workload import Workload
 from wavetank.sim.httpx_bridge import httpx_client
 from wavetank.sim.plan import Step
+from wavetank.sim.world import World
 from wavetank.systems.http import HttpSystem
 from wavetank.systems.system import System
 from wavetank_model.general import ASSERTION, Assertions
@@ -90,6 +91,8 @@ class Custom(Workload):
 
     async def play(self, step: Step) -> None:
         assert self.world.escapes
+        if isinstance(self.world, World) and self.world.http:
+            self.world.http.transports[CLIENT] = self._client
         try:
             await self._test.function(Simulation(self.system, self._client))
         except (Exception, asyncio.CancelledError) as error:

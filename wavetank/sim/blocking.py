@@ -1,0 +1,45 @@
+"""A synchronous call that takes simulated time, such as `httpx.post`."""
+
+import asyncio
+import contextlib
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from wavetank.sim.loop import Loop, current_loop, set_running
+from wavetank.sim.stacks import Stack, current_stack
+
+T = TypeVar("T")
+
+
+def block_on(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Holds up the caller until the coroutine ends, while all other processes go on.
+
+    In a thread, only that thread waits. Anywhere else the whole event loop of the process does,
+    as a real one would. If the process dies meanwhile, the call raises `Fenced`.
+    """
+    with contextlib.closing(coroutine):
+        loop, stack = current_loop(), current_stack()
+        work: asyncio.Task[T] = loop.aside.create_task(coroutine)
+        work.add_done_callback(lambda _: loop.world.clock.after(0, _wake, loop, stack))
+        task = None if stack.is_thread else asyncio.current_task(loop)
+        if task:
+            asyncio._leave_task(loop, task)  # newer Pythons allow one running task in all
+        loop.blocked[stack] = None
+        try:
+            stack.wait()
+        finally:
+            del loop.blocked[stack]
+            if task:
+                asyncio._enter_task(loop, task)
+        return work.result()
+
+
+def _wake(loop: Loop, stack: Stack) -> None:
+    world = loop.world
+    if not loop.alive:
+        return
+    if loop.paused:
+        world.clock.after(world.processes[loop.node].resumes_in_us(), _wake, loop, stack)
+        return
+    set_running(loop)
+    stack.go_on()

@@ -1,0 +1,54 @@
+"""Where a request goes when the code under test makes it with an httpx client of its own."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING, Any
+
+from wavetank.sim.happenings import Changed
+from wavetank.sim.loop import current_loop
+from wavetank.sim.trace import current_topic
+from wavetank.sim.watchdog import refuse
+
+if TYPE_CHECKING:
+    from wavetank.sim.http import Http
+    from wavetank.sim.world import World
+
+
+def begin_request(world: World, method: str, url: str, body: bytes) -> Any:
+    """Returns the transport that is to carry it. This runs in the stack of the code that asks."""
+    node, http = current_loop().node, world.http
+    if http is None or http.server_at(url) is None:
+        refuse(world, lacks_host(url))
+    if node in http.transports:
+        return http.transports[node]
+    http.on_outgoing(method, url, body)
+    return _Told(http, node)
+
+
+def lacks_host(url: str) -> str:
+    host = url.split("/", 3)[2]
+    return (
+        f"sends a request to {host}, which is not in the simulation (to supply it, make the system "
+        f'a dictionary of hosts, with "{host}": a function that builds an ASGI application)'
+    )
+
+
+class _Told:
+    """Its calls are told as part of the request, or the invocation, that makes them."""
+
+    def __init__(self, http: Http, node: str) -> None:
+        self._http, self._node = http, node
+
+    async def send(self, method: str, url: str, headers: dict[str, str], body: bytes) -> Any:
+        self._tell(f"sends {method} {url.partition('//')[2]}")
+        try:
+            response = await self._http.send(method, url, headers, body)
+        except (ConnectionError, asyncio.CancelledError):
+            self._tell("gets no answer")
+            raise
+        self._tell(f"gets {response.status}")
+        return response
+
+    def _tell(self, text: str) -> None:
+        self._http.world.record(self._node, current_topic.get() or self._node, Changed(text))
