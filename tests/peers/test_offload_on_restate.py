@@ -12,8 +12,8 @@ from wavetank.sim.disk import Disk
 from wavetank.sim.network import Network
 from wavetank.sim.world import World
 from wavetank.systems.restate.endpoint import Endpoint
-from wavetank.systems.restate.frames import Call
 from wavetank.systems.restate.ingress import Ingress
+from wavetank.systems.restate.invocation import Call
 from wavetank.systems.restate.server import Server
 from wavetank_impl.files import LocalFiles
 from wavetank_impl.offload import Hardened, Original, read_conversation
@@ -74,7 +74,7 @@ def simulate(version):
     """The view, the state and the files that the published example leaves in the simulator."""
     world = World()
     disk, server = Disk(world), Server(Network(world))
-    server.register(Endpoint(world, lambda: [version(disk).virtual_object]))
+    Endpoint(world, lambda: [version(disk).virtual_object], server.register)
     ingress = Ingress(server)
 
     async def main():

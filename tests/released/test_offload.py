@@ -8,8 +8,8 @@ import pytest
 from wavetank.sim.network import Network
 from wavetank.sim.world import World
 from wavetank.systems.restate.endpoint import Endpoint
-from wavetank.systems.restate.frames import Call
 from wavetank.systems.restate.ingress import Ingress
+from wavetank.systems.restate.invocation import Call
 from wavetank.systems.restate.server import Server
 from wavetank_impl.files import LocalFiles
 from wavetank_impl.offload import Hardened, Original, read_conversation
@@ -21,7 +21,7 @@ def views_after(service, key, state, calls):
     """Makes the calls on a simulated Restate that has this state, and returns each view."""
     world = World()
     server = Server(Network(world))
-    server.register(Endpoint(world, lambda: [service]))
+    Endpoint(world, lambda: [service], server.register)
     server.object(service.name, key).state.update({k: v.encode() for k, v in state.items()})
     ingress = Ingress(server)
 

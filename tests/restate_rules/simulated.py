@@ -8,9 +8,10 @@ from wavetank.sim.clock import SECOND
 from wavetank.sim.faults import ENDPOINT_CRASH, Fault
 from wavetank.sim.network import Network
 from wavetank.sim.world import World
+from wavetank.systems.restate.commands import WORDS
 from wavetank.systems.restate.endpoint import Endpoint
-from wavetank.systems.restate.frames import Call, Failure
 from wavetank.systems.restate.ingress import Ingress
+from wavetank.systems.restate.invocation import Call, Failure
 from wavetank.systems.restate.server import Server
 
 
@@ -21,15 +22,14 @@ class Simulated(Driver):
         self.server = Server(Network(self.world), EAGER_STATE_BYTES)
         self.ingress = Ingress(self.server)
         self._invocations = {}
-        self._journals = {}
         self._topics = (f"request {number}" for number in count(1))
 
     def run(self, probe):
         return self.world.run(probe(self))
 
     async def deploy(self):
-        self.endpoint = Endpoint(self.world, lambda: [self.object])
-        self.server.register(self.endpoint)
+        self.endpoint = Endpoint(self.world, lambda: [self.object], self.server.register)
+        await self.until(lambda: self.endpoint.handlers, "discovery")
 
     async def call(self, handler, argument=None, key="k", idempotency_key=None):
         call = self._call(handler, argument, key, idempotency_key)
@@ -40,7 +40,6 @@ class Simulated(Driver):
         invocation, is_new = self.server.create(call, next(self._topics))
         self._invocations[invocation.id] = invocation
         if is_new:
-            self._journals[invocation.id] = invocation.journal  # the server drops it at the end
             self.server.admit(invocation)
         return invocation.id
 
@@ -57,7 +56,10 @@ class Simulated(Driver):
 
     async def journal(self, invocation):
         # The simulator keeps the input beside the journal.
-        return ["input", *(command.kind for command in self._journals[invocation])]
+        return [
+            "input",
+            *(WORDS[each.type] for each in self._find(invocation).journal if each.type in WORDS),
+        ]
 
     async def operate(self, action, invocation):
         getattr(self.server, action)(self._find(invocation))

@@ -51,6 +51,14 @@ def accuse(stack: Iterable[Place], what: str) -> str:
     return suspects[0].accused_of(what) if suspects else f"the code under test {what}"
 
 
+def innermost_own(stack: Iterable[Place]) -> str:
+    """`chat.py:12: ctx.set("at", time.time())`, or nothing if no line is of the code under test."""
+    for file, line in stack:
+        if is_under_test(file):
+            return f"{file}:{line}: {linecache.getline(file, line).strip()}"
+    return ""
+
+
 def raised_at(error: BaseException) -> list[Place]:
     stack, entry = [], error.__traceback__
     while entry:

@@ -82,6 +82,13 @@ LATE_WRITE = FaultKind(
     "late-write", "A write times out, then lands N ms later", 1, 60_000, ("object-store",)
 )
 
+SUSPEND = FaultKind("suspend", "A handler is suspended at its next wait, and later replayed")
+RUN_FAILS = FaultKind(
+    "run-fails", "A `run` raises before its effect, N times in a row", 1, 10, ("runs",)
+)
+RUN_FAILS_LATE = FaultKind(
+    "run-fails-late", "A `run` raises after its effect, N times in a row", 1, 10, ("runs",)
+)
 CANCEL = FaultKind("cancel", "An operator cancels an invocation")
 KILL = FaultKind("kill", "An operator kills an invocation")
 

@@ -16,7 +16,7 @@ import httpx
 
 from wavetank.sim.network import Network
 from wavetank.sim.restate.endpoint import Endpoint
-from wavetank.sim.restate.frames import Call
+from wavetank.sim.restate.invocation import Call
 from wavetank.sim.restate.ingress import Ingress
 from wavetank.sim.restate.server import Server
 from wavetank.sim.world import World

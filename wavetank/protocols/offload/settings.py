@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from wavetank.sim.plan import Step
-from wavetank.systems.restate.options import EAGER_STATE_BYTES
+from wavetank.systems.restate.manifest import EAGER_STATE_BYTES
 
 Key = Annotated[str, Meta(max_length=1_000)]
 

@@ -10,8 +10,8 @@ import msgspec
 from wavetank.protocols.offload.handlers import Handlers, handlers_of
 from wavetank.protocols.offload.settings import Settings
 from wavetank.sim.faults import Fault, FaultKind
-from wavetank.systems.restate.frames import Call
 from wavetank.systems.restate.ingress import Reply
+from wavetank.systems.restate.invocation import Call
 from wavetank.systems.restate.system import RestateSystem
 from wavetank_model.offload.published import META_KEY
 from wavetank_model.verdict import quote
@@ -81,10 +81,13 @@ class OffloadSystem(RestateSystem):
         """The documented steps: stop the old endpoint, register the new one, kill what is left."""
         old, self.handlers = self.endpoint, handlers
         old.process.stop()
-        self.deploy()
-        for invocation in list(self.server.unfinished.values()):
-            if invocation.endpoint is old:
-                self.server.kill(invocation)
+
+        def kill_what_is_left() -> None:
+            for invocation in list(self.server.unfinished.values()):
+                if invocation.endpoint is old:
+                    self.server.kill(invocation)
+
+        self.deploy(kill_what_is_left)
 
     def state_of(self, key: str) -> dict[str, bytes]:
         return self.server.object(self.conversation.name, key).state

@@ -20,7 +20,8 @@ from wavetank.protocols.underway import HARNESS
 from wavetank.protocols.workload import Series, Stalled, Workload
 from wavetank.sim.happenings import Changed
 from wavetank.sim.plan import Step
-from wavetank.systems.restate.frames import Call
+from wavetank.systems.restate import waits
+from wavetank.systems.restate.invocation import Call
 from wavetank.systems.system import System
 from wavetank_impl.offload import Hardened, Original
 from wavetank_model.check import Check
@@ -234,7 +235,7 @@ class Offload(Workload):
         if self.profile.bound is None or "readable-state" in self.profile.lacks:
             return None
         invocations = reversed(self.system.server.unfinished.values())
-        unfinished = {each.call.key: each.explain() for each in invocations}
+        unfinished = {each.call.key: waits.explain(each) for each in invocations}
         hot = frozenset(self._watch.ledger.hot)
         return Rest(self.world.stamp(), hot, self.profile.bound, unfinished)
 

@@ -1,64 +1,240 @@
-"""The process that runs the user's handlers."""
+"""The process that runs the handlers: the SDK's ASGI application, behind the server's sockets."""
+
+from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+import inspect
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextvars import Context, ContextVar
 from typing import Any
 
-from restate.exceptions import SdkInternalBaseException
-from restate.handler import Handler
+from restate import TerminalError
 
+from wavetank.sim import blame
 from wavetank.sim.ambient import Unsupported
+from wavetank.sim.asgi import AsgiServer
+from wavetank.sim.clock import SECOND
+from wavetank.sim.faults import RUN_FAILS, RUN_FAILS_LATE, FaultKind
 from wavetank.sim.happenings import Noted
 from wavetank.sim.network import Socket
-from wavetank.sim.process import Process
 from wavetank.sim.trace import current_topic
 from wavetank.sim.world import World
-from wavetank.systems.restate.context import Context
-from wavetank.systems.restate.frames import Start
-from wavetank.systems.restate.journal import Journal
+from wavetank.systems.restate import manifest, sdk, wire
+from wavetank.systems.restate.commands import WORDS
+from wavetank.systems.restate.invocation import Invocation
+from wavetank.systems.restate.wire import Frame, Type
+
+is_in_run: ContextVar[bool] = ContextVar("is_in_run", default=False)
+
+_LAST_WORDS: dict[int, str] = {
+    Type.OUTPUT: "output",
+    Type.ERROR: "error",
+    Type.SUSPENSION: "suspend",
+}
+_WORDS: dict[int, str] = {**WORDS, **_LAST_WORDS, Type.RUN_PROPOSAL: "result"}
+# The end travels with the output, and the other is only a hint.
+_NOT_SENT = {Type.END, Type.AWAITING_ON}
+_DISCONNECT = {"type": "http.disconnect"}
+_END_OF_INPUT = {"type": "http.request", "body": b"", "more_body": False}
 
 
-class Endpoint:
-    """`build` returns the services. It runs again at each restart, since memory does not last."""
+class Endpoint(AsgiServer):
+    """`build` returns an application or services. It runs at each start, as memory does not last.
 
-    def __init__(self, world: World, build: Callable[[], Iterable[Any]]) -> None:
-        self.process = Process(world, "endpoint")
-        self.handlers: dict[tuple[str, str], tuple[Any, Handler[Any, Any]]] = {}
+    Once it has first started, it asks the application for its handlers, and calls `on_discovered`.
+    """
+
+    def __init__(
+        self,
+        world: World,
+        build: Callable[[], Any],
+        on_discovered: Callable[[Endpoint], None],
+        name: str = "endpoint",
+    ) -> None:
+        super().__init__(world, name, lambda: sdk.new_app(build()))
+        self.process.serving = None  # all that it does is on behalf of an invocation
+        self.handlers: tuple[manifest.Handler, ...] = ()
         self.after_run: Callable[[], Awaitable[None]] = _at_once  # before a result is sent
-        self._build = build
-        self._boot()
-        self.process.on_restart.append(self._boot)
+        self.failing_runs: dict[tuple[str, int], tuple[FaultKind, int]] = {}  # and how often still
+        self._on_discovered = on_discovered
 
-    def accept(self, socket: Socket, topic: str) -> None:
-        def begin(start: Start) -> None:
-            self.process.record(topic, Noted("replays" if start.journal else "runs the handler"))
-            self.process.loop.create_task(
-                self._attempt(socket, Journal(socket, start), start, topic)
-            )
+    @property
+    def is_up(self) -> bool:
+        return self.app is not None
 
-        socket.on_frame = begin
-        socket.on_reset = lambda: None
+    def accept(self, socket: Socket, invocation: Invocation) -> None:
+        Stream(self, socket, invocation)
 
-    def _boot(self) -> None:
-        self.handlers = {
-            (service.name, name): (service, handler)
-            for service in self._build()
-            for name, handler in service.handlers.items()
+    def scope(self, method: str, path: str, headers: list[tuple[bytes, bytes]]) -> dict[str, Any]:
+        return {
+            "type": "http",
+            "asgi": {"version": "3.0", "spec_version": "2.3"},
+            "http_version": "2",
+            "method": method,
+            "scheme": "http",
+            "path": path,
+            "raw_path": path.encode(),
+            "root_path": "",
+            "query_string": b"",
+            "headers": headers,
+            "state": dict(self.state),
         }
 
-    async def _attempt(self, socket: Socket, journal: Journal, start: Start, topic: str) -> None:
-        current_topic.set(topic)
-        _, handler = self.handlers[start.call.service, start.call.handler]
-        context = Context(self.process, journal, handler, start, self.after_run)
-        try:
-            await context.invoke()
-        except Unsupported as error:
-            self.process.world.abort(error)
-        except (Exception, SdkInternalBaseException, asyncio.CancelledError):
-            pass  # the SDK has already turned it into an error frame, or the connection is gone
-        journal.flush()
+    def _stop(self) -> None:
+        self.app = None
+
+    async def _start(self, app: Any) -> str:
+        sdk.current_stream.set(_NO_STREAM)
+        problem = await super()._start(app)
+        if not (problem or self.handlers):
+            self.app = app
+            self.handlers = manifest.handlers_in(await self._discover(app))
+            if not self.handlers:
+                raise Unsupported("the Restate application has no handlers")
+            self._on_discovered(self)
+        return problem
+
+    async def _discover(self, app: Any) -> bytes:
+        answer: list[dict[str, Any]] = []
+
+        async def receive() -> dict[str, Any]:
+            return _END_OF_INPUT
+
+        async def send(message: dict[str, Any]) -> None:
+            answer.append(message)
+
+        headers = [(b"accept", manifest.ACCEPT.encode())]
+        await app(self.scope("GET", "/discover", headers), receive, send)
+        body = b"".join(message.get("body", b"") for message in answer)
+        if (status := answer[0]["status"] if answer else "nothing") != 200:
+            text = body[:200].decode(errors="replace")
+            raise Unsupported(f"it is no Restate application: /discover answers {status} {text}")
+        return body
+
+
+class Stream:
+    """One attempt, as an ASGI request."""
+
+    def __init__(self, endpoint: Endpoint, socket: Socket, invocation: Invocation) -> None:
+        self.topic, self.attempt = invocation.topic, invocation.attempts
+        self._endpoint, self._socket, self._world = endpoint, socket, endpoint.process.world
+        self._path = f"/invoke/{invocation.call.service}/{invocation.call.handler}"
+        self._is_replay = bool(invocation.journal)
+        self._inbox: deque[dict[str, Any]] = deque()
+        self._listener: asyncio.Future[None] | None = None
+        self._unsent = b""
+        self._has_ended = False
+        self._error: BaseException | None = None
         socket.stop_listening()
-        context.on_attempt_finished()
+        socket.on_frame = self._begin
+
+    def note_error(self, error: BaseException) -> None:
+        """The first explains the attempt's end: the SDK raises its own after a failed `run`."""
+        self._error = self._error or error
+        if self._world.escapes:
+            self._world.escapes.add_hidden_by(error)
+
+    async def run(self, handle: int, action: Callable[[], Any]) -> Any:
+        """Executes the closure of a `run`, which takes drawn time and can be made to fail."""
+        world = self._world
+        is_in_run.set(True)
+        self._fail_if_chosen(handle, RUN_FAILS, "before")
+        try:
+            if not inspect.iscoroutinefunction(action):
+                result = await asyncio.to_thread(action)
+            else:
+                if late_us := world.draw_work_us(self._endpoint.process.name, "run"):
+                    await asyncio.sleep(late_us / SECOND)
+                result = await action()
+        except Exception as error:
+            if not isinstance(error, TerminalError):
+                self.note_error(error)
+            raise
+        await self._endpoint.after_run()
+        self._fail_if_chosen(handle, RUN_FAILS_LATE, "after")
+        # Its effect has happened, and its result has not left yet.
+        world.clock.after(0, world.moment, self.topic, "run effect", True)
+        return result
+
+    def _fail_if_chosen(self, handle: int, kind: FaultKind, when: str) -> None:
+        world, failing, run = self._world, self._endpoint.failing_runs, (self.topic, handle)
+        if not world.chooser.active:
+            return
+        if run not in failing:
+            fault = world.chooser.choose((kind,), f"{self.topic}: {when} a run")
+            if fault is None:
+                return
+            times = "" if fault.amount == 1 else f", {fault.amount} times"
+            text = f"its run fails {when} its effect{times}"
+            world.inject(fault, self._endpoint.process.name, self.topic, text)
+            failing[run] = kind, fault.amount
+        chosen, times_left = failing[run]
+        if chosen is kind and times_left:
+            failing[run] = kind, times_left - 1
+            raise ConnectionError(f"a fault, {when} the effect")
+
+    def _begin(self, opening: bytes) -> None:
+        process = self._endpoint.process
+        process.record(self.topic, Noted("replays" if self._is_replay else "runs the handler"))
+        self._socket.on_frame = self._hear
+        self._socket.on_reset = lambda: self._put(_DISCONNECT)
+        self._hear(opening)
+        process.loop.create_task(self._serve(), context=Context())
+
+    async def _serve(self) -> None:
+        current_topic.set(self.topic)
+        sdk.current_stream.set(self)
+        headers = [(b"content-type", wire.CONTENT_TYPE.encode())]
+        scope = self._endpoint.scope("POST", self._path, headers)
+        problem = "the endpoint ended its answer early"
+        try:
+            await self._endpoint.app(scope, self._receive, self._send)
+        except Unsupported as error:
+            self._world.abort(error)
+        except Exception as error:
+            self.note_error(error)
+            problem = repr(error)
+        self._pass_on(wire.encode(Type.ERROR, code=500, message=problem))
+        self._socket.stop_listening()
+        self._error = None
+
+    def _hear(self, data: bytes) -> None:
+        self._put({"type": "http.request", "body": data, "more_body": bool(data)})
+
+    def _put(self, message: dict[str, Any]) -> None:
+        self._inbox.append(message)
+        if self._listener and not self._listener.done():
+            self._listener.set_result(None)
+
+    async def _receive(self) -> dict[str, Any]:
+        while not self._inbox:
+            self._listener = self._endpoint.process.loop.create_future()
+            await self._listener
+        return self._inbox.popleft()
+
+    async def _send(self, message: dict[str, Any]) -> None:
+        """Rule 3: the frames of one chunk leave one by one."""
+        if message.get("status", 200) != 200:
+            text = f"the endpoint answers {message['status']}"
+            self._pass_on(wire.encode(Type.ERROR, code=500, message=text))
+        if body := message.get("body"):
+            frames, self._unsent = wire.split(self._unsent + body)
+            for frame in frames:
+                self._pass_on(frame)
+
+    def _pass_on(self, frame: Frame) -> None:
+        if self._has_ended or frame.type in _NOT_SENT:
+            return
+        if frame.type == Type.ERROR and self._error:
+            frame.place = blame.innermost_own(blame.raised_at(self._error))
+        self._socket.send(_WORDS.get(frame.type, "a message"), frame)
+        if frame.type in _LAST_WORDS:
+            self._has_ended = True
+            self._put(_END_OF_INPUT)  # as the server does when it reads this
+
+
+_NO_STREAM: Any = object()  # at the start, which is simulated too
 
 
 async def _at_once() -> None:

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from wavetank.sim.clock import SECOND
 from wavetank.sim.loop import current_loop, settle
-from wavetank.systems.restate.frames import Call, Failure
-from wavetank.systems.restate.invocation import Outcome
+from wavetank.systems.restate.invocation import Call, Failure, Outcome
 from wavetank.systems.restate.server import Server
 
 
@@ -65,10 +64,10 @@ class Ingress:
 
         self._open_requests[respond] = None
         invocation, is_new = server.create(call, topic)
-        if invocation.outcome is not None:
-            finish(invocation.outcome)
+        if refused := server.refusal_to_join(invocation, is_new):
+            finish(refused)
             return
-        invocation.waiters.append(finish)
+        server.attach(invocation, finish)
         if is_new:
             server.admit(invocation)
 

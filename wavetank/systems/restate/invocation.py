@@ -4,17 +4,49 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from wavetank.systems.restate.frames import Call, Command, Failure, Result
-from wavetank.systems.restate.options import Options
+import msgspec
+
+from wavetank.systems.restate.manifest import Handler
+from wavetank.systems.restate.wire import Frame
 
 if TYPE_CHECKING:
     from wavetank.systems.restate.endpoint import Endpoint
     from wavetank.systems.restate.invoker import Attempt
 
 Status = Literal["sent", "queued", "running", "backing-off", "suspended", "paused", "completed"]
+Pairs = tuple[tuple[str, str], ...]
+
+# What a notification is about: a completion id, a signal's index, or a signal's name.
+Subject = tuple[Literal["completion_id", "signal_index", "signal_name"], int | str]
+
+
+class Failure(msgspec.Struct, frozen=True):
+    code: int
+    message: str
+    metadata: Pairs = ()
+
+
 Outcome = bytes | Failure
+Waiter = Callable[[Outcome], None]
+
+
+class Call(msgspec.Struct, frozen=True):
+    service: str
+    handler: str
+    key: str
+    body: bytes
+    idempotency_key: str | None = None
+    headers: Pairs = ()
+
+
+class Setback(NamedTuple):
+    """Why an attempt failed."""
+
+    failure: Failure
+    place: str = ""  # the line of the code under test
+    command_index: int | None = None  # of the command that it was at
 
 
 class Slot(NamedTuple):
@@ -25,49 +57,71 @@ class Slot(NamedTuple):
     name: str
 
 
+class Promise:
+    def __init__(self) -> None:
+        self.outcome: Outcome | None = None
+        self.waiters: list[Waiter] = []
+
+
 class KeyedObject:
-    """One key of a virtual object: its state and its lock (rule 1)."""
+    """One key of a virtual object or a workflow: its state, its lock (rule 1) and its promises."""
 
     def __init__(self) -> None:
         self.state: dict[str, bytes] = {}
         self.holder: Invocation | None = None
         self.queue: deque[Invocation] = deque()
+        self.promises: dict[str, Promise] = {}
 
 
 class Invocation:
-    def __init__(self, id: str, topic: str, call: Call, options: Options, of: KeyedObject) -> None:
+    def __init__(self, id: str, topic: str, call: Call, handler: Handler, of: KeyedObject) -> None:
         self.id = id
         self.topic = topic
         self.call = call
         self.label = ""  # what tells it from other calls of its handler, in a story
-        self.options = options
+        self.handler = handler
         self.object = of
         self.status: Status = "sent"
-        self.internal = False  # made by another invocation, so no client records its end
+        self.parent: Invocation | None = None  # if no client made it, and none records its end
         self.endpoint: Endpoint | None = None  # the deployment that it is pinned to
         self.attempt: Attempt | None = None
-        self.journal: list[Command] = []
-        self.results: list[Result] = []
-        self.wake_on: tuple[int, ...] = ()
+        self.journal: list[Frame] = []  # all that follows the input
+        self.unseen: dict[Subject, bool] = {}  # what its last attempt missed, and if that failed
+        self.wakes_on: Any = None  # the `Future` message of its suspension
+        self.awaited: dict[int, Invocation] = {}  # its open calls and attaches, by completion id
         self.children: list[Invocation] = []
-        self.waiters: list[Callable[[Outcome], None]] = []
+        self.waiters: list[Waiter] = []
         self.outcome: Outcome | None = None
         self.has_written = False
         self.attempts = 0
-        self.failures = 0
+        self.failures = 0  # that count against its retry policy
         self.failures_since_progress = 0
-        self.last_failure: Failure | None = None
+        self.setback: Setback | None = None  # the last, until the handler gets further
+        self.due_at_us = 0  # of a delayed send
         self.progress_at_us = 0
         self.outbox_free_at_us = 0
-        self.completed_at_us = 0
+        self.expires_at_us = 0  # once it has completed
 
-    def explain(self) -> str:
-        """Why it has not ended, in a sentence."""
-        if self.status == "queued" and self.object.holder:
-            return f"{self.topic} waits for the lock, and {self.object.holder.explain()}"
-        text = f"{self.topic} is {self.status}"
-        if self.last_failure:
-            return f"{text} after {self.attempts} attempts: {self.last_failure.message}"
-        if self.journal:
-            return f"{text}, waiting for {self.journal[-1].kind} {self.journal[-1].name}".rstrip()
-        return text
+
+def outcome_in(message: Any) -> Outcome:
+    """Of a message that has a `value` or a `failure`."""
+    if not message.HasField("failure"):
+        content: bytes = message.value.content
+        return content
+    failure = message.failure
+    metadata = tuple((pair.key, pair.value) for pair in failure.metadata)
+    return Failure(failure.code, failure.message, metadata)
+
+
+def fields_of(outcome: Outcome | None) -> dict[str, Any]:
+    """The fields of a notification that carries this outcome, or carries nothing."""
+    if outcome is None:
+        return {"void": {}}
+    if isinstance(outcome, Failure):
+        metadata = as_messages(outcome.metadata)
+        return {"failure": {"code": outcome.code, "message": outcome.message, "metadata": metadata}}
+    return {"value": {"content": outcome}}
+
+
+def as_messages(pairs: Pairs) -> list[dict[str, str]]:
+    return [{"key": key, "value": value} for key, value in pairs]

@@ -1,32 +1,33 @@
-"""The server's side of one attempt: it applies each command as it arrives (rule 2)."""
+"""The server's side of one attempt: one two-way stream to the endpoint."""
 
 from __future__ import annotations
 
+import hashlib
 from typing import TYPE_CHECKING, Any
 
+from wavetank.sim.ambient import Unsupported
 from wavetank.sim.clock import MS
-from wavetank.sim.faults import DELAY
-from wavetank.sim.happenings import Changed, Invoked, Noted, StateCopied, StateRead, StateWritten
+from wavetank.sim.happenings import Changed, Noted, StateCopied
 from wavetank.sim.network import LATENCY_US, Socket
-from wavetank.sim.trace import duration
-from wavetank.systems.restate.frames import (
-    Call,
-    Command,
-    Error,
+from wavetank.systems.restate import commands, futures, wire
+from wavetank.systems.restate.invocation import (
     Failure,
-    Result,
-    Start,
-    Suspend,
-    id_handle,
+    Invocation,
+    Setback,
+    as_messages,
+    outcome_in,
 )
-from wavetank.systems.restate.invocation import Invocation, Slot
-from wavetank.systems.restate.options import MOST_JITTER
+from wavetank.systems.restate.manifest import MOST_JITTER
+from wavetank.systems.restate.wire import Frame, Type
 
 if TYPE_CHECKING:
     from wavetank.systems.restate.server import Server
 
+END_OF_INPUT = b""  # the server's request to suspend
+
 # After each of these, a handler has done part of what belongs together.
-_WINDOWS = ("set", "clear", "send", "run")
+_WINDOWS = {Type.SET, Type.CLEAR, Type.SEND, Type.RUN}
+_EAGER_READS = {Type.GET_EAGER, Type.KEYS_EAGER}
 
 
 class Attempt:
@@ -35,31 +36,46 @@ class Attempt:
         self._world = server.world
         self._invocation = invocation
         self._socket: Socket | None = None
-        self._suspending = False
+        self._is_input_open = True
+        self._ack: Frame | None = None
         self._active_at_us = self._world.clock.now_us
         call = invocation.call
         endpoint = invocation.endpoint
         if endpoint is None:
-            endpoint, invocation.options = server.handlers[call.service, call.handler]
+            endpoint, invocation.handler = server.handlers[call.service, call.handler]
         invocation.attempt = self
         invocation.attempts += 1
-        if not endpoint.process.up:
-            server.later(LATENCY_US, self.fail, Failure(500, "connection refused"))
+        invocation.unseen.clear()
+        if not endpoint.is_up:
+            server.later(LATENCY_US, self.fail, Setback(Failure(500, "connection refused")))
             return
         invocation.endpoint = endpoint
         self._socket, far = server.network.connect(
             server.process, endpoint.process, invocation.topic
         )
         self._socket.on_frame = self._receive
-        self._socket.on_reset = self._lose_connection
-        endpoint.accept(far, invocation.topic)
-        self._socket.send("the invocation", self._start_frame())
-        server.later(invocation.options.inactivity_us, self._watch_inactivity)
+        self._socket.on_reset = self.lose_connection
+        endpoint.accept(far, invocation)
+        self._socket.send("the invocation", self._opening())
+        if not invocation.handler.is_duplex:
+            self.ask_to_suspend()
+        server.later(invocation.handler.inactivity_us, self._watch_inactivity)
 
-    def forward(self, result: Result) -> None:
-        if self._socket and not self._suspending:
-            self._active_at_us = self._world.clock.now_us
-            self._socket.send("a result", result)
+    def forward(self, notification: Frame) -> bool:
+        """Whether the handler will get it during this attempt."""
+        if not (self._socket and self._is_input_open):
+            return False
+        self._active_at_us = self._world.clock.now_us
+        self._socket.send("a result", (self._ack or notification).data)
+        return True
+
+    def ask_to_suspend(self) -> bool:
+        """It suspends when it next waits with no `run` under way. False if it was asked before."""
+        if not (self._socket and self._is_input_open):
+            return False
+        self._is_input_open = False
+        self._socket.send("the request to suspend", END_OF_INPUT)
+        return True
 
     def abort(self, notice_us: int = LATENCY_US) -> None:
         self._invocation.attempt = None
@@ -68,198 +84,166 @@ class Attempt:
         if self._socket:
             self._socket.abort(notice_us)
 
+    def lose_connection(self, notice_us: int = LATENCY_US) -> None:
+        self.fail(Setback(Failure(500, "connection lost")), notice_us=notice_us)
+
     def fail(
-        self, failure: Failure, retry_after_ms: int | None = None, notice_us: int = LATENCY_US
+        self, setback: Setback, retry_after_ms: int | None = None, notice_us: int = LATENCY_US
     ) -> None:
         """Rule 9: back off and retry; when the attempts are used up, pause or kill."""
-        server, invocation = self._server, self._invocation
+        invocation = self._invocation
         if invocation.attempt is not self:
             return
-        self.abort(notice_us)
+        self._end_with(setback, notice_us)
+        policy = invocation.handler.retries
+        if retry_after_ms is not None:  # a retry that the handler asks for is not counted
+            self._back_off(setback, retry_after_ms * MS)
+            return
         invocation.failures += 1
-        invocation.failures_since_progress += 1
-        invocation.last_failure = failure
-        policy = invocation.options.retries
-        if invocation.failures < policy.attempts:
-            invocation.status = "backing-off"
-            server.process.record(invocation.topic, Noted(f"will retry: {failure.message}"))
-            wait_us = self._backoff_us() if retry_after_ms is None else retry_after_ms * MS
-            server.later(wait_us, self._retry, invocation.attempts)
-        elif policy.then_kill:
-            server.complete(invocation, failure)  # unlike an operator's kill, it spares the sends
-        else:
-            invocation.status = "paused"
-            self._world.marks.add("invocation-paused")
-            server.process.record(invocation.topic, Changed(f"paused: {failure.message}"))
+        if invocation.failures >= policy.attempts:
+            self._give_up(setback, policy.then_kill)
+            return
+        interval_us = policy.interval_us(invocation.failures)
+        jitter_us = self._server.lateness_us(invocation, "retry", int(interval_us * MOST_JITTER))
+        self._back_off(setback, interval_us + jitter_us)
 
-    def _start_frame(self) -> Start:
+    def _end_with(self, setback: Setback, notice_us: int = LATENCY_US) -> None:
+        self.abort(notice_us)
+        self._invocation.failures_since_progress += 1
+        self._invocation.setback = setback
+        self._server.on_setback(self._invocation, setback)
+
+    def _back_off(self, setback: Setback, wait_us: int) -> None:
         invocation = self._invocation
-        state, partial = self._snapshot()
+        invocation.status = "backing-off"
+        self._server.process.record(invocation.topic, Noted(f"will retry: {_gist(setback)}"))
+        self._server.later(wait_us, self._retry, invocation.attempts)
+
+    def _give_up(self, setback: Setback, is_final: bool) -> None:
+        invocation = self._invocation
+        if is_final:  # unlike an operator's kill, it spares the sends
+            self._server.complete(invocation, setback.failure)
+            return
+        invocation.status = "paused"
+        self._world.marks.add("invocation-paused")
+        self._server.process.record(invocation.topic, Changed(f"paused: {_gist(setback)}"))
+
+    def _opening(self) -> bytes:
+        invocation = self._invocation
+        state, is_partial = self._snapshot()
         if invocation.journal:
             self._world.marks.add("journal-replayed")
         else:
             invocation.progress_at_us = self._active_at_us
-        begins = StateCopied() if invocation.options.preload is True else Noted("attempt begins")
+        is_copied = invocation.handler.preload is True and invocation.handler.is_keyed
+        begins = StateCopied() if is_copied else Noted("attempt begins")
         self._server.process.record(invocation.topic, begins)
-        return Start(
-            invocation.id,
-            invocation.call,
-            invocation.journal.copy(),
-            invocation.results.copy(),
-            state,
-            partial,
-            invocation.failures_since_progress,
-            (self._active_at_us - invocation.progress_at_us) // MS,
+        return opening(
+            invocation,
+            self._world.seed,
+            state=[{"key": name.encode(), "value": value} for name, value in state.items()],
+            is_partial=is_partial,
+            retries=invocation.failures_since_progress,
+            ms_since_progress=(self._active_at_us - invocation.progress_at_us) // MS,
         )
 
-    def _snapshot(self) -> tuple[dict[str, bytes | None], bool]:
+    def _snapshot(self) -> tuple[dict[str, bytes], bool]:
         """Rules 4 and 5: as much state as the handler asks for and the size limit lets through."""
-        stored, preload = self._invocation.object.state, self._invocation.options.preload
-        if preload is False:
+        stored, handler = self._invocation.object.state, self._invocation.handler
+        if handler.preload is False or not handler.is_keyed:
             return {}, True
-        if not self._invocation.options.exclusive:
-            self._mark_if_torn()
-        snapshot: dict[str, bytes | None] = {}
+        if not handler.exclusive:
+            self._server.mark_if_torn(self._invocation)
+        snapshot: dict[str, bytes] = {}
         room = self._server.eager_state_bytes
-        wanted = stored if preload is True else stored.keys() & preload
-        for name in sorted(wanted, key=_storage_order):
+        wanted = stored if handler.preload is True else stored.keys() & handler.preload
+        for name in sorted(wanted, key=commands.storage_order):
             room -= len(name) + len(stored[name])
             if room < 0:
                 self._world.marks.add("lazy-fallback")
                 return snapshot, True
             snapshot[name] = stored[name]
-        return snapshot, preload is not True
+        return snapshot, handler.preload is not True
 
-    def _mark_if_torn(self) -> None:
-        holder = self._invocation.object.holder
-        if holder and holder.has_written and holder is not self._invocation:
-            self._world.marks.add("read-between-writes")
-
-    def _receive(self, frame: Command | Result | Error | Suspend) -> None:
-        invocation = self._invocation
+    def _receive(self, frame: Frame) -> None:
         self._active_at_us = self._world.clock.now_us
-        if isinstance(frame, Command):
-            invocation.journal.append(frame)
-            invocation.failures_since_progress = 0
-            invocation.progress_at_us = self._active_at_us
-            if frame.eager:  # a retry from here reads the rest from a newer snapshot
-                self._world.moment(invocation.topic, "eager get", not invocation.options.exclusive)
-            else:
-                self._apply(frame, len(invocation.journal) - 1)
-        elif isinstance(frame, Result):
-            self._server.process.record(invocation.topic, Noted("run result journaled"))
-            self._server.notify(invocation, frame)
-            self._world.moment(invocation.topic, "run result", is_window=True)
-        elif isinstance(frame, Error):
-            self.fail(frame.failure, frame.retry_after_ms)
+        if frame.type in commands.WORDS:
+            self._journal(frame)
+        elif frame.type == Type.RUN_PROPOSAL:
+            self._journal_run_result(frame)
+        elif frame.type == Type.ERROR:
+            self._meet_error(frame.decode(), frame.place)
+        elif frame.type == Type.SUSPENSION:
+            self._suspend(frame.decode().future)
         else:
-            self._suspend(frame)
+            raise Unsupported(f"the SDK sent a message of the unknown type {frame.type:#06x}")
 
-    def _apply(self, command: Command, handle: int) -> None:
-        server, invocation, kind = self._server, self._invocation, command.kind
-        state = invocation.object.state
-        if kind == "set" or kind == "clear":
-            self._write(command.name, command.payload)
-        elif kind == "get":
-            self._mark_if_torn()
-            value = state.get(command.name)
-            server.process.record(invocation.topic, StateRead(command.name, value is not None))
-            server.notify(invocation, Result(handle, value))
-        elif kind == "output":
-            self._detach()
-            server.complete(invocation, command.payload)
-        elif kind == "send" or kind == "call":
-            self._send(command.payload, handle, awaited=kind == "call")
-        elif kind == "keys":
-            server.notify(invocation, Result(handle, sorted(state)))
-        elif kind == "clear-all":
-            for name in sorted(state):
-                self._write(name, None)
-        elif kind == "sleep":
-            server.later(command.payload * MS, server.notify, invocation, Result(handle, None))
-        elif kind == "cancel":
-            for target in [each for each in server.unfinished.values() if each.id == command.name]:
-                server.cancel(target)
-        is_racing_reader = kind == "get" and not invocation.options.exclusive
-        self._world.moment(invocation.topic, kind, kind in _WINDOWS or is_racing_reader)
-
-    def _write(self, name: str, value: bytes | None) -> None:
-        invocation = self._invocation
-        invocation.has_written = True
-        if value is None:
-            invocation.object.state.pop(name, None)
-        else:
-            invocation.object.state[name] = value
-        self._server.process.record(invocation.topic, StateWritten(name, value is None))
-        self._server.on_state(Slot(invocation.call.service, invocation.call.key, name), value)
-
-    def _send(self, call: Call, handle: int, awaited: bool) -> None:
-        """Rule 8: it leaves now, in order with the sender's other sends."""
-        server, sender = self._server, self._invocation
-
-        def answer(outcome: Any) -> None:
-            server.notify(sender, Result(handle, outcome))
-
-        if (call.service, call.handler) not in server.handlers:
-            sender.journal.pop()
-            self.fail(Failure(404, f"no handler {call.service}/{call.handler} is registered"))
+    def _journal(self, command: Frame) -> None:
+        server, invocation, kind = self._server, self._invocation, command.type
+        if refusal := commands.refusal(server, invocation, command):
+            self.fail(Setback(refusal, command.place))
             return
-        child, is_new = server.create(call, server.describe(call))
-        server.process.record(sender.topic, Invoked(child.topic, awaited))
-        server.notify(sender, Result(id_handle(handle), child.id))
-        if awaited and child.outcome is not None:
-            answer(child.outcome)
-        elif awaited:
-            child.waiters.append(answer)
-        if is_new:
-            child.internal, child.label = True, server.label(call)
-            sender.children.append(child)
-            now_us = self._world.clock.now_us
-            leaves_us = max(now_us, sender.outbox_free_at_us) + self._lateness_us("outbox")
-            sender.outbox_free_at_us = leaves_us
-            server.later(leaves_us - now_us + LATENCY_US + call.delay_ms * MS, server.admit, child)
+        invocation.journal.append(command)
+        invocation.failures_since_progress, invocation.setback = 0, None
+        invocation.progress_at_us = self._active_at_us
+        is_shared = not invocation.handler.exclusive
+        if kind in _EAGER_READS:  # a retry from here reads the rest from a newer snapshot
+            self._world.moment(invocation.topic, "eager get", is_shared)
+            return
+        if kind == Type.OUTPUT:
+            self._detach()
+            server.complete(invocation, outcome_in(command.decode()))
+        else:
+            commands.apply(server, invocation, command)
+        is_window = kind in _WINDOWS or (kind == Type.GET_LAZY and is_shared)
+        self._world.moment(invocation.topic, commands.WORDS[kind], is_window)
 
-    def _backoff_us(self) -> int:
-        interval_us = self._invocation.options.retries.interval_us(self._invocation.failures)
-        return interval_us + self._lateness_us("retry", int(interval_us * MOST_JITTER))
+    def _journal_run_result(self, frame: Frame) -> None:
+        """The journal gets the result, and the handler only an acknowledgement."""
+        server, invocation, proposal = self._server, self._invocation, frame.decode()
+        outcome = outcome_in(proposal) if proposal.HasField("failure") else proposal.content
+        server.process.record(invocation.topic, Noted("run result journaled"))
+        invocation.setback = None
+        if frame.flags & wire.WANTS_ACK:
+            self._ack = wire.encode(Type.RUN_ACK, completion_id=proposal.completion_id)
+        subject = proposal.completion_id
+        server.deliver(invocation, wire.result_type(Type.RUN), ("completion_id", subject), outcome)
+        self._ack = None
+        self._world.moment(invocation.topic, "run result", is_window=True)
 
-    def _lateness_us(self, what: str, most_us: int = DELAY.most * MS) -> int:
-        topic = self._invocation.topic
-        fault = self._world.chooser.choose((DELAY,), f"{topic}: {what}")
-        if fault is None:
-            return 0
-        late_us = min(fault.amount * MS, most_us)
-        self._world.inject(fault, "restate", topic, f"{what} is {duration(late_us // MS)} late")
-        return late_us
+    def _meet_error(self, error: Any, place: str) -> None:
+        index = error.command_index if error.HasField("command_index") else None
+        setback = Setback(Failure(error.code, error.message), place, index)
+        if error.behaviour in (wire.PAUSE, wire.FAIL):
+            self._end_with(setback)
+            self._give_up(setback, is_final=error.behaviour == wire.FAIL)
+        else:
+            self.fail(setback, error.retry_after_ms if error.HasField("retry_after_ms") else None)
 
     def _retry(self, attempts: int) -> None:
         if self._invocation.status == "backing-off" and self._invocation.attempts == attempts:
             self._server.start(self._invocation)
 
-    def _lose_connection(self) -> None:
-        self.fail(Failure(500, "connection lost"))
-
     def _watch_inactivity(self) -> None:
         """Rule 10: ask an idle handler to suspend, and abort it if it does not."""
-        if self._invocation.attempt is not self or self._socket is None:
+        if self._invocation.attempt is not self:
             return
-        options = self._invocation.options
-        left_us = self._active_at_us + options.inactivity_us - self._world.clock.now_us
+        handler = self._invocation.handler
+        left_us = self._active_at_us + handler.inactivity_us - self._world.clock.now_us
         if left_us > 0:
             self._server.later(left_us, self._watch_inactivity)
             return
-        self._suspending = True
-        self._socket.send("the request to suspend", Suspend())
-        self._server.later(options.abort_us, self.fail, Failure(500, "abort timeout"))
+        self.ask_to_suspend()
+        self._server.later(handler.abort_us, self.fail, Setback(Failure(500, "abort timeout")))
 
-    def _suspend(self, frame: Suspend) -> None:
+    def _suspend(self, future: Any) -> None:
         invocation = self._invocation
         self._detach()
-        invocation.status, invocation.wake_on, invocation.failures = "suspended", frame.handles, 0
+        invocation.status, invocation.wakes_on = "suspended", future
+        invocation.failures, invocation.setback = 0, None
         self._world.marks.add("invocation-suspended")
         self._server.process.record(invocation.topic, Noted("suspended"))
-        unseen = invocation.results[frame.results_seen :]
-        if any(result.handle in frame.handles for result in unseen):
+        if futures.is_resolved(future, invocation.unseen):
             self._server.start(invocation)
 
     def _detach(self) -> None:
@@ -269,5 +253,26 @@ class Attempt:
             self._socket = None
 
 
-def _storage_order(name: str) -> tuple[int, str]:
-    return len(name.encode()), name
+def opening(invocation: Invocation, seed: int, **attempt: Any) -> bytes:
+    """What the server sends first: the start message, the input, and the rest of the journal."""
+    call = invocation.call
+    # From the topic, which stays the same when other steps are taken out of a plan.
+    random_seed = hashlib.blake2b(ascii((seed, invocation.topic)).encode(), digest_size=8).digest()
+    start = wire.encode(
+        Type.START,
+        id=invocation.id.encode(),
+        debug_id=invocation.id,
+        known_entries=1 + len(invocation.journal),
+        key=call.key,
+        random_seed=int.from_bytes(random_seed),
+        idempotency_key=call.idempotency_key,
+        **attempt,
+    )
+    given = wire.encode(Type.INPUT, headers=as_messages(call.headers), value={"content": call.body})
+    return b"".join([frame.data for frame in (start, given, *invocation.journal)])
+
+
+def _gist(setback: Setback) -> str:
+    """The SDK's account of a mismatch is long, and its order can differ from run to run."""
+    failure = setback.failure
+    return "journal mismatch" if failure.code == wire.JOURNAL_MISMATCH else failure.message

@@ -5,15 +5,27 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from wavetank.sim.clock import MS
-from wavetank.sim.faults import Fault
-from wavetank.sim.happenings import Ended, Noted
+from wavetank.sim.faults import DELAY, Fault
+from wavetank.sim.happenings import Changed, Ended, Noted
 from wavetank.sim.network import Network
 from wavetank.sim.process import Process
+from wavetank.sim.trace import duration
+from wavetank.systems.restate import futures, wire
 from wavetank.systems.restate.endpoint import Endpoint
-from wavetank.systems.restate.frames import CANCELLED, Call, Failure, Result
-from wavetank.systems.restate.invocation import Invocation, KeyedObject, Outcome, Slot
+from wavetank.systems.restate.invocation import (
+    Call,
+    Failure,
+    Invocation,
+    KeyedObject,
+    Outcome,
+    Setback,
+    Slot,
+    Subject,
+    Waiter,
+    fields_of,
+)
 from wavetank.systems.restate.invoker import Attempt
-from wavetank.systems.restate.options import EAGER_STATE_BYTES, Options
+from wavetank.systems.restate.manifest import EAGER_STATE_BYTES, Handler
 
 StateWatcher = Callable[[Slot, bytes | None], None]
 
@@ -32,12 +44,14 @@ class Server:
         self.world = network.world
         self.process = Process(self.world, "restate")
         self.eager_state_bytes = eager_state_bytes
-        self.handlers: dict[tuple[str, str], tuple[Endpoint, Options]] = {}
+        self.handlers: dict[tuple[str, str], tuple[Endpoint, Handler]] = {}
         self.unfinished: dict[str, Invocation] = {}  # by topic
         self.label: Callable[[Call], str] = lambda call: ""  # "0..1" in "offloadPrefix 0..1"
         self.on_state: StateWatcher = lambda slot, value: None
+        self.on_setback: Callable[[Invocation, Setback], None] = lambda invocation, setback: None
+        self.invocations: dict[str, Invocation] = {}  # by id, the completed ones too
         self._objects: dict[tuple[str, str], KeyedObject] = {}
-        self._by_idempotency_key: dict[tuple[str, str, str, str], Invocation] = {}
+        self._by_scope: dict[tuple[str, str, str, str], Invocation] = {}
         self._topics: Counter[str] = Counter()
         self._invocations = 0
         self._due_at_restart: list[tuple[Callable[..., None], tuple[Any, ...]]] = []
@@ -46,8 +60,8 @@ class Server:
 
     def register(self, endpoint: Endpoint) -> None:
         """New invocations go to this deployment. Started ones stay with theirs."""
-        for name, (service, handler) in endpoint.handlers.items():
-            self.handlers[name] = endpoint, Options(service, handler)
+        for handler in endpoint.handlers:
+            self.handlers[handler.service, handler.name] = endpoint, handler
 
     def object(self, service: str, key: str) -> KeyedObject:
         found = self._objects.get((service, key))
@@ -71,17 +85,22 @@ class Server:
             self.object(slot.service, slot.key).state[slot.name] = value
             self.on_state(slot, value)
 
+    def find(self, invocation_id: str) -> Invocation | None:
+        return self._unless_expired(self.invocations.get(invocation_id))
+
+    def find_call(self, call: Call) -> Invocation | None:
+        """The invocation that this call would repeat."""
+        scope = self._scope(call)
+        return self._unless_expired(self._by_scope.get(scope)) if scope else None
+
+    def find_workflow(self, service: str, key: str) -> Invocation | None:
+        return self._unless_expired(self._by_scope.get((service, "", key, "")))
+
     def create(self, call: Call, topic: str) -> tuple[Invocation, bool]:
         """The invocation for a call, and whether it is new rather than a repeat (rule 11)."""
-        scope = _scope(call)
-        known = self._by_idempotency_key.get(scope)
-        if known and (
-            known.outcome is None
-            or self.world.clock.now_us < known.completed_at_us + known.options.retention_us
-        ):
-            self.world.marks.add(
-                "retry-joined-call" if known.outcome is None else "retry-met-result"
-            )
+        if known := self.find_call(call):
+            is_running = known.outcome is None
+            self.world.marks.add("retry-joined-call" if is_running else "retry-met-result")
             return known, False
         self._invocations += 1
         repeats = self._topics[topic] = self._topics.get(topic, 0) + 1
@@ -92,22 +111,34 @@ class Server:
             self.handlers[call.service, call.handler][1],
             self.object(call.service, call.key),
         )
-        self.unfinished[invocation.topic] = invocation
-        if call.idempotency_key:
-            self._by_idempotency_key[scope] = invocation
+        self.unfinished[invocation.topic] = self.invocations[invocation.id] = invocation
+        if scope := self._scope(call):
+            self._by_scope[scope] = invocation
         return invocation, True
+
+    def refusal_to_join(self, invocation: Invocation, is_new: bool) -> Failure | None:
+        """A workflow runs once for a key, and a second call of it does not get its outcome."""
+        if invocation.handler.kind == "main" and not is_new:
+            return Failure(409, "the workflow method was already invoked")
+        return None
+
+    def attach(self, invocation: Invocation, waiter: Waiter) -> None:
+        if invocation.outcome is None:
+            invocation.waiters.append(waiter)
+        else:
+            waiter(invocation.outcome)
 
     def admit(self, invocation: Invocation) -> None:
         if invocation.status != "sent":
             return
         keyed = invocation.object
-        if invocation.options.exclusive and keyed.holder:
+        if invocation.handler.exclusive and keyed.holder:
             invocation.status = "queued"
             keyed.queue.append(invocation)
             self.process.record(invocation.topic, Noted("waits for the lock"))
             self.world.moment(invocation.topic, "queued")
             return
-        if invocation.options.exclusive:
+        if invocation.handler.exclusive:
             keyed.holder = invocation
         self.start(invocation)
 
@@ -116,35 +147,44 @@ class Server:
         if self.process.up:
             Attempt(self, invocation)
 
-    def notify(self, invocation: Invocation, result: Result) -> None:
-        """Journals a result, and tells or wakes the handler."""
+    def notify(self, invocation: Invocation, kind: int, subject: Subject, **result: Any) -> None:
+        """Journals a notification, and tells or wakes the handler."""
         if invocation.status == "completed":
             return
-        invocation.results.append(result)
-        if invocation.attempt:
-            invocation.attempt.forward(result)
-        elif invocation.status == "suspended" and result.handle in invocation.wake_on:
+        notification = wire.encode(kind, **{subject[0]: subject[1]}, **result)
+        invocation.journal.append(notification)
+        if invocation.attempt and invocation.attempt.forward(notification):
+            return
+        invocation.unseen[subject] = "failure" in result
+        is_suspended = invocation.status == "suspended"
+        if is_suspended and futures.is_resolved(invocation.wakes_on, invocation.unseen):
             self.start(invocation)
 
+    def deliver(
+        self, invocation: Invocation, kind: int, subject: Subject, outcome: Outcome | None
+    ) -> None:
+        self.notify(invocation, kind, subject, **fields_of(outcome))
+
+    def signal(self, invocation_id: str, subject: Subject, outcome: Outcome | None) -> None:
+        if invocation := self.find(invocation_id):
+            self.deliver(invocation, wire.Type.SIGNAL, subject, outcome)
+
     def complete(self, invocation: Invocation, outcome: Outcome) -> None:
-        keyed = invocation.object
+        keyed, handler = invocation.object, invocation.handler
         if invocation.status == "queued":
             keyed.queue.remove(invocation)
-            self._by_idempotency_key.pop(_scope(invocation.call), None)  # so a retry runs
+        if invocation.status in ("sent", "queued") and (scope := self._scope(invocation.call)):
+            del self._by_scope[scope]  # so a retry runs
         invocation.status, invocation.outcome = "completed", outcome
-        invocation.completed_at_us = self.world.clock.now_us
+        is_keyed = invocation.call.idempotency_key is not None
+        kept_us = handler.retention_us if is_keyed else handler.unkeyed_retention_us
+        invocation.expires_at_us = self.world.clock.now_us + kept_us
         del self.unfinished[invocation.topic]
         ending = f"{outcome.code} {outcome.message}" if isinstance(outcome, Failure) else "ok"
         ended = Ended(invocation.call.handler, invocation.label, ending)
-        self.process.record(invocation.topic, ended if invocation.internal else Noted(ending))
-        waiters, invocation.waiters, invocation.journal, invocation.results = (
-            invocation.waiters,
-            [],
-            [],
-            [],
-        )
-        for waiter in waiters:
-            waiter(outcome)
+        self.process.record(invocation.topic, ended if invocation.parent else Noted(ending))
+        while invocation.waiters:
+            invocation.waiters.pop(0)(outcome)
         if keyed.holder is invocation:
             keyed.holder = keyed.queue.popleft() if keyed.queue else None
             if keyed.holder:
@@ -154,10 +194,10 @@ class Server:
         """Rule 12: the handler meets the signal at its next wait, if it has one."""
         if invocation.status in ("sent", "queued"):
             self.complete(invocation, Failure(409, "canceled"))
-        elif invocation.status != "completed":
-            self.notify(invocation, Result(CANCELLED, None))
-            if invocation.status in ("backing-off", "paused"):
-                self.resume(invocation)
+            return
+        self.signal(invocation.id, ("signal_index", wire.CANCEL_SIGNAL), None)
+        if invocation.status == "paused":
+            self.resume(invocation)
 
     def kill(self, invocation: Invocation) -> None:
         """Rule 12: immediate, with nothing rolled back, and fatal to its unfinished sends too."""
@@ -171,6 +211,13 @@ class Server:
             self.kill(child)
         self.complete(invocation, Failure(409, "killed"))
 
+    def pause(self, invocation: Invocation) -> None:
+        if invocation.status in ("running", "backing-off", "suspended"):
+            if invocation.attempt:
+                invocation.attempt.abort()
+            invocation.status = "paused"
+            self.process.record(invocation.topic, Changed("paused"))
+
     def resume(self, invocation: Invocation) -> None:
         if invocation.status in ("backing-off", "suspended", "paused"):
             invocation.failures = 0
@@ -179,6 +226,25 @@ class Server:
     def later(self, delay_us: int, function: Callable[..., None], *arguments: Any) -> None:
         """A durable timer: one that falls due while the server is down fires at its restart."""
         self.world.clock.after(delay_us, self._fire, function, arguments)
+
+    def lateness_us(self, invocation: Invocation, what: str, most_us: int = DELAY.most * MS) -> int:
+        fault = self.world.chooser.choose((DELAY,), f"{invocation.topic}: {what}")
+        if fault is None:
+            return 0
+        late_us = min(fault.amount * MS, most_us)
+        text = f"{what} is {duration(late_us // MS)} late"
+        self.world.inject(fault, "restate", invocation.topic, text)
+        return late_us
+
+    def mark_if_torn(self, reader: Invocation) -> None:
+        holder = reader.object.holder
+        if holder and holder.has_written and holder is not reader:
+            self.world.marks.add("read-between-writes")
+
+    def suspend_as_fault(self, fault: Fault, topic: str) -> None:
+        invocation = self.unfinished.get(topic)
+        if invocation and invocation.attempt and invocation.attempt.ask_to_suspend():
+            self.world.inject(fault, "restate", topic, "asks it to suspend")
 
     def cancel_as_fault(self, fault: Fault, topic: str) -> None:
         if invocation := self._target(fault, topic, "operator", "cancels it"):
@@ -192,7 +258,21 @@ class Server:
         invocation = self.unfinished.get(topic)
         if invocation and (attempt := invocation.attempt):
             self._target(fault, topic, "network", "breaks the connection to the endpoint")
-            attempt.fail(Failure(500, "connection lost"), notice_us=fault.amount * MS)
+            attempt.lose_connection(notice_us=fault.amount * MS)
+
+    def _scope(self, call: Call) -> tuple[str, str, str, str] | None:
+        """What makes two calls one: a workflow's key, or an idempotency key."""
+        _, handler = self.handlers.get((call.service, call.handler), (None, None))
+        if handler and handler.kind == "main":
+            return call.service, "", call.key, ""
+        if call.idempotency_key:
+            return call.service, call.handler, call.key, call.idempotency_key
+        return None
+
+    def _unless_expired(self, invocation: Invocation | None) -> Invocation | None:
+        if invocation is None or invocation.outcome is None:
+            return invocation
+        return invocation if self.world.clock.now_us < invocation.expires_at_us else None
 
     def _target(self, fault: Fault, topic: str, node: str, text: str) -> Invocation | None:
         if not self.process.up or topic not in self.unfinished:
@@ -223,7 +303,3 @@ class Server:
         due, self._due_at_restart = self._due_at_restart, []
         for function, arguments in due:
             self._fire(function, arguments)
-
-
-def _scope(call: Call) -> tuple[str, str, str, str]:
-    return call.service, call.handler, call.key, call.idempotency_key or ""

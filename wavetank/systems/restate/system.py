@@ -1,5 +1,7 @@
 """A Restate server, an endpoint that runs some services, and the place where they keep files."""
 
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 from wavetank.sim import faults
@@ -7,9 +9,11 @@ from wavetank.sim.disk import Disk
 from wavetank.sim.faults import Fault, FaultKind
 from wavetank.sim.network import Network
 from wavetank.sim.world import World
+from wavetank.systems.restate import sdk, waits
 from wavetank.systems.restate.archive import Archive, Port
 from wavetank.systems.restate.endpoint import Endpoint
 from wavetank.systems.restate.ingress import Ingress
+from wavetank.systems.restate.manifest import EAGER_STATE_BYTES
 from wavetank.systems.restate.server import Server
 from wavetank.systems.system import System
 
@@ -22,6 +26,7 @@ class RestateSystem(System):
         *(faults.SERVER_CRASH, faults.SERVER_PAUSE, faults.ENDPOINT_CRASH, faults.ENDPOINT_PAUSE),
         *(faults.CLOCK_SKEW, faults.POWER_LOSS, faults.TORN_WRITE),
         *(*faults.DISK_FAULTS, *faults.STORE_FAULTS, faults.CANCEL, faults.KILL),
+        *(faults.SUSPEND, faults.RUN_FAILS, faults.RUN_FAILS_LATE),
     )
 
     world: World
@@ -30,7 +35,7 @@ class RestateSystem(System):
         self._port = port
         self._eager_state_bytes = eager_state_bytes
 
-    def services(self) -> list[Any]:
+    def services(self) -> Any:
         """Built again at each start of the endpoint, since memory does not last."""
         raise NotImplementedError
 
@@ -38,13 +43,15 @@ class RestateSystem(System):
         self.archive = Archive(self.world, self._port)
         self.server = Server(Network(self.world), self._eager_state_bytes)
         self.ingress = Ingress(self.server)
-        self.deploy()
-        self.allow_faults()
+        self.deploy(self.allow_faults)
 
-    def deploy(self) -> None:
-        self.endpoint = Endpoint(self.world, self.services)
+    def deploy(self, once_registered: Callable[[], None] = lambda: None) -> None:
+        def register(endpoint: Endpoint) -> None:
+            self.server.register(endpoint)
+            once_registered()
+
+        self.endpoint = Endpoint(self.world, self.services, register)
         self.endpoint.after_run = self.archive.after_run
-        self.server.register(self.endpoint)
 
     def allow_faults(self) -> None:
         allow, server = self.world.allow, self.server
@@ -58,6 +65,7 @@ class RestateSystem(System):
         allow(faults.DISCONNECT, server.disconnect_as_fault)
         allow(faults.CANCEL, server.cancel_as_fault)
         allow(faults.KILL, server.kill_as_fault)
+        allow(faults.SUSPEND, server.suspend_as_fault)
         if isinstance(disk := self.archive.port, Disk):
             allow(faults.POWER_LOSS, lambda *at: disk.lose_power(self.endpoint.process, *at))
 
@@ -69,7 +77,9 @@ class RestateSystem(System):
         return {"disk": "the archive is in an object store; a parameter `files` gets a disk"}
 
     def why_not_ready(self) -> str:
-        return ""
+        if self.endpoint.handlers:
+            return ""
+        return f"the endpoint: {self.endpoint.last_error or 'it is still starting'}"
 
     def is_idle(self) -> bool:
         return all(each.status == "paused" for each in self.server.unfinished.values())
@@ -83,7 +93,23 @@ class RestateSystem(System):
 
     def explain(self, topic: str) -> str:
         invocation = self.server.unfinished.get(topic)
-        return invocation.explain() if invocation else "the server does not have it"
+        return waits.explain(invocation) if invocation else "the server does not have it"
 
     def _partition(self, fault: Fault, topic: str) -> None:
         self.server.network.partition(self.server.process, self.endpoint.process, fault, topic)
+
+
+class Restate(RestateSystem):
+    """A Restate application, with a simulated server in front of it.
+
+    `app` is what `restate.app` returns, a service, a list of services, or a function that returns
+    any of these. A function runs again at each start of the endpoint.
+    """
+
+    def __init__(self, app: Any) -> None:
+        super().__init__(None, EAGER_STATE_BYTES)
+        self.app = app
+
+    def services(self) -> Any:
+        is_built = sdk.is_servable(self.app) or len(inspect.signature(self.app).parameters) == 3
+        return self.app if is_built else self.app()

@@ -1,0 +1,174 @@
+"""Running Restate's Python SDK, as it is, in the simulator.
+
+The SDK's core is compiled, so the simulator's clocks and seeds do not reach it. Three things would
+then differ from run to run: the due time of a sleep or a delayed send, the order in which runs that
+are awaited together start, and the order in which they are cancelled. Each is put right here, by a
+subclass that the SDK uses only while `current_stream` is set. These are private names of the SDK,
+so its minor version is pinned.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import functools
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, Protocol
+
+import restate
+from restate import server, server_context, vm
+from restate.endpoint import Endpoint
+
+from wavetank.systems.restate import wire
+from wavetank.systems.restate.wire import Type
+
+
+class Stream(Protocol):
+    """The endpoint's side of an attempt."""
+
+    def note_error(self, error: BaseException) -> None: ...
+    async def run(self, handle: int, action: Callable[[], Any]) -> Any: ...
+
+
+current_stream: ContextVar[Stream | None] = ContextVar("current_stream", default=None)
+
+
+def definition_of(app: Any) -> Endpoint | None:
+    """What `restate.app` made this application from, if it did."""
+    cells = getattr(app, "__closure__", None) or ()
+    contents = (cell.cell_contents for cell in cells)
+    return next((each for each in contents if isinstance(each, Endpoint)), None)
+
+
+def is_servable(code: Any) -> bool:
+    """Whether it is a service, an object or a workflow, or a list of them."""
+    parts = code if isinstance(code, list | tuple) else [code]
+    return bool(parts) and all(hasattr(each, "__restate_services__") for each in parts)
+
+
+def new_app(code: Any) -> Any:
+    """An ASGI application that remembers nothing of an earlier process."""
+    install()
+    if is_servable(code):
+        return restate.app(list(code) if isinstance(code, list | tuple) else [code])
+    if definition := definition_of(code):
+        definition = copy.copy(definition)
+        definition.identity_keys = []  # the simulated server has no key to sign with
+        return definition.app()  # type: ignore[no-untyped-call]
+    return code
+
+
+class _Machine(vm.VMWrapper):
+    """The SDK's state machine."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._due_ms: deque[int] = deque()  # for the sleeps and delayed sends that have not left
+        self._progress: deque[Any] = deque()
+
+    def sys_sleep(self, millis: int, name: str | None = None) -> Any:
+        is_new = not self.is_replaying()
+        handle = super().sys_sleep(millis, name)
+        if is_new:
+            self._due_ms.append(time.time_ns() // 1_000_000 + millis)
+        return handle
+
+    def sys_send(self, *arguments: Any, **options: Any) -> Any:
+        is_new = not self.is_replaying()
+        handle = super().sys_send(*arguments, **options)
+        if is_new and options.get("delay") is not None:
+            self._due_ms.append(time.time_ns() // 1_000_000 + options["delay"])
+        return handle
+
+    def take_output(self) -> bytes:
+        output = super().take_output()
+        if not (output and self._due_ms):
+            return output
+        frames, rest = wire.split(bytes(output))
+        return b"".join(self._retimed(frame).data for frame in frames) + rest
+
+    def do_progress(self, unresolved_future: Any) -> Any:
+        """The core names the runs to start one by one, in the order of a hash map."""
+        if not self._progress:
+            progress, runs = super().do_progress(unresolved_future), []
+            if isinstance(unresolved_future, vm.SingleUnresolvedFuture):
+                return progress
+            while isinstance(progress, vm.DoProgressExecuteRun):
+                runs.append(progress)
+                progress = super().do_progress(unresolved_future)
+            self._progress += [*sorted(runs, key=lambda run: run.handle), progress]
+        return self._progress.popleft()
+
+    def _retimed(self, frame: wire.Frame) -> wire.Frame:
+        if frame.type not in (Type.SLEEP, Type.SEND) or not (command := frame.decode()).due_ms:
+            return frame
+        command.due_ms = self._due_ms.popleft()
+        return wire.pack(frame.type, command)
+
+
+class _Tasks:
+    """The SDK keeps these in a set, whose order depends on memory addresses."""
+
+    def __init__(self) -> None:
+        self._futures: list[asyncio.Future[Any]] = []
+
+    def add(self, future: asyncio.Future[Any]) -> None:
+        self._futures.append(future)
+
+    def cancel(self) -> None:
+        for future in self._futures:
+            future.cancel()
+
+
+class _Context(server_context.ServerInvocationContext):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.tasks = _Tasks()  # type: ignore[assignment]
+
+    async def create_run_coroutine(self, handle: int, action: Any, *options: Any) -> None:
+        stream = current_stream.get()
+        assert stream
+        watched = functools.partial(stream.run, handle, action)
+        await super().create_run_coroutine(handle, watched, *options)
+
+
+_invoke_handler = vars(server_context)["invoke_handler"]
+
+
+async def _invoke_and_watch(**arguments: Any) -> Any:
+    """The protocol does not say on which line a mismatch arose, and the exception does."""
+    stream = current_stream.get()
+    assert stream
+    try:
+        return await _invoke_handler(**arguments)
+    except BaseException as error:
+        stream.note_error(error)
+        raise
+
+
+def _is_real(record: logging.LogRecord) -> bool:
+    """The SDK logs a traceback for each failed attempt, and a campaign has thousands."""
+    return current_stream.get() is None
+
+
+@functools.cache
+def install() -> None:
+    _substitute(server, "VMWrapper", _Machine)
+    _substitute(server, "ServerInvocationContext", _Context)
+    _substitute(server, "install_shutdown_hook", lambda *arguments, **options: None)
+    _substitute(server_context, "invoke_handler", _invoke_and_watch)
+    for module in server, server_context:
+        module.logger.addFilter(_is_real)
+
+
+def _substitute(module: Any, name: str, simulated: Callable[..., Any]) -> None:
+    real = getattr(module, name)
+
+    def dispatch(*arguments: Any, **options: Any) -> Any:
+        return (simulated if current_stream.get() else real)(*arguments, **options)
+
+    setattr(module, name, dispatch)
