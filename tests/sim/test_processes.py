@@ -1,4 +1,5 @@
 import asyncio
+import contextvars
 
 import pytest
 
@@ -66,6 +67,26 @@ def test_a_finally_block_of_a_crashed_process_reaches_no_disk():
     assert world.run(main()) == (False, True)
     assert unwound
     assert disk.peek_names(".") == []
+
+
+def test_a_finally_block_of_a_crashed_process_runs_in_the_context_of_its_task():
+    world = World()
+    node, variable, seen = Process(world, "node"), contextvars.ContextVar("v", default=""), []
+
+    async def victim():
+        variable.set("its own")
+        try:
+            await asyncio.sleep(10)
+        finally:
+            seen.append(variable.get())
+
+    async def main():
+        node.spawn(victim())
+        await asyncio.sleep(1)
+        node.crash(fault(faults.SERVER_CRASH, 100), "")
+
+    world.run(main())
+    assert seen == ["its own"]
 
 
 def test_a_paused_process_meets_its_timers_late():

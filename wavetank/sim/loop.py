@@ -60,7 +60,7 @@ class Loop(asyncio.AbstractEventLoop):
         self.blocked: dict[Stack, None] = {}  # in a synchronous call; a dict, for its order
         self._ready: deque[_Handle] = deque()
         self._runnable = False
-        self._tasks: list[asyncio.Task[Any]] = []
+        self._tasks: dict[asyncio.Task[Any], Context] = {}
         self._prune_at = 64
         self._failed: list[asyncio.Task[Any]] = []  # of the tasks that it had when it died
 
@@ -107,10 +107,11 @@ class Loop(asyncio.AbstractEventLoop):
             with contextlib.suppress(Fenced):
                 stack.go_on(Fenced())
         while self._tasks:
-            task = self._tasks.pop()
+            task, context = self._tasks.popitem()
             if not task.done():
                 task._log_destroy_pending = False  # type: ignore[attr-defined]
-                _unwind(task.get_coro())
+                # In its own context, where its `finally` blocks expect to find their variables.
+                context.run(_unwind, task.get_coro())
         set_running(running)
 
     def unheard(self) -> list[BaseException]:
@@ -162,13 +163,14 @@ class Loop(asyncio.AbstractEventLoop):
         return asyncio.Future(loop=self)
 
     def create_task(  # type: ignore[override]
-        self, coro: Coroutine[Any, Any, Any], **options: Any
+        self, coro: Coroutine[Any, Any, Any], *, context: Context | None = None, **options: Any
     ) -> asyncio.Task[Any]:
-        task = asyncio.Task(coro, loop=self, **options)
+        if context is None:
+            context = copy_context()
+        task = asyncio.Task(coro, loop=self, context=context, **options)
         if len(self._tasks) >= self._prune_at:
-            self._tasks = [each for each in self._tasks if not each.done() or _is_unheard(each)]
-            self._prune_at = 2 * len(self._tasks) + 64
-        self._tasks.append(task)
+            self._forget_ended_tasks()
+        self._tasks[task] = context
         if self.world.escapes:
             self.world.escapes.watch(task)
         return task
@@ -205,6 +207,11 @@ class Loop(asyncio.AbstractEventLoop):
 
     def is_closed(self) -> bool:
         return not self.alive
+
+    def _forget_ended_tasks(self) -> None:
+        for task in [each for each in self._tasks if each.done() and not _is_unheard(each)]:
+            del self._tasks[task]
+        self._prune_at = 2 * len(self._tasks) + 64
 
     def _make_ready(self, handle: _Handle) -> None:
         if self.alive and handle[0] is not None:
