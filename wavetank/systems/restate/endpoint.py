@@ -57,6 +57,8 @@ class Endpoint(AsgiServer):
         self.handlers: tuple[manifest.Handler, ...] = ()
         self.after_run: Callable[[], Awaitable[None]] = _at_once  # before a result is sent
         self.failing_runs: dict[tuple[str, int], tuple[FaultKind, int]] = {}  # and how often still
+        self.on_frame: Callable[[str, Frame], None] | None = None  # hears the topic too
+        self.on_awakeable: Callable[[str, Any], None] = lambda awakeable_id, type_hint: None
         self._on_discovered = on_discovered
 
     @property
@@ -134,6 +136,9 @@ class Stream:
         self._error = self._error or error
         if self._world.escapes:
             self._world.escapes.add_hidden_by(error)
+
+    def note_awakeable(self, awakeable_id: str, type_hint: Any) -> None:
+        self._endpoint.on_awakeable(awakeable_id, type_hint)
 
     async def run(self, handle: int, action: Callable[[], Any]) -> Any:
         """Executes the closure of a `run`, which takes drawn time and can be made to fail."""
@@ -224,7 +229,11 @@ class Stream:
                 self._pass_on(frame)
 
     def _pass_on(self, frame: Frame) -> None:
-        if self._has_ended or frame.type in _NOT_SENT:
+        if self._has_ended:
+            return
+        if self._endpoint.on_frame:
+            self._endpoint.on_frame(self.topic, frame)
+        if frame.type in _NOT_SENT:
             return
         if frame.type == Type.ERROR and self._error:
             frame.place = blame.innermost_own(blame.raised_at(self._error))

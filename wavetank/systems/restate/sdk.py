@@ -22,6 +22,7 @@ from typing import Any, Protocol
 import restate
 from restate import server, server_context, vm
 from restate.endpoint import Endpoint
+from restate.serde import DefaultSerde
 
 from wavetank.systems.restate import wire
 from wavetank.systems.restate.wire import Type
@@ -31,10 +32,19 @@ class Stream(Protocol):
     """The endpoint's side of an attempt."""
 
     def note_error(self, error: BaseException) -> None: ...
+    def note_awakeable(self, awakeable_id: str, type_hint: Any) -> None: ...
     async def run(self, handle: int, action: Callable[[], Any]) -> Any: ...
 
 
 current_stream: ContextVar[Stream | None] = ContextVar("current_stream", default=None)
+
+_DEFAULT_SERDE: Any = DefaultSerde()
+
+
+def is_replaying() -> bool:
+    """Whether the handler that asks has not yet come to the end of its journal."""
+    context: Any = server_context._restate_context_var.get(None)
+    return context is not None and context.vm.is_replaying()
 
 
 def definition_of(app: Any) -> Endpoint | None:
@@ -128,6 +138,14 @@ class _Context(server_context.ServerInvocationContext):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.tasks = _Tasks()  # type: ignore[assignment]
+
+    def awakeable(self, serde: Any = _DEFAULT_SERDE, type_hint: Any = None) -> Any:
+        """The protocol does not say what kind of value an awakeable expects."""
+        stream = current_stream.get()
+        assert stream
+        awakeable_id, future = super().awakeable(serde, type_hint)
+        stream.note_awakeable(awakeable_id, type_hint)
+        return awakeable_id, future
 
     async def create_run_coroutine(self, handle: int, action: Any, *options: Any) -> None:
         stream = current_stream.get()
