@@ -8,11 +8,10 @@ from collections.abc import Callable
 from contextvars import Context
 from functools import lru_cache, partial
 from itertools import starmap
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 from urllib.parse import unquote
 
 from wavetank.sim.ambient import refuse
-from wavetank.sim.asgi import AsgiServer
 from wavetank.sim.clock import MS
 from wavetank.sim.faults import CUT, DELAY, DISCONNECT, DROP, EARLY_END, RECHUNK, Fault
 from wavetank.sim.happenings import Changed, Noted
@@ -36,6 +35,18 @@ class Request(NamedTuple):
     topic: str
 
 
+class Host(Protocol):
+    """A process that serves an ASGI application."""
+
+    process: Process
+    state: dict[str, Any]  # from the application's lifespan
+    last_error: str
+
+    @property
+    def app(self) -> Any:
+        """None while it refuses connections."""
+
+
 class _Head(NamedTuple):
     status: int
     headers: dict[str, str]
@@ -51,7 +62,7 @@ class Http:
     def __init__(self, network: Network) -> None:
         self.network = network
         self.world = network.world
-        self.servers: dict[str, AsgiServer] = {}  # by host, with or without a port
+        self.servers: dict[str, Host] = {}  # by host, with or without a port
         # Hears of each request that the code under test begins through httpx: method, URL and body.
         # It is called in that code's own stack and context.
         self.on_outgoing: Callable[[str, str, bytes], None] = lambda method, url, body: None
@@ -59,14 +70,14 @@ class Http:
         self.on_extra_copy: Callable[[Request], None] = lambda request: None
         self.connections: dict[Connection, None] = {}
         self._latest: tuple[Connection, ...] = ()
-        self._watched: set[str] = set()
+        self._watched: set[Process] = set()
         self.world.http = self
 
-    def serve(self, host: str, server: AsgiServer) -> None:
+    def serve(self, host: str, server: Host) -> None:
         self.servers[host] = server
         self._watch(server.process)
 
-    def server_at(self, url: str) -> AsgiServer | None:
+    def server_at(self, url: str) -> Host | None:
         """A host that is named with no port answers on every port."""
         scheme, _, host = url.split("/", 3)[:3]
         if host in self.servers:
@@ -79,8 +90,7 @@ class Http:
         server = self.server_at(url)
         if server is None:
             refuse(self.world, lacks_host(url))
-        if client.name not in self._watched:
-            self._watch(client)
+        self._watch(client)
         request = Request(method, url, headers, body, current_topic.get() or client.name)
         connection = Connection(self, request, client, server)
         self._latest = (connection,)
@@ -102,8 +112,9 @@ class Http:
                 return
 
     def _watch(self, process: Process) -> None:
-        self._watched.add(process.name)
-        process.on_crash.append(partial(self._crashed, process))
+        if process not in self._watched:
+            self._watched.add(process)
+            process.on_crash.append(partial(self._crashed, process))
 
     def _crashed(self, process: Process) -> None:
         for connection in list(self.connections):
@@ -117,7 +128,7 @@ class Connection:
     status: int
     headers: dict[str, str]
 
-    def __init__(self, http: Http, request: Request, client: Process, server: AsgiServer) -> None:
+    def __init__(self, http: Http, request: Request, client: Process, server: Host) -> None:
         self.request, self.client, self.server = request, client, server
         self._http, self._world = http, http.world
         self._inbox: deque[_Part] = deque()
@@ -212,7 +223,8 @@ class Connection:
         }
         self.server.process.record(topic, Noted(method))
         serving = self.server.process.serving
-        assert serving is not None
+        if serving is None:  # its storage calls are not told by request
+            serving = []
         serving.append(topic)
         try:
             await app(scope, self._receive, self._send)

@@ -1,6 +1,6 @@
 """ASGI applications on the simulated network."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -53,13 +53,13 @@ class Asgi(HttpSystem):
 
     def start(self) -> None:
         self._connect()
-        self.join(self, self.host, "server")
+        self.join(self, self.http, self.host, "server")
 
-    def join(self, system: "Asgi", host: str, node: str) -> None:
+    def join(self, system: HttpSystem, http: Http, host: str, node: str) -> None:
         """Starts the application as one host of a system."""
-        self.disk = Disk(system.world)
-        self.server = AsgiServer(system.world, node, self.build)
-        system.http.serve(host, self.server)
+        self.disk = Disk(http.world)
+        self.server = AsgiServer(http.world, node, self.build)
+        http.serve(host, self.server)
         process = self.server.process
         outages: dict[FaultKind, Disruption] = {
             faults.SERVER_PAUSE: process.pause,
@@ -70,7 +70,7 @@ class Asgi(HttpSystem):
         if self.durability == "power" and self.has_disk:
             outages[faults.POWER_LOSS] = partial(self.disk.lose_power, process)
         for kind, disruption in outages.items():
-            system.world.allow(kind, partial(system._disrupt, disruption))
+            http.world.allow(kind, partial(_disrupt, system, disruption))
 
     def build(self) -> Any:
         offers = {**self.offers, "files": self.disk}
@@ -102,10 +102,6 @@ class Asgi(HttpSystem):
         self.transport = Cache(self.http)
         self.world.allow(faults.PARTITION, self.http.partition)
 
-    def _disrupt(self, disruption: Disruption, fault: Fault, topic: str) -> None:
-        self.on_outage(fault.kind)
-        disruption(fault, topic)
-
 
 class Hosts(Asgi):
     """Several applications, by host name. Relative URLs go to the first."""
@@ -117,8 +113,17 @@ class Hosts(Asgi):
     def start(self) -> None:
         self._connect()
         for host, application in self._hosts.items():
-            application.join(self, host, host)
+            application.join(self, self.http, host, host)
 
     def lacks(self) -> dict[str, str]:
-        first, *others = (each.lacks() for each in self._hosts.values())
-        return {need: why for need, why in first.items() if all(need in each for each in others)}
+        return lacked_by_all(each.lacks() for each in self._hosts.values())
+
+
+def lacked_by_all(parts: Iterable[dict[str, str]]) -> dict[str, str]:
+    first, *others = parts
+    return {need: why for need, why in first.items() if all(need in each for each in others)}
+
+
+def _disrupt(system: HttpSystem, disruption: Disruption, fault: Fault, topic: str) -> None:
+    system.on_outage(fault.kind)
+    disruption(fault, topic)

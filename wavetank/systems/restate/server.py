@@ -265,7 +265,7 @@ class Server:
         _, handler = self.handlers.get((call.service, call.handler), (None, None))
         if handler and handler.kind == "main":
             return call.service, "", call.key, ""
-        if call.idempotency_key:
+        if call.idempotency_key is not None:
             return call.service, call.handler, call.key, call.idempotency_key
         return None
 

@@ -1,26 +1,33 @@
 """A Restate server, an endpoint that runs some services, and the place where they keep files."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from itertools import product
 from typing import Any
 
 from wavetank.sim import faults
 from wavetank.sim.disk import Disk
 from wavetank.sim.faults import Fault, FaultKind
+from wavetank.sim.http import Http
 from wavetank.sim.network import Network
+from wavetank.sim.process import WALL_CLOCK_START
 from wavetank.sim.world import World
+from wavetank.systems.asgi import Asgi, lacked_by_all
+from wavetank.systems.http import HttpSystem
 from wavetank.systems.restate import sdk, waits
 from wavetank.systems.restate.archive import Archive, Port
 from wavetank.systems.restate.endpoint import Endpoint
 from wavetank.systems.restate.ingress import Ingress
 from wavetank.systems.restate.manifest import EAGER_STATE_BYTES
+from wavetank.systems.restate.routes import ADMIN_PORT, INGRESS_PORT, USUAL_NAMES, Routes
 from wavetank.systems.restate.server import Server
-from wavetank.systems.system import System
 
 _NO_PORT = "the handlers take no `files`, `objects` or `storage`; no fault touches ordinary files"
 
 
-class RestateSystem(System):
+class RestateSystem(HttpSystem):
+    """Its ingress is at localhost:8080 on the simulated network, for handlers and clients alike."""
+
     faults: tuple[FaultKind, ...] = (
         *(faults.DELAY, faults.DROP, faults.DUPLICATE, faults.PARTITION, faults.DISCONNECT),
         *(faults.SERVER_CRASH, faults.SERVER_PAUSE, faults.ENDPOINT_CRASH, faults.ENDPOINT_PAUSE),
@@ -28,6 +35,10 @@ class RestateSystem(System):
         *(*faults.DISK_FAULTS, *faults.STORE_FAULTS, faults.CANCEL, faults.KILL),
         *(faults.SUSPEND, faults.RUN_FAILS, faults.RUN_FAILS_LATE),
     )
+
+    url = f"http://localhost:{INGRESS_PORT}"
+    epoch = WALL_CLOCK_START
+    hosts: Mapping[str, Asgi] = {}  # the outside services that handlers call, by host name
 
     world: World
 
@@ -43,6 +54,7 @@ class RestateSystem(System):
         self.archive = Archive(self.world, self._port)
         self.server = Server(Network(self.world), self._eager_state_bytes)
         self.ingress = Ingress(self.server)
+        self._connect()
         self.deploy(self.allow_faults)
 
     def deploy(self, once_registered: Callable[[], None] = lambda: None) -> None:
@@ -71,12 +83,18 @@ class RestateSystem(System):
 
     def lacks(self) -> dict[str, str]:
         if self._port is None:
-            return dict.fromkeys(("storage", "disk", "object-store"), _NO_PORT)
+            lacking = dict.fromkeys(("storage", "disk", "object-store"), _NO_PORT)
+            if with_disks := [host.lacks() for host in self.hosts.values() if host.has_disk]:
+                return lacked_by_all(with_disks) | {"object-store": _NO_PORT}
+            return lacking
         if self._port == "files":
             return {"object-store": "the archive is on a disk; a parameter `objects` gets a store"}
         return {"disk": "the archive is in an object store; a parameter `files` gets a disk"}
 
     def why_not_ready(self) -> str:
+        for name, host in self.hosts.items():
+            if host.server.app is None:
+                return f"{name}: {host.server.last_error or 'it is still starting'}"
         if self.endpoint.handlers:
             return ""
         return f"the endpoint: {self.endpoint.last_error or 'it is still starting'}"
@@ -92,8 +110,16 @@ class RestateSystem(System):
                 self.server.resume(invocation)
 
     def explain(self, topic: str) -> str:
-        invocation = self.server.unfinished.get(topic)
+        invocation = self.server.unfinished.get(topic) or self.routes.invocations.get(topic)
         return waits.explain(invocation) if invocation else "the server does not have it"
+
+    def _connect(self) -> None:
+        self.routes = Routes(self.server)
+        self.transport = self.http = Http(self.server.network)
+        for name, port in product(USUAL_NAMES, (INGRESS_PORT, ADMIN_PORT)):
+            self.http.serve(f"{name}:{port}", self.routes)
+        for name, host in self.hosts.items():
+            host.join(self, self.http, name, name)
 
     def _partition(self, fault: Fault, topic: str) -> None:
         self.server.network.partition(self.server.process, self.endpoint.process, fault, topic)
