@@ -80,7 +80,7 @@ class PipelineSystem(OffloadSystem):
 
     def why_not_ready(self) -> str:
         down = [host for host, server in self.http.servers.items() if server.app is None]
-        return f"{down[0]} does not start" if down else ""
+        return f"{down[0]} does not start" if down else super().why_not_ready()
 
     def _host(self, name: str, agent: Agent, runtime: Any, crash: FaultKind) -> None:
         limits = SessionLimits(long_poll_seconds=20, sse_seconds=20)

@@ -15,6 +15,7 @@ from wavetank.protocols.underway import HARNESS, Underway
 from wavetank.sim.ambient import Unsupported
 from wavetank.sim.faults import FAILED_FSYNC
 from wavetank.sim.happenings import StateCopied, StateRead, StateWritten
+from wavetank.systems.restate.wire import Type
 from wavetank_impl.offload.state import OBJECT_NAME
 from wavetank_model.offload.checks import Bound
 from wavetank_model.offload.contract import View
@@ -61,6 +62,8 @@ class _Probe:
         self._messages: list[str] = []
         self._offloads: list[tuple[int, Bound]] = []  # the append, and the hot state that it made
         self._is_published = self._has_view = False
+        self._frame_types: set[int] = set()
+        system.endpoint.on_frame = lambda topic, frame: self._frame_types.add(frame.type)
 
     async def run(self) -> Profile:
         try:
@@ -181,6 +184,7 @@ class _Probe:
             "several-writes": (len(set(writers)) < len(writers), "no handler writes state twice"),
             "eager-reads": (StateCopied in happenings, "the handlers read all state lazily"),
             "lazy-reads": (StateRead in happenings, "the handlers read no state lazily"),
+            "runs": (Type.RUN in self._frame_types, "the handlers do nothing in a `run`"),
             "fsync": (not port or FAILED_FSYNC in port.offered, "the handlers never call `sync`"),
         }
         return {need: why for need, (is_met, why) in conditions.items() if not is_met}
