@@ -34,7 +34,7 @@ def test_every_invariant_has_a_mutant():
         for rule in select([mutant.scenario])[0].workload.invariants
         if rule.name == mutant.breaks
     }
-    ours = [outline_of(name) for name in WORKLOADS if name != "custom"]
+    ours = [outline_of(name) for name in WORKLOADS if not name.startswith("custom")]
     assert {rule for workload in ours for rule in workload.invariants} == broken
 
 

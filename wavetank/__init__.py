@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from wavetank.report.result import load
     from wavetank.sim.plan import Step
     from wavetank.systems.asgi import Asgi
+    from wavetank.systems.restate.system import Restate
     from wavetank.systems.system import System
     from wavetank.testing.campaigns import check
     from wavetank.testing.decorator import simulation
@@ -22,6 +23,7 @@ __all__ = [
     "Check",
     "Handlers",
     "Machine",
+    "Restate",
     "Step",
     "System",
     "Violated",
@@ -38,6 +40,7 @@ _HOMES = {
     "Check": "wavetank_model.check",
     "Handlers": "wavetank.protocols.offload.handlers",
     "Machine": "wavetank.testing.machine",
+    "Restate": "wavetank.systems.restate.system",
     "Step": "wavetank.sim.plan",
     "System": "wavetank.systems.system",
     "Violated": "wavetank.testing.reporting",

@@ -20,8 +20,9 @@ def violation_of(escape: Escape, events: Sequence[Event], home: Path) -> Violati
     """Its last witness is the last call that had ended. Files are named from the folder `home`."""
     error = assertion_behind(escape.error) or _first_of(escape.error)
     last_call = [event.topic for event in events[: escape.events] if event.kind == "end"][-1:]
-    witnesses = dict.fromkeys([*escape.raised_in, *last_call])
-    return ASSERTION.broken(escape.time, _headline(error), _where(error, home), *witnesses)
+    witnesses = dict.fromkeys([*escape.raised_in, *(escape.behind.topics or last_call)])
+    evidence = f"{_where(error, home)}\n{escape.behind.explanation}".strip()
+    return ASSERTION.broken(escape.time, _headline(error), evidence, *witnesses)
 
 
 def _first_of(error: BaseException) -> BaseException:

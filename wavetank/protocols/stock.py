@@ -1,5 +1,6 @@
 """The workloads that a scenario can name without a file."""
 
+from wavetank.protocols.custom.restate_workload import RestateTest
 from wavetank.protocols.custom.workload import Custom
 from wavetank.protocols.offload.workload import Offload
 from wavetank.protocols.pipeline import Pipeline
@@ -13,4 +14,5 @@ WORKLOADS: dict[str, type[Workload]] = {
     "sessions": Sessions,
     "pipeline": Pipeline,
     "custom": Custom,
+    "custom-restate": RestateTest,
 }

@@ -215,7 +215,7 @@ class ScenarioResult:
         asked = document.insist if document.adapts else [*self._rated_faults, *document.require]
         impossible = {n: not_checked[n] for n in asked if n in kinds and n in not_checked}
         yield from (f"cannot strike: {faults}" for faults in by_reason(impossible))
-        excused = {*not_checked, *self.missed_marks, *self.marks}
+        excused = {*not_checked, *self.missed_marks, *self.marks, *self.scenario.optional_faults()}
         if missed := [name for name in self._rated_faults if name not in excused]:
             yield f"{', '.join(missed)} never struck; try more seeds, or a higher rate"
 

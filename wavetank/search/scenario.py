@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -96,6 +96,10 @@ class Scenario:
             )
             for cue in self.document.script
         ]
+
+    def optional_faults(self) -> Collection[str]:
+        """The kinds that have a rate, and yet need not strike."""
+        return ()
 
     def load_subjects(self) -> dict[str, Any]:
         """It imports the code under test, so only a worker may call it."""

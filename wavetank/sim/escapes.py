@@ -10,6 +10,7 @@ import ast
 import asyncio
 import linecache
 from collections import deque
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,16 +19,26 @@ if TYPE_CHECKING:
     from wavetank.sim.world import World
 
 
+class Behind(NamedTuple):
+    """What the system knows of a client's last call."""
+
+    topics: tuple[str, ...] = ()  # that a story should tell, with the call's own last
+    explanation: str = ""  # of why its work has not ended
+
+
 class Escape(NamedTuple):
     error: BaseException
     time: float
     events: int  # how long the trace was by then
     raised_in: tuple[str, ...] = ()  # the topics of the last requests whose handlers raised
+    behind: Behind = Behind()
 
 
 class Escapes:
     def __init__(self, world: World) -> None:
         self.home = Path.cwd()  # a run has a working directory of its own
+        self.behind_last_call = Behind()
+        self.is_exempt: Callable[[asyncio.Task[Any]], bool] = lambda task: False
         self._world = world
         self._certain: list[Escape] = []
         self._of_tasks: list[Escape] = []
@@ -35,8 +46,9 @@ class Escapes:
         self._running: dict[asyncio.Task[Any], None] = {}  # a dict, for its order
 
     def watch(self, task: asyncio.Task[Any]) -> None:
-        self._running[task] = None
-        task.add_done_callback(self._ended)
+        if not self.is_exempt(task):
+            self._running[task] = None
+            task.add_done_callback(self._ended)
 
     def running_on(self, loop: asyncio.AbstractEventLoop) -> list[asyncio.Task[Any]]:
         """Oldest first. `asyncio.all_tasks` has an order that differs from run to run."""
@@ -75,7 +87,8 @@ class Escapes:
         return sorted(escapes, key=lambda escape: escape.time)
 
     def now(self, error: BaseException) -> Escape:
-        return Escape(error, self._world.stamp(), len(self._world.events), tuple(self._raised_in))
+        world, raised_in = self._world, tuple(self._raised_in)
+        return Escape(error, world.stamp(), len(world.events), raised_in, self.behind_last_call)
 
     def _ended(self, task: Any) -> None:
         del self._running[task]

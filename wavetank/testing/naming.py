@@ -3,12 +3,13 @@
 import inspect
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from wavetank.errors import BadInput
+from wavetank.protocols.custom.systems import has_restate
 from wavetank.search import scenario as scenarios
 from wavetank.search.catalog import customize, select
 from wavetank.search.outline import load_workload, subjects_of
@@ -18,6 +19,10 @@ from wavetank.testing.context import context
 
 _DEFAULT_FAULTS = {"delay": 0.05, "drop": 0.05, "duplicate": 0.05, "disconnect": 0.05}
 _DEFAULT_FAULTS |= {"server-crash": 0.01}
+# What Restate promises to hide from a client, so that a test needs no retry loop of its own.
+_DEFAULT_RESTATE_FAULTS = {"delay": 0.05, "endpoint-crash": 0.03}
+# These have a place only in a handler that waits, or that has a `run`.
+_IF_THEY_HAVE_A_PLACE = {"suspend": 0.03, "run-fails": 0.1, "run-fails-late": 0.1}
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,10 @@ class InHand(Scenario):
         own = {role: each for role, each in given.items() if role in scenario.workload.subjects}
         fields = scenario.name, scenario.source, scenario.document, scenario.workload
         return cls(*fields, own, needs_pytest)
+
+    def optional_faults(self) -> Collection[str]:
+        is_default = self.document.adapts and self.document.workload == "custom-restate"
+        return _IF_THEY_HAVE_A_PLACE if is_default else ()
 
     def load_subjects(self) -> dict[str, Any]:
         workload, subjects = load_workload(self.document.workload), dict(self.given)
@@ -66,9 +75,12 @@ def scenario_of_test(
     name: str, address: str | None, test: Any, faults: Mapping[str, float] | None
 ) -> InHand:
     """With no `faults`, it has those of the default ones that its system can take."""
+    workload, defaults = "custom", _DEFAULT_FAULTS
+    if has_restate(test.system):
+        workload, defaults = "custom-restate", _DEFAULT_RESTATE_FAULTS | _IF_THEY_HAVE_A_PLACE
     table = {
-        "workload": "custom",
-        "faults": dict(_DEFAULT_FAULTS if faults is None else faults),
+        "workload": workload,
+        "faults": dict(defaults if faults is None else faults),
         "adapts": faults is None,
         "subject": {"test": address or (context.test.node if context.test else name)},
     }

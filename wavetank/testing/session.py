@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from wavetank.drive import Findings, bind, drive
-from wavetank.protocols.custom.systems import CLIENT, Named
+from wavetank.protocols.custom.restate_workload import RestateTest
+from wavetank.protocols.custom.systems import CLIENT, Named, has_restate
 from wavetank.protocols.custom.workload import Custom, Simulation, Test
 from wavetank.search.trial import Trial
 from wavetank.sim.choices import Chooser, Menu
@@ -66,7 +67,8 @@ class Session:
         self.world = World(self._chooser, _STEP_BOUND)
         self._folder = tempfile.TemporaryDirectory(prefix="wavetank-")
         subjects = {"test": Test(self._wait, system)}
-        built, self._workload = Custom.system_for(None, subjects), Custom(None, subjects)
+        kind = RestateTest if has_restate(system) else Custom
+        built, self._workload = kind.system_for(None, subjects), kind(None, subjects)
         bind(self.world, built, self._workload, [])
         self._driver = self.world.spawn("harness", drive(built, self._workload))
         self._begun = asyncio.Event()

@@ -18,6 +18,7 @@ from wavetank.search.story import Line, tell
 from wavetank.search.trial import Trial
 from wavetank.sim.faults import Fault
 from wavetank.testing.naming import InHand
+from wavetank_model.general import ASSERTION
 from wavetank_model.history import Call
 from wavetank_model.verdict import Violation
 
@@ -29,7 +30,7 @@ _RELATED_WRITES = 3  # that are kept
 class RequestShrinker(Shrinker):
     def __init__(self, runner: Runner, failing: Trial, invariant: str) -> None:
         super().__init__(runner, failing, invariant)
-        self._line = self._violation().evidence
+        self._place = _place_of(self._violation())
         self._requests_left = _MOST_REQUESTS
 
     def shrink(self) -> Trial:
@@ -41,7 +42,7 @@ class RequestShrinker(Shrinker):
     def _fails(self, trial: Trial) -> bool:
         """At the same line: every assertion of a test breaks the same invariant."""
         violation = trial.violation(self._invariant)
-        return violation is not None and violation.evidence == self._line
+        return violation is not None and _place_of(violation) == self._place
 
     def _drop_faults(self) -> None:
         def attempt(kept: list[Fault]) -> bool:
@@ -103,6 +104,13 @@ class RequestShrinker(Shrinker):
         trial = runner.run_plan(replace(self.best.plan, faults=faults))
         self._requests_left -= 1 + len(rehearsal.sent)
         return trial, rehearsal.sent
+
+
+def _place_of(violation: Violation) -> str:
+    """Without what changes with the faults, such as a count of attempts, or a value."""
+    if violation.invariant == ASSERTION.name:
+        return violation.evidence.partition("\n")[0]
+    return violation.headline
 
 
 def _letters(story: list[Line]) -> int:

@@ -1,7 +1,9 @@
 """Making a test's requests, and writing them into the trace and the history."""
 
 import asyncio
+import contextlib
 import copy
+import json
 import sys
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -9,6 +11,7 @@ from typing import Any
 import httpx
 
 from wavetank.protocols.custom.rehearsal import Canned, Rehearsal, Sent
+from wavetank.protocols.custom.restate_system import RestateUnderTest
 from wavetank.protocols.custom.systems import CLIENT
 from wavetank.protocols.streams.recorder import Recorder, describe, exchange
 from wavetank.sim.clock import MS
@@ -26,6 +29,8 @@ from wavetank_model.streams.history import Exchange
 from wavetank_model.verdict import quote
 
 _End = Callable[[Exchange | Call, str], None]
+
+_MOST_CHARACTERS = 60
 
 
 class Client:
@@ -50,10 +55,15 @@ class Client:
         assert isinstance(system, HttpSystem)
         is_main_host = parts.netloc == httpx.URL(system.url).netloc
         target = parts.path if is_main_host else parts.netloc.decode() + parts.path
-        _, canned, end = self._begin(method, target, (url, body))
+        sent, canned, end = self._begin(method, target, (url, body))
 
         def on_answer(answer: Any) -> None:
-            end(answer, describe(answer))
+            if isinstance(system, RestateUnderTest):
+                assert self._world.escapes
+                self._world.escapes.behind_last_call = system.behind(sent.topic)
+                end(answer, _with_its_body(answer))
+            else:
+                end(answer, describe(answer))
 
         transport = canned or system.transport
         recorder = Recorder(transport, self._history, self._world.stamp, CLIENT, on_answer)
@@ -112,3 +122,17 @@ class Client:
     def _note_extra_copy(self, request: Request) -> None:
         method, url, headers, body, topic = request
         self._history.append(exchange(topic, self._world.stamp(), method, url, headers, body))
+
+
+def _with_its_body(answer: Exchange) -> str:
+    """A handler's result is the body of a POST, which `describe` leaves out."""
+    if answer.status in (None, 202):
+        return describe(answer)
+    text = answer.reply[:4_000].decode(errors="replace")
+    if "x-restate-error-source" in answer.reply_headers:
+        with contextlib.suppress(ValueError):  # the body may have been cut
+            text = json.loads(answer.reply)["message"]
+    text = " ".join(text.split())
+    if len(text) > _MOST_CHARACTERS:
+        text = f"{text[:_MOST_CHARACTERS]}…"
+    return f"{answer.status} {text}".rstrip()

@@ -9,14 +9,18 @@ from typing import Any, ClassVar
 
 import httpx
 
+from wavetank.protocols.custom import operator
 from wavetank.protocols.custom.client import Client
 from wavetank.protocols.custom.rehearsal import Rehearsal
+from wavetank.protocols.custom.restate_system import RestateUnderTest
 from wavetank.protocols.custom.systems import CLIENT, AnySystem, Named, new_system
 from wavetank.protocols.workload import Workload
 from wavetank.sim.httpx_bridge import httpx_client
 from wavetank.sim.plan import Step
+from wavetank.sim.watchdog import refuse
 from wavetank.sim.world import World
 from wavetank.systems.http import HttpSystem
+from wavetank.systems.restate.server import Server
 from wavetank.systems.system import System
 from wavetank_model.general import ASSERTION, Assertions
 
@@ -40,12 +44,43 @@ class Simulation:
 
     @cached_property
     def http(self) -> httpx.AsyncClient:
-        return httpx_client(self.transport, base_url=self.url)
+        client = httpx_client(self.transport, base_url=self.url)
+        if isinstance(self.system, RestateUnderTest):  # a call lasts as long as its retries do
+            client.timeout = httpx.Timeout(self.system.world.patience_seconds)
+        return client
 
     async def calm(self) -> None:
         """Stops the faults, and waits until the last has worn off and the system is up."""
         self.system.world.calm()
         await self.system.world.wait_until(lambda: not self.system.why_not_ready())
+        if isinstance(self.system, RestateUnderTest):
+            await self.system.catch_up()
+
+    async def cancel(self, invocation: Any) -> bool:
+        """Takes the id of a Restate invocation. False if that has already ended."""
+        return await operator.operate(self._restate("cancel"), "cancel", invocation)
+
+    async def kill(self, invocation: Any) -> bool:
+        """Ends it at once, with no chance to clean up. False if it has already ended."""
+        return await operator.operate(self._restate("kill"), "kill", invocation)
+
+    async def pause(self, invocation: Any) -> bool:
+        """False if it has not started, has ended, or is already paused."""
+        return await operator.operate(self._restate("pause"), "pause", invocation)
+
+    async def resume(self, invocation: Any) -> bool:
+        """False unless it is paused, suspended, or waits for a retry."""
+        return await operator.operate(self._restate("resume"), "resume", invocation)
+
+    async def state(self, service: str, key: str) -> dict[str, Any]:
+        """The state of an object or a workflow. A value that is not JSON stays as bytes."""
+        return await operator.read_state(self._restate("state"), service, key)
+
+    def _restate(self, method: str) -> Server:
+        if not isinstance(self.system, RestateUnderTest):
+            problem = "the system has no Restate (to get one, write wavetank.Restate(app))"
+            refuse(self.system.world, f"calls sim.{method}, but {problem}")
+        return self.system.server
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,18 @@ from collections.abc import Callable, Mapping
 from itertools import product
 from typing import Any
 
+import httpx
+
+from wavetank.errors import BadInput
 from wavetank.sim import faults
+from wavetank.sim.ambient import Unsupported
 from wavetank.sim.disk import Disk
 from wavetank.sim.faults import Fault, FaultKind
 from wavetank.sim.http import Http
 from wavetank.sim.network import Network
 from wavetank.sim.process import WALL_CLOCK_START
 from wavetank.sim.world import World
+from wavetank.systems import factories
 from wavetank.systems.asgi import Asgi, lacked_by_all
 from wavetank.systems.http import HttpSystem
 from wavetank.systems.restate import sdk, waits
@@ -133,9 +138,27 @@ class Restate(RestateSystem):
     """
 
     def __init__(self, app: Any) -> None:
+        if not (sdk.is_servable(app) or callable(app)):
+            raise BadInput(
+                "wavetank.Restate takes what `restate.app` returns, a service, a list of services "
+                f"or a function that returns one of these, and not {app!r}"
+            )
         super().__init__(None, EAGER_STATE_BYTES)
         self.app = app
+        self.offers: Mapping[str, Any] = {}  # what a function gets, if it names them
 
     def services(self) -> Any:
-        is_built = sdk.is_servable(self.app) or len(inspect.signature(self.app).parameters) == 3
-        return self.app if is_built else self.app()
+        if sdk.is_servable(self.app) or _is_application(self.app):
+            return self.app
+        offers = dict(self.offers)
+        if "http" in factories.parameters_of(self.app):
+            offers["http"] = httpx.AsyncClient()
+        built = factories.build(self.app, **offers)
+        if not (sdk.is_servable(built) or callable(built)):
+            raise Unsupported(f"the function returns {built!r}, which is no Restate application")
+        return built
+
+
+def _is_application(code: Callable[..., Any]) -> bool:
+    is_async = inspect.iscoroutinefunction(code) or inspect.iscoroutinefunction(type(code).__call__)
+    return is_async or "receive" in inspect.signature(code).parameters
