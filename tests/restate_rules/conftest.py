@@ -8,14 +8,17 @@ from tests.restate_rules.simulated import Simulated
 
 @pytest.fixture(scope="session")
 def real_server(tmp_path_factory):
-    limit = {"RESTATE_WORKER__INVOKER__EAGER_STATE_SIZE_LIMIT": f"{EAGER_STATE_BYTES} B"}
-    with restate_server(tmp_path_factory.mktemp("restate"), **limit) as server:
+    settings = {
+        "RESTATE_WORKER__INVOKER__EAGER_STATE_SIZE_LIMIT": f"{EAGER_STATE_BYTES} B",
+        "RESTATE_WORKER__CLEANUP_INTERVAL": "1s",  # how often expired results go; 1 h by default
+    }
+    with restate_server(tmp_path_factory.mktemp("restate"), **settings) as server:
         yield server
 
 
 @pytest.fixture(params=["simulated", pytest.param("real", marks=pytest.mark.peers)])
 def runtime(request):
-    """Each test gets a virtual object of its own, named after it."""
+    """Each test gets services of its own, named after it."""
     name = request.function.__name__
     if request.param == "simulated":
         return Simulated(name)

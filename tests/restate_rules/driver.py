@@ -6,10 +6,10 @@ import json
 from abc import ABC, abstractmethod
 from datetime import timedelta
 
-from restate import InvocationRetryPolicy, VirtualObject
+from restate import InvocationRetryPolicy, Service, TerminalError, VirtualObject, Workflow
 
 EAGER_STATE_BYTES = 4096
-PATIENCE = 30  # seconds; only a failing probe waits this long
+PATIENCE = 6  # seconds; only a failing probe waits this long
 SOON = timedelta(milliseconds=20)
 NEVER = timedelta(hours=1)
 
@@ -25,8 +25,18 @@ def outcome(status, body):
     return json.loads(body or "null") if status == 200 else status
 
 
+async def caught(future):
+    """For a handler: the future's value, or the code and message of its terminal error."""
+    try:
+        return await future
+    except TerminalError as error:
+        return [error.status_code, error.message]
+
+
 class Driver(ABC):
-    """One virtual object on one runtime.
+    """A virtual object, a service and a workflow on one runtime.
+
+    A handler is known by its name alone, so no two of them may share one.
 
     Handlers run in the probe's own process under both drivers. So they report through `log`, and
     stop at a `gate`, without Restate seeing either.
@@ -34,6 +44,9 @@ class Driver(ABC):
 
     def __init__(self, name):
         self.object = VirtualObject(name)
+        self.service = Service(f"{name}_service")
+        self.workflow = Workflow(f"{name}_workflow")
+        self.services = [self.object, self.service, self.workflow]
         self.handler = self.object.handler
         self.log = []
         self._open = set()
@@ -46,6 +59,13 @@ class Driver(ABC):
         async def put(ctx, values):
             for name, value in values.items():
                 ctx.set(name, value)
+
+    def declared(self):
+        return [each for each in self.services if each.handlers]
+
+    def owner(self, handler):
+        """The service that declares a handler."""
+        return next((each for each in self.services if handler in each.handlers), self.object)
 
     def note(self, entry):
         """Logs an entry, and returns how often it has been logged."""
@@ -94,8 +114,8 @@ class Driver(ABC):
         """The observations of `await probe(self)`."""
 
     @abstractmethod
-    async def deploy(self):
-        """Serves the handlers declared so far."""
+    async def deploy(self, **options):
+        """Serves the handlers declared so far. The options are those of `restate.app`."""
 
     @abstractmethod
     async def call(self, handler, argument=None, key="k", idempotency_key=None):
@@ -111,7 +131,7 @@ class Driver(ABC):
 
     @abstractmethod
     async def status(self, invocation):
-        """queued, running, backing-off, suspended, paused or completed."""
+        """scheduled, queued, running, backing-off, suspended, paused or completed."""
 
     @abstractmethod
     async def queued(self):
@@ -122,8 +142,12 @@ class Driver(ABC):
         """The kinds of the commands that a finished `send` journaled."""
 
     @abstractmethod
+    async def unfinished(self):
+        """How many invocations of these services have not completed."""
+
+    @abstractmethod
     async def operate(self, action, invocation):
-        """cancel, kill or resume."""
+        """cancel, kill, pause or resume."""
 
     @abstractmethod
     async def defaults(self):

@@ -40,7 +40,8 @@ class Real(Driver):
                 self._open.update(self.log)  # every gate that a handler stands at
                 self._stop.set()
                 if self._serving:
-                    await self._serving
+                    # Hypercorn raises if a stream opens while it stops.
+                    await asyncio.gather(self._serving, return_exceptions=True)
 
         with warnings.catch_warnings():
             # Hypercorn drops these when it stops with streams still open.
@@ -51,12 +52,12 @@ class Real(Driver):
                 self._serving = None
                 gc.collect()
 
-    async def deploy(self):
+    async def deploy(self, **options):
         listener = listening.listen("127.0.0.1", 0)
         url = listening.url_of(listener)
         config = listening.endpoint_config(*listener.getsockname())
         config.bind, config.graceful_timeout = [f"fd://{listener.detach()}"], 0.1
-        app = self._cutting(restate.app([self.object]))
+        app = self._cutting(restate.app(self.declared(), **options))
         self._serving = asyncio.create_task(
             hypercorn.asyncio.serve(app, config, shutdown_trigger=self._stop.wait)
         )
@@ -65,11 +66,11 @@ class Real(Driver):
         await self.until(self._is_served, "the ingress to know the object")
 
     async def call(self, handler, argument=None, key="k", idempotency_key=None):
-        answer = await self._post(f"{key}/{handler}", argument, idempotency_key)
+        answer = await self._post(self._path(handler, key), argument, idempotency_key)
         return outcome(answer.status_code, answer.content)
 
     async def send(self, handler, argument=None, key="k", idempotency_key=None):
-        answer = await self._post(f"{key}/{handler}/send", argument, idempotency_key)
+        answer = await self._post(f"{self._path(handler, key)}/send", argument, idempotency_key)
         return answer.raise_for_status().json()["invocationId"]
 
     async def result(self, invocation):
@@ -88,11 +89,16 @@ class Real(Driver):
         return "queued" if status == "pending" else status
 
     async def queued(self):
-        mine = f"target_service_name = '{self.object.name}'"
         rows = await self._query(
-            f"SELECT id FROM sys_invocation WHERE {mine} AND status = 'pending'"
+            f"SELECT id FROM sys_invocation WHERE {self._mine()} AND status = 'pending'"
         )
         return [row["id"] for row in rows]
+
+    async def unfinished(self):
+        rows = await self._query(
+            f"SELECT id FROM sys_invocation_status WHERE {self._mine()} AND status != 'completed'"
+        )
+        return len(rows)
 
     async def journal(self, invocation):
         rows = await self._query(
@@ -158,8 +164,18 @@ class Real(Driver):
     async def _post(self, path, argument, idempotency_key):
         headers = {"idempotency-key": idempotency_key} if idempotency_key else {}
         return await asyncio.to_thread(
-            self.server.ingress.post, f"/{self.object.name}/{path}", json=argument, headers=headers
+            self.server.ingress.post, path, json=argument, headers=headers
         )
+
+    def _path(self, handler, key):
+        owner = self.owner(handler)
+        if isinstance(owner, restate.Service):
+            return f"/{owner.name}/{handler}"
+        return f"/{owner.name}/{key}/{handler}"
+
+    def _mine(self):
+        names = ", ".join(f"'{each.name}'" for each in self.services)
+        return f"target_service_name IN ({names})"
 
     async def _query(self, sql):
         return await asyncio.to_thread(self.server.query, sql)

@@ -3,6 +3,8 @@
 import json
 from itertools import count
 
+import restate
+
 from tests.restate_rules.driver import EAGER_STATE_BYTES, PATIENCE, Driver, outcome
 from wavetank.sim.clock import SECOND
 from wavetank.sim.faults import ENDPOINT_CRASH, Fault
@@ -21,14 +23,14 @@ class Simulated(Driver):
         self.world = World()
         self.server = Server(Network(self.world), EAGER_STATE_BYTES)
         self.ingress = Ingress(self.server)
-        self._invocations = {}
         self._topics = (f"request {number}" for number in count(1))
 
     def run(self, probe):
         return self.world.run(probe(self))
 
-    async def deploy(self):
-        self.endpoint = Endpoint(self.world, lambda: [self.object], self.server.register)
+    async def deploy(self, **options):
+        app = restate.app(self.declared(), **options)
+        self.endpoint = Endpoint(self.world, lambda: app, self.server.register)
         await self.until(lambda: self.endpoint.handlers, "discovery")
 
     async def call(self, handler, argument=None, key="k", idempotency_key=None):
@@ -38,7 +40,6 @@ class Simulated(Driver):
     async def send(self, handler, argument=None, key="k", idempotency_key=None):
         call = self._call(handler, argument, key, idempotency_key)
         invocation, is_new = self.server.create(call, next(self._topics))
-        self._invocations[invocation.id] = invocation
         if is_new:
             self.server.admit(invocation)
         return invocation.id
@@ -49,10 +50,14 @@ class Simulated(Driver):
         return ended.code if isinstance(ended, Failure) else outcome(200, ended)
 
     async def status(self, invocation):
-        return self._find(invocation).status
+        status = self._find(invocation).status
+        return "scheduled" if status == "sent" else status
 
     async def queued(self):
         return [each.id for each in self.server.unfinished.values() if each.status == "queued"]
+
+    async def unfinished(self):
+        return len(self.server.unfinished)
 
     async def journal(self, invocation):
         # The simulator keeps the input beside the journal.
@@ -89,8 +94,10 @@ class Simulated(Driver):
 
     def _call(self, handler, argument, key, idempotency_key):
         body = b"" if argument is None else json.dumps(argument).encode()
-        return Call(self.object.name, handler, key, body, idempotency_key)
+        owner = self.owner(handler)
+        return Call(
+            owner.name, handler, "" if owner is self.service else key, body, idempotency_key
+        )
 
     def _find(self, invocation):
-        self._invocations |= {each.id: each for each in self.server.unfinished.values()}
-        return self._invocations[invocation]
+        return self.server.invocations[invocation]

@@ -284,7 +284,7 @@ async def test_rule_11_idempotency_keys(rt):
     {
         "cancel at an await": {"result": 409, "raised": [409], "sends": ["ran", "ran", "ran"]},
         "cancel with none left": {"result": "done", "raised": [], "sends": ["ran", "ran", "ran"]},
-        "kill": {"result": 409, "raised": [], "sends": [409, 409, 409]},
+        "kill": {"result": 409, "raised": [], "sends": ["killed", "killed", "killed"]},
         "cancel while queued": {"result": 409, "ran": False, "retried with its key": None},
         "kill while queued": {"result": 409, "ran": False, "retried with its key": None},
         "killed, then retried with its key": 409,
@@ -322,6 +322,11 @@ async def test_rule_12_cancel_and_kill(rt):
             raise RuntimeError("try again")
         await ctx.sleep(NEVER)
 
+    async def fate_of(invocation):
+        """One that is killed before it starts is forgotten, and the queued one may just start."""
+        result = await rt.result(invocation)
+        return "killed" if result in (404, 409) else result
+
     await rt.deploy()
     observed = {}
     for number, case in enumerate(["cancel at an await", "cancel with none left", "kill"]):
@@ -336,7 +341,7 @@ async def test_rule_12_cancel_and_kill(rt):
             rt.open(f"children of {case}")
         observed[case] = {
             "result": await rt.result(invocation),
-            "sends": [await rt.result(each) for each in sent[case]],
+            "sends": [await fate_of(each) for each in sent[case]],
             "raised": raised.get(case, []),
         }
 

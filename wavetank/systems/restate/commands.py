@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -51,6 +52,8 @@ WORDS: dict[int, str] = {
 _READS = {Type.GET_LAZY, Type.GET_EAGER, Type.KEYS_LAZY, Type.KEYS_EAGER}
 _WRITES = {Type.SET, Type.CLEAR, Type.CLEAR_ALL}
 _ON_PROMISES = {Type.GET_PROMISE, Type.PEEK_PROMISE, Type.COMPLETE_PROMISE}
+_ON_INVOCATIONS = {Type.SEND_SIGNAL, Type.ATTACH, Type.GET_OUTPUT}
+_INVOCATION_ID = re.compile(r"inv_[0-9A-Za-z]+")
 
 NOT_FOUND = Failure(404, "not found")
 ALREADY_COMPLETED = Failure(409, "promise was already completed")
@@ -61,7 +64,7 @@ def refusal(server: Server, invocation: Invocation, command: Frame) -> Failure |
     handler, kind = invocation.handler, command.type
     if kind in _READS or kind in _WRITES:
         if not handler.is_keyed:
-            return Failure(500, "a service has no state")
+            return Failure(500, "a service has no state access")
         if kind in _WRITES and not handler.can_write:
             return Failure(500, "a shared handler cannot write state")
     elif kind in _ON_PROMISES and not handler.in_workflow:
@@ -69,7 +72,13 @@ def refusal(server: Server, invocation: Invocation, command: Frame) -> Failure |
     elif kind in (Type.CALL, Type.SEND):
         call = command.decode()
         if (call.service, call.handler) not in server.handlers:
-            return Failure(404, f"no handler {call.service}/{call.handler} is registered")
+            return Failure(500, f"no handler {call.service}/{call.handler} is registered")
+        if call.key and not server.handlers[call.service, call.handler][1].is_keyed:
+            return Failure(500, f"a key was provided, but {call.service} is a service")
+    elif kind in _ON_INVOCATIONS:
+        target = command.decode()
+        if target.HasField("invocation_id") and not _INVOCATION_ID.fullmatch(target.invocation_id):
+            return Failure(500, f"{target.invocation_id!r} is not the id of an invocation")
     elif kind == Type.COMPLETE_AWAKEABLE:
         try:
             awakeables.parse(command.decode().awakeable_id)
@@ -159,11 +168,7 @@ def _sleep(server: Server, invocation: Invocation, command: Any) -> None:
 
 
 def _call(server: Server, caller: Invocation, command: Any) -> None:
-    child, is_new = _invoke(server, caller, command, is_awaited=True, delay_us=0)
-    if refused := server.refusal_to_join(child, is_new):
-        _answer(server, caller, Type.CALL, command, refused)
-    else:
-        _await(server, caller, Type.CALL, command, child)
+    _invoke(server, caller, command, is_awaited=True, delay_us=0)
 
 
 def _send(server: Server, sender: Invocation, command: Any) -> None:
@@ -172,7 +177,7 @@ def _send(server: Server, sender: Invocation, command: Any) -> None:
 
 def _invoke(
     server: Server, sender: Invocation, command: Any, is_awaited: bool, delay_us: int
-) -> tuple[Invocation, bool]:
+) -> None:
     """Rule 8: it leaves now, in order with the sender's other sends."""
     if command.scope or command.limit_key:
         raise Unsupported("the simulated Restate has no scopes, and no limit keys")
@@ -185,16 +190,32 @@ def _invoke(
     server.process.record(sender.topic, Invoked(child.topic, is_awaited))
     subject = command.id_completion_id
     server.notify(sender, Type.INVOCATION_ID, ("completion_id", subject), invocation_id=child.id)
+    sender.children.append(child.id)
+    due_at_us = server.world.now_us + delay_us
+
+    def take_up(child: Invocation, is_new: bool, wait_us: int) -> None:
+        if is_new:
+            child.parent, child.label, child.due_at_us = sender, server.label(call), due_at_us
+            server.later(wait_us + delay_us, server.admit, child)
+        if not is_awaited:
+            return
+        if refused := server.refusal_to_join(child, is_new):
+            _answer(server, sender, Type.CALL, command, refused)
+        else:
+            _await(server, sender, Type.CALL, command, child)
+
+    def repeat() -> None:
+        """A cancel that left earlier can have dropped the invocation that it would join."""
+        take_up(*server.create(call, server.describe(call)), wait_us=0)
+
     if is_new:
-        child.parent, child.label = sender, server.label(call)
-        child.due_at_us = server.world.now_us + delay_us
-        sender.children.append(child)
-        server.later(_outbox_us(server, sender) + delay_us, server.admit, child)
-    return child, is_new
+        take_up(child, is_new, outbox_us(server, sender))
+    else:
+        server.later(outbox_us(server, sender), repeat)
 
 
 def _send_signal(server: Server, sender: Invocation, command: Any) -> None:
-    target, wait_us = command.invocation_id, _outbox_us(server, sender)
+    target, wait_us = command.invocation_id, outbox_us(server, sender)
     if command.HasField("signal_name"):
         subject: Any = ("signal_name", command.signal_name)
     else:
@@ -216,7 +237,7 @@ def _cancel(server: Server, invocation_id: str) -> None:
 def _complete_awakeable(server: Server, sender: Invocation, command: Any) -> None:
     target, index = awakeables.parse(command.awakeable_id)
     _tell(server, sender, "complete an awakeable of", target)
-    wait_us, outcome = _outbox_us(server, sender), outcome_in(command)
+    wait_us, outcome = outbox_us(server, sender), outcome_in(command)
     server.later(wait_us, server.signal, target, ("signal_index", index), outcome)
 
 
@@ -227,7 +248,7 @@ def _attach(server: Server, invocation: Invocation, command: Any) -> None:
         else:
             _answer(server, invocation, Type.ATTACH, command, NOT_FOUND)
 
-    server.later(_outbox_us(server, invocation), arrive)
+    server.later(outbox_us(server, invocation), arrive)
 
 
 def _get_output(server: Server, invocation: Invocation, command: Any) -> None:
@@ -237,7 +258,7 @@ def _get_output(server: Server, invocation: Invocation, command: Any) -> None:
             server, invocation, Type.GET_OUTPUT, command, target.outcome if target else NOT_FOUND
         )
 
-    server.later(_outbox_us(server, invocation), arrive)
+    server.later(outbox_us(server, invocation), arrive)
 
 
 def _target_of(server: Server, command: Any) -> Invocation | None:
@@ -256,8 +277,16 @@ def _await(server: Server, waiter: Invocation, kind: Type, command: Any, other: 
         waiter.awaited.pop(command.completion_id, None)
         _answer(server, waiter, kind, command, outcome)
 
+    def reply(outcome: Outcome) -> None:
+        """It does not overtake what the other has sent."""
+        wait_us = other.outbox_empty_at_us - server.world.now_us
+        if wait_us >= 0:
+            server.later(wait_us, answer, outcome)
+        else:
+            answer(outcome)
+
     waiter.awaited[command.completion_id] = other
-    server.attach(other, answer)
+    server.attach(other, reply)
 
 
 def _answer(
@@ -272,12 +301,12 @@ def _tell(server: Server, sender: Invocation, verb: str, invocation_id: str) -> 
     server.process.record(sender.topic, Changed(text))
 
 
-def _outbox_us(server: Server, sender: Invocation) -> int:
+def outbox_us(server: Server, sender: Invocation) -> int:
     """How long a message to another invocation takes. None overtakes an earlier one."""
     now_us = server.world.now_us
-    leaves_us = max(now_us, sender.outbox_free_at_us) + server.lateness_us(sender, "outbox")
-    sender.outbox_free_at_us = leaves_us
-    return leaves_us - now_us + LATENCY_US
+    arrives_us = max(now_us + LATENCY_US, sender.outbox_empty_at_us)
+    sender.outbox_empty_at_us = arrives_us + server.lateness_us(sender, "outbox")
+    return sender.outbox_empty_at_us - now_us
 
 
 def _until_us(server: Server, due_ms: int) -> int:

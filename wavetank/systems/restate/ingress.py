@@ -79,5 +79,6 @@ class Ingress:
 
 def _reply(outcome: Outcome) -> Reply:
     if isinstance(outcome, Failure):
-        return Reply(outcome.code, outcome.message.encode())
+        status = outcome.code if 100 <= outcome.code <= 999 else 500
+        return Reply(status, outcome.message.encode())
     return Reply(200, outcome)

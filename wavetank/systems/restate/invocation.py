@@ -89,18 +89,31 @@ class Invocation:
         self.unseen: dict[Subject, bool] = {}  # what its last attempt missed, and if that failed
         self.wakes_on: Any = None  # the `Future` message of its suspension
         self.awaited: dict[int, Invocation] = {}  # its open calls and attaches, by completion id
-        self.children: list[Invocation] = []
+        self.children: list[str] = []  # the ids of its calls and sends, joined ones too
         self.waiters: list[Waiter] = []
         self.outcome: Outcome | None = None
         self.has_written = False
         self.attempts = 0
         self.failures = 0  # that count against its retry policy
+        self.stored_failures = 0  # the count at its last long backoff
         self.failures_since_progress = 0
         self.setback: Setback | None = None  # the last, until the handler gets further
         self.due_at_us = 0  # of a delayed send
+        self.stored_retry_at_us = 0  # the end of its last long backoff
         self.progress_at_us = 0
-        self.outbox_free_at_us = 0
+        self.outbox_empty_at_us = 0  # when its last message to another invocation arrives
         self.expires_at_us = 0  # once it has completed
+
+    @property
+    def idempotency_key(self) -> str | None:
+        """The ingress makes one up for a request that has none, unless it is to a workflow."""
+        if self.call.idempotency_key or self.parent or self.handler.in_workflow:
+            return self.call.idempotency_key
+        return self.id.removeprefix("inv_").zfill(26)
+
+    def forget_failures(self) -> None:
+        """Rule 9: what the server only held in memory goes, and what it stored stays."""
+        self.failures, self.failures_since_progress = self.stored_failures, 0
 
 
 def outcome_in(message: Any) -> Outcome:

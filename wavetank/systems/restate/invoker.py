@@ -17,7 +17,7 @@ from wavetank.systems.restate.invocation import (
     as_messages,
     outcome_in,
 )
-from wavetank.systems.restate.manifest import MOST_JITTER
+from wavetank.systems.restate.manifest import LONG_BACKOFF_US, MESSAGE_BYTES, MOST_JITTER
 from wavetank.systems.restate.wire import Frame, Type
 
 if TYPE_CHECKING:
@@ -45,6 +45,7 @@ class Attempt:
             endpoint, invocation.handler = server.handlers[call.service, call.handler]
         invocation.attempt = self
         invocation.attempts += 1
+        invocation.stored_retry_at_us = 0
         invocation.unseen.clear()
         if not endpoint.is_up:
             server.later(LATENCY_US, self.fail, Setback(Failure(500, "connection refused")))
@@ -115,9 +116,11 @@ class Attempt:
 
     def _back_off(self, setback: Setback, wait_us: int) -> None:
         invocation = self._invocation
-        invocation.status = "backing-off"
         self._server.process.record(invocation.topic, Noted(f"will retry: {_gist(setback)}"))
-        self._server.later(wait_us, self._retry, invocation.attempts)
+        if wait_us >= LONG_BACKOFF_US:
+            invocation.stored_failures = invocation.failures
+            invocation.stored_retry_at_us = self._world.clock.now_us + wait_us
+        self._server.retry_later(invocation, wait_us)
 
     def _give_up(self, setback: Setback, is_final: bool) -> None:
         invocation = self._invocation
@@ -167,7 +170,10 @@ class Attempt:
 
     def _receive(self, frame: Frame) -> None:
         self._active_at_us = self._world.clock.now_us
-        if frame.type in commands.WORDS:
+        if len(frame.data) >= MESSAGE_BYTES:
+            text = f"{len(frame.data):,} bytes are over the message size limit"
+            self.fail(Setback(Failure(500, text), frame.place))
+        elif frame.type in commands.WORDS:
             self._journal(frame)
         elif frame.type == Type.RUN_PROPOSAL:
             self._journal_run_result(frame)
@@ -220,10 +226,6 @@ class Attempt:
         else:
             self.fail(setback, error.retry_after_ms if error.HasField("retry_after_ms") else None)
 
-    def _retry(self, attempts: int) -> None:
-        if self._invocation.status == "backing-off" and self._invocation.attempts == attempts:
-            self._server.start(self._invocation)
-
     def _watch_inactivity(self) -> None:
         """Rule 10: ask an idle handler to suspend, and abort it if it does not."""
         if self._invocation.attempt is not self:
@@ -240,7 +242,8 @@ class Attempt:
         invocation = self._invocation
         self._detach()
         invocation.status, invocation.wakes_on = "suspended", future
-        invocation.failures, invocation.setback = 0, None
+        invocation.forget_failures()
+        invocation.setback = None
         self._world.marks.add("invocation-suspended")
         self._server.process.record(invocation.topic, Noted("suspended"))
         if futures.is_resolved(future, invocation.unseen):
@@ -265,7 +268,7 @@ def opening(invocation: Invocation, seed: int, **attempt: Any) -> bytes:
         known_entries=1 + len(invocation.journal),
         key=call.key,
         random_seed=int.from_bytes(random_seed),
-        idempotency_key=call.idempotency_key,
+        idempotency_key=invocation.idempotency_key,
         **attempt,
     )
     given = wire.encode(Type.INPUT, headers=as_messages(call.headers), value={"content": call.body})

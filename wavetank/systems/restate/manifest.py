@@ -14,7 +14,9 @@ from wavetank.systems.restate import wire
 
 ACCEPT = ", ".join(f"application/vnd.restate.endpointmanifest.v{n}+json" for n in (5, 4))
 EAGER_STATE_BYTES = 32 * 1024 * 1024
+MESSAGE_BYTES = (32 * 1024 + 256) * 1024  # a message from the endpoint must be smaller
 MOST_JITTER = 0.3
+LONG_BACKOFF_US = 2000 * MS  # from here on, the server stores a backoff (rule 9)
 
 _DAY_MS = 86_400_000
 _DEFAULTS = {
@@ -29,6 +31,12 @@ _DEFAULTS = {
     "journalRetention": _DAY_MS,
     "workflowCompletionRetention": _DAY_MS,
     "ingressPrivate": False,
+}
+# All that a service or a handler may declare. An option that a later SDK adds is refused.
+_KNOWN = {
+    *_DEFAULTS,
+    *("name", "ty", "handlers", "input", "output", "documentation", "metadata"),
+    *("enableLazyState", "eagerStateKeysWhitelist"),
 }
 _SERVICE_NAME = re.compile(r"([a-zA-Z]|_[a-zA-Z0-9])[a-zA-Z0-9._-]*")
 _HANDLER_NAME = re.compile(r"([a-zA-Z]|_[a-zA-Z0-9])[a-zA-Z0-9_]*")
@@ -46,6 +54,8 @@ class RetryPolicy:
     then_kill: bool
 
     def interval_us(self, failures: int) -> int:
+        if failures == 1:  # the first is not capped
+            return self.first_us
         return int(min(self.first_us * self.factor ** min(failures - 1, 100), self.longest_us))
 
 
@@ -56,6 +66,10 @@ class Handler:
         chosen: Mapping[str, Any] = ChainMap(dict(own), dict(service), _DEFAULTS)
         self.service: str = service["name"]
         self.name: str = own["name"]
+        if unknown := sorted(chosen.keys() - _KNOWN):
+            raise Unsupported(
+                f"{self.title} declares {', '.join(unknown)}, which the simulated Restate lacks"
+            )
         self.kind = _kind(service["ty"], own.get("ty"))
         self.is_keyed = self.kind != "stateless"
         self.exclusive = self.kind == "exclusive"
@@ -109,6 +123,8 @@ def handlers_in(answer: bytes) -> tuple[Handler, ...]:
 
 
 def _kind(service_type: str, handler_type: str | None) -> Kind:
+    if service_type not in ("SERVICE", "VIRTUAL_OBJECT", "WORKFLOW"):
+        raise Unsupported(f"the simulated Restate has no services of the type {service_type}")
     if service_type == "SERVICE":
         return "stateless"
     if handler_type == "SHARED":

@@ -10,7 +10,7 @@ from wavetank.sim.happenings import Changed, Ended, Noted
 from wavetank.sim.network import Network
 from wavetank.sim.process import Process
 from wavetank.sim.trace import duration
-from wavetank.systems.restate import futures, wire
+from wavetank.systems.restate import commands, futures, wire
 from wavetank.systems.restate.endpoint import Endpoint
 from wavetank.systems.restate.invocation import (
     Call,
@@ -104,15 +104,17 @@ class Server:
             return known, False
         self._invocations += 1
         repeats = self._topics[topic] = self._topics.get(topic, 0) + 1
+        scope = self._scope(call)
+        earlier = self._by_scope.get(scope) if scope else None  # the real id is a hash of the scope
         invocation = Invocation(
-            f"inv_{self._invocations}",
+            earlier.id if earlier else f"inv_{self._invocations}",
             topic if repeats == 1 else f"{topic} #{repeats}",
             call,
             self.handlers[call.service, call.handler][1],
             self.object(call.service, call.key),
         )
         self.unfinished[invocation.topic] = self.invocations[invocation.id] = invocation
-        if scope := self._scope(call):
+        if scope:
             self._by_scope[scope] = invocation
         return invocation, True
 
@@ -147,10 +149,15 @@ class Server:
         if self.process.up:
             Attempt(self, invocation)
 
+    def retry_later(self, invocation: Invocation, wait_us: int) -> None:
+        invocation.status = "backing-off"
+        self.later(wait_us, self._retry, invocation, invocation.attempts)
+
     def notify(self, invocation: Invocation, kind: int, subject: Subject, **result: Any) -> None:
         """Journals a notification, and tells or wakes the handler."""
-        if invocation.status == "completed":
+        if invocation.status in ("sent", "queued", "completed"):  # it has no open journal
             return
+        invocation.progress_at_us = self.world.clock.now_us
         notification = wire.encode(kind, **{subject[0]: subject[1]}, **result)
         invocation.journal.append(notification)
         if invocation.attempt and invocation.attempt.forward(notification):
@@ -173,12 +180,11 @@ class Server:
         keyed, handler = invocation.object, invocation.handler
         if invocation.status == "queued":
             keyed.queue.remove(invocation)
-        if invocation.status in ("sent", "queued") and (scope := self._scope(invocation.call)):
-            del self._by_scope[scope]  # so a retry runs
+        kept_us = _retention_us(invocation)
         invocation.status, invocation.outcome = "completed", outcome
-        is_keyed = invocation.call.idempotency_key is not None
-        kept_us = handler.retention_us if is_keyed else handler.unkeyed_retention_us
         invocation.expires_at_us = self.world.clock.now_us + kept_us
+        if handler.kind == "main" and kept_us:
+            self.later(kept_us, self._forget_workflow, invocation)
         del self.unfinished[invocation.topic]
         ending = f"{outcome.code} {outcome.message}" if isinstance(outcome, Failure) else "ok"
         ended = Ended(invocation.call.handler, invocation.label, ending)
@@ -207,8 +213,8 @@ class Server:
             self.world.marks.add("killed-after-a-write")
         if invocation.attempt:
             invocation.attempt.abort()
-        for child in invocation.children:
-            self.kill(child)
+        for child_id in invocation.children:
+            self.later(commands.outbox_us(self, invocation), self._kill_if_known, child_id)
         self.complete(invocation, Failure(409, "killed"))
 
     def pause(self, invocation: Invocation) -> None:
@@ -219,9 +225,16 @@ class Server:
             self.process.record(invocation.topic, Changed("paused"))
 
     def resume(self, invocation: Invocation) -> None:
-        if invocation.status in ("backing-off", "suspended", "paused"):
-            invocation.failures = 0
+        """Rule 24: it cuts a long backoff short, unless a pause came in between."""
+        left_us = invocation.stored_retry_at_us - self.world.clock.now_us
+        if invocation.status == "backing-off" and left_us > 0:
             self.start(invocation)
+        elif invocation.status in ("suspended", "paused"):
+            invocation.forget_failures()
+            if left_us > 0:
+                self.retry_later(invocation, left_us)
+            else:
+                self.start(invocation)
 
     def later(self, delay_us: int, function: Callable[..., None], *arguments: Any) -> None:
         """A durable timer: one that falls due while the server is down fires at its restart."""
@@ -260,6 +273,22 @@ class Server:
             self._target(fault, topic, "network", "breaks the connection to the endpoint")
             attempt.lose_connection(notice_us=fault.amount * MS)
 
+    def _retry(self, invocation: Invocation, attempts: int) -> None:
+        if invocation.status == "backing-off" and invocation.attempts == attempts:
+            self.start(invocation)
+
+    def _kill_if_known(self, invocation_id: str) -> None:
+        if invocation := self.find(invocation_id):
+            self.kill(invocation)
+
+    def _forget_workflow(self, main: Invocation) -> None:
+        """Rule 20: its state and its promises go with its outcome."""
+        call, keyed = main.call, main.object
+        for name in sorted(keyed.state):
+            del keyed.state[name]
+            self.on_state(Slot(call.service, call.key, name), None)
+        keyed.promises.clear()
+
     def _scope(self, call: Call) -> tuple[str, str, str, str] | None:
         """What makes two calls one: a workflow's key, or an idempotency key."""
         _, handler = self.handlers.get((call.service, call.handler), (None, None))
@@ -294,12 +323,21 @@ class Server:
                 invocation.attempt.abort()
 
     def _recover(self) -> None:
-        # Assumed, not measured: a restart retries at once, with a fresh budget.
+        # Assumed, not measured: a restart retries at once.
         for invocation in list(self.unfinished.values()):
             if invocation.status in ("running", "backing-off"):
                 self.world.marks.add("server-recovered-call")
-                invocation.failures = 0
+                invocation.forget_failures()
                 self.start(invocation)
         due, self._due_at_restart = self._due_at_restart, []
         for function, arguments in due:
             self._fire(function, arguments)
+
+
+def _retention_us(invocation: Invocation) -> int:
+    """Rule 17: how long its outcome is kept, if it ends now."""
+    if invocation.status in ("sent", "queued"):
+        return 0
+    if invocation.idempotency_key:
+        return invocation.handler.retention_us
+    return invocation.handler.unkeyed_retention_us
