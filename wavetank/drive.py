@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from wavetank.protocols.assertions import violation_of
-from wavetank.protocols.workload import Series, Stalled, Workload
+from wavetank.protocols.workload import Reach, Series, Stalled, Workload
 from wavetank.sim.escapes import Escapes, assertion_behind
 from wavetank.sim.plan import Step
 from wavetank.sim.scratch import private_directory
@@ -23,6 +23,7 @@ class Findings(Judgement):
     waived: list[Violation] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     series: Callable[[], Series] = dict
+    reach: dict[str, Reach] = field(default_factory=dict)
 
 
 def simulate(world: World, system: System, workload: Workload, plan: list[Step]) -> Findings:
@@ -52,10 +53,15 @@ async def drive(system: System, workload: Workload) -> Findings:
     try:
         await _under_faults_then_calm(system, workload)
     except Stalled as stalled:
-        reason = system.explain(stalled.topic)
-        evidence = f"{stalled.evidence}; {reason}" if reason else stalled.evidence
-        workload.stall = Stall(workload.world.stamp(), stalled.headline, evidence, stalled.topic)
+        workload.stall = _explained(stalled, system)
     return judge(system, workload)
+
+
+def _explained(stalled: Stalled, system: System) -> Stall:
+    reason = system.explain(stalled.topic)
+    evidence = f"{stalled.evidence}; {reason}" if reason else stalled.evidence
+    headline, others = system.diagnose(stalled.topic) or (stalled.headline, ())
+    return Stall(system.world.stamp(), headline, evidence, stalled.topic, others)
 
 
 def exposed(system: System, workload: Workload) -> dict[str, object]:
@@ -107,7 +113,7 @@ def judge(system: System, workload: Workload) -> Findings:
             workload.failed_assertions.append(violation)
     history, owners = list(workload.history), exposed(system, workload)
     findings = Findings(history=history, notes=workload.notes, series=workload.series)
-    findings.undecided = list(workload.undecided)
+    findings.undecided, findings.reach = list(workload.undecided), workload.reach()
     for check in workload.all_checks():
         if all(name in owners for name in check.sees):
             for answer in _ask(check, [getattr(owners[name], name) for name in check.sees]):

@@ -18,9 +18,10 @@ class Stall(NamedTuple):
     headline: str
     evidence: str
     topic: str
+    others: tuple[str, ...] = ()  # the topics of those that have a part in it
 
     def breaks(self, rule: Invariant) -> Violation:
-        return rule.broken(self.time, self.headline, self.evidence, self.topic)
+        return rule.broken(self.time, self.headline, self.evidence, self.topic, *self.others)
 
 
 class Ends(Stated):

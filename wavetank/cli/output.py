@@ -10,7 +10,7 @@ from rich import progress
 from rich.console import Console
 from rich.text import Text
 
-from wavetank.search import coverage
+from wavetank.search import coverage, reach
 from wavetank.search.campaign import Progress
 from wavetank.search.outcome import Found, ScenarioResult, Verdict
 from wavetank.search.scenario import Scenario
@@ -58,6 +58,10 @@ def _show_coverage(scenarios: list[dict[str, Any]]) -> None:
     for workload, invariants in coverage.of_all(ran).items():
         show(f"\nThe checks of {workload}:")
         for line in coverage.lines(invariants):
+            show(f"     {line}")
+    if handlers := reach.of_all(ran):
+        show("\nThe handlers:")
+        for line in reach.lines(handlers):
             show(f"     {line}")
     if ran:
         show()

@@ -15,6 +15,7 @@ from wavetank.search.summary import RunSummary
 
 CANARIES = {
     "offload": "stuck-reservation",
+    "restate": "stores-the-clock",
     "streams": "producer-state-apart",
     "sessions": "tombstone-lifts",
     "pipeline": "journaled-before-done",

@@ -20,7 +20,9 @@ class GateCatch(NamedTuple):
 
 def address(mutant: Mutant) -> str:
     """What follows the option of its role."""
-    return f"{factories.__name__}:{mutant.name}" if mutant.role == "handlers" else mutant.subject
+    if mutant.role == "handlers" and not mutant.scenario.startswith("restate/"):
+        return f"{factories.__name__}:{mutant.name}"
+    return mutant.subject
 
 
 def try_gate(mutant: Mutant, first_seed: int, source: Source) -> GateCatch:

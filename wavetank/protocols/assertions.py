@@ -1,18 +1,16 @@
 """Telling an exception as a violation of the invariant `assertion`."""
 
 import linecache
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import wavetank_impl
-from wavetank.sim.blame import Place, is_under_test, raised_at
+from wavetank.sim.blame import Place, is_under_test, raised_at, without_addresses
 from wavetank.sim.escapes import Escape, assertion_behind
 from wavetank.sim.trace import Event
 from wavetank_model.general import ASSERTION
 from wavetank_model.verdict import Violation
 
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+")  # in a `repr`; it differs from run to run
 _OUR_LIBRARY = Path(wavetank_impl.__file__).parent
 
 
@@ -30,7 +28,7 @@ def _first_of(error: BaseException) -> BaseException:
 
 
 def _headline(error: BaseException) -> str:
-    message = _ADDRESS.sub("", str(error).strip().partition("\n")[0])
+    message = without_addresses(str(error).strip().partition("\n")[0])
     if isinstance(error, AssertionError):
         return message or "An assertion fails."
     return f"Nothing handles {type(error).__name__}: {message}".removesuffix(": ")

@@ -2,7 +2,18 @@
 
 from wavetank.protocols.offload import mutants as offload
 from wavetank.protocols.planting import MUTANTS, Mutant
+from wavetank.protocols.restate import mutants as restate
 from wavetank.protocols.sessions import mutants as sessions
 from wavetank.protocols.streams.mutants import client, log, reads, writes
 
-__all__ = ["MUTANTS", "Mutant", "client", "log", "offload", "reads", "sessions", "writes"]
+__all__ = [
+    "MUTANTS",
+    "Mutant",
+    "client",
+    "log",
+    "offload",
+    "reads",
+    "restate",
+    "sessions",
+    "writes",
+]

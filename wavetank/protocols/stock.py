@@ -4,12 +4,14 @@ from wavetank.protocols.custom.restate_workload import RestateTest
 from wavetank.protocols.custom.workload import Custom
 from wavetank.protocols.offload.workload import Offload
 from wavetank.protocols.pipeline import Pipeline
+from wavetank.protocols.restate.workload import RestateApp
 from wavetank.protocols.sessions.workload import Sessions
 from wavetank.protocols.streams.workload import Streams
 from wavetank.protocols.workload import Workload
 
 WORKLOADS: dict[str, type[Workload]] = {
     "offload": Offload,
+    "restate": RestateApp,
     "streams": Streams,
     "sessions": Sessions,
     "pipeline": Pipeline,

@@ -1,9 +1,11 @@
 """What the driver needs to know about any workload."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from random import Random
 from typing import Any, ClassVar, NamedTuple
+
+import msgspec
 
 from wavetank.protocols.underway import HARNESS, Underway
 from wavetank.sim.plan import Step
@@ -11,12 +13,16 @@ from wavetank.sim.stage import Stage
 from wavetank.sim.trace import current_topic
 from wavetank.systems import factories
 from wavetank.systems.system import System
-from wavetank_model.check import Check
+from wavetank_model.check import Check, Judgement
 from wavetank_model.general import ASSERTION, CALLS_END, Assertions, Ends, Stall
 from wavetank_model.history import Call
 from wavetank_model.verdict import Violation, quote
 
 Series = dict[str, list[dict[str, Any]]]  # tables, by name
+
+# `call(function, *arguments)` returns `function(settings, subjects, *arguments)`, as another
+# process computes it, which has another hash seed.
+Elsewhere = Callable[..., Any]
 
 
 class Mark(NamedTuple):
@@ -24,6 +30,22 @@ class Mark(NamedTuple):
 
     summary: str
     needs: tuple[str, ...] = ()
+
+
+class Reach(msgspec.Struct):
+    """What became of the calls of one handler, in one run or in many."""
+
+    calls: int = 0
+    successes: int = 0
+    is_public: bool = False  # clients call it, so it must be reached
+    error: str = ""  # with which one of the others ended
+    doubt: str = ""  # why it cannot be said to keep the rules
+
+    def add(self, other: "Reach") -> None:
+        self.calls += other.calls
+        self.successes += other.successes
+        self.is_public |= other.is_public
+        self.error, self.doubt = self.error or other.error, self.doubt or other.doubt
 
 
 class Stalled(Exception):
@@ -166,6 +188,13 @@ class Workload:
 
     def conclude(self) -> None:
         """Called before the checks, also after a stall: the last chance to note marks."""
+
+    def reach(self) -> dict[str, Reach]:
+        """By handler, if the workload found the handlers by itself."""
+        return {}
+
+    def after_the_run(self, judgement: Judgement, call_elsewhere: Elsewhere) -> None:
+        """Called outside the simulation, to add what only another process can show."""
 
     def series(self) -> Series:
         """For the reports. It is asked of few runs."""

@@ -8,8 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from wavetank.errors import BadInput, unknown
+from wavetank.protocols.restate.recognition import is_an_app
+from wavetank.protocols.restate.workload import RestateApp
+from wavetank.search import workers
 from wavetank.search.outline import outline_of
 from wavetank.search.scenario import Scenario, check, parse
+from wavetank.search.subjects import load_subject
 from wavetank.sim.faults import TORN_WRITE
 
 MOST_SCENARIO_BYTES = 1024 * 1024
@@ -75,12 +79,32 @@ def choose(wanted: Sequence[str], subjects: Mapping[str, str]) -> list[Scenario]
     scenarios = select(wanted)
     if wanted or not subjects:
         return scenarios
+    wants_app = "handlers" in subjects and _names_an_app(subjects["handlers"])
+
+    def tests_the_code(scenario: Scenario) -> bool:
+        roles = subjects.keys() & scenario.workload.subjects.keys()
+        is_for_apps = scenario.document.workload == "restate"
+        return is_for_apps == wants_app if "handlers" in roles else bool(roles)
+
     return [
         each
-        for each in scenarios
-        if subjects.keys() & each.workload.subjects.keys()
-        and not (each.document.subject or each.document.expect)
+        for each in filter(tests_the_code, scenarios)
+        if not (each.document.subject or each.document.expect)
     ]
+
+
+def _names_an_app(handlers: str) -> bool:
+    """Whether these handlers are any Restate application, and not an offload in particular."""
+    if ":" not in handlers:
+        return handlers in RestateApp.subjects["handlers"]
+    try:
+        return workers.call(_is_an_app, handlers)
+    except BadInput:  # which is reported when the code is loaded for its scenarios
+        return False
+
+
+def _is_an_app(handlers: str) -> bool:
+    return is_an_app(load_subject(handlers, {}, "handlers"))
 
 
 def customize(

@@ -117,7 +117,8 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
             steps.append(f"{number:>3}  {text}".rstrip() + "  <- fault" * line.fault)
         title = f"{label} {self.scenario}  seed {self.plan.seed}  {self.invariant}"
         commands = ["", *self.requests] if self.requests else []
-        lines = [title, self.headline, "", *steps, f"     {self.evidence}", *commands]
+        evidence = "\n".join(f"     {line}" for line in self.evidence.split("\n"))
+        lines = [title, self.headline, "", *steps, evidence, *commands]
         if self.output:
             lines += ["", "It printed:", textwrap.indent(self.output.rstrip(), "     ")]
         return "\n".join(lines)

@@ -10,6 +10,8 @@ from typing import Any, Literal
 
 import msgspec
 
+from wavetank.protocols.workload import Reach
+from wavetank.search import reach
 from wavetank.search.coverage import Coverage, State, by_reason
 from wavetank.search.failure import Failure
 from wavetank.search.scenario import Scenario
@@ -53,6 +55,7 @@ class ScenarioResult:
     operations: int = 0
     succeeded: int = 0
     successes: Counter[str] = field(default_factory=Counter)  # by action
+    reach: dict[str, Reach] = field(default_factory=dict)  # by handler
     marks: Counter[str] = field(default_factory=Counter)  # in how many runs each was reached
     judged: Counter[str] = field(default_factory=Counter)  # cases, by invariant
     unjudged: Counter[tuple[str, str]] = field(default_factory=Counter)  # and by the reason
@@ -74,6 +77,7 @@ class ScenarioResult:
         self.operations += run.operations
         self.succeeded += run.succeeded
         self.successes.update(run.successes)
+        reach.add_to(self.reach, run.reach)
         self.marks.update(run.marks)
         self.broken.update(run.broken.keys())
         self.waived.update(run.waived.keys())
@@ -138,6 +142,7 @@ class ScenarioResult:
             doubts.append("no operation succeeded")
         elif failing := [action for action, count in self.successes.items() if not count]:
             doubts.append(f"no {' and no '.join(failing)} succeeded")
+        doubts += reach.doubts(self.reach)
         if self.is_counted:
             doubts += [*self._doubts_of_faults(), *self._doubts_of_checks()]
         return doubts
@@ -180,6 +185,7 @@ class ScenarioResult:
             "marks": dict(sorted(self.marks.items())),
             "invariants": [rule.name for rule in self.scenario.workload.invariants],
             "checks": msgspec.to_builtins(self.coverage),
+            "handlers": reach.to_json(self.reach),
             "required_marks": list(document.require),
             "missed_marks": self.missed_marks,
             "absent": self.absent,

@@ -3,15 +3,19 @@
 import contextlib
 import traceback
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from random import Random
+from typing import Any
 
 from wavetank.drive import Findings, simulate
 from wavetank.errors import BadInput
 from wavetank.protocols.workload import Workload
+from wavetank.search import workers
 from wavetank.search.outline import load_workload
 from wavetank.search.scenario import Scenario
 from wavetank.search.strategies import STRATEGIES
+from wavetank.search.strategies.base import BLOCK
 from wavetank.search.survey import Survey, survey_of
 from wavetank.search.trial import Trial
 from wavetank.sim.ambient import Unsupported
@@ -74,7 +78,9 @@ class Runner:
         world = World(chooser, _STEP_BOUND + _STEP_BOUND_PER_OPERATION * len(steps), seed)
         findings, problem = Findings(), ""
         try:
-            findings = simulate(world, *self._new_pair(), steps)
+            system, workload = self._new_pair()
+            findings = simulate(world, system, workload, steps)
+            workload.after_the_run(findings, partial(self._call_elsewhere, seed))
         except Unsupported as error:
             raise BadInput(str(error)) from None
         except Unfinished as error:
@@ -83,11 +89,20 @@ class Runner:
             problem = _described(error)
         return Trial.of(world, steps, findings, self.scenario.document.allow, problem)
 
+    def _call_elsewhere(self, seed: int, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Two hash seeds often agree on the order of a small set, so each block has its own."""
+        hash_seed = (workers.default_hash_seed() + 1 + seed // BLOCK) % workers.MOST_HASH_SEED
+        return workers.call(_with_code, self.scenario, function, arguments, hash_seed=hash_seed)
+
     def _new_workload(self) -> Workload:
         return self._workload_type(self._settings, self.subjects)
 
     def _new_pair(self) -> tuple[System, Workload]:
         return self._workload_type.system_for(self._settings, self.subjects), self._new_workload()
+
+
+def _with_code(scenario: Scenario, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+    return function(scenario.settings, scenario.load_subjects(), *arguments)
 
 
 @contextlib.contextmanager

@@ -45,8 +45,16 @@ def _load_file(path: Path) -> Any:
     for module in list(sys.modules.values()):  # such as the test that is running
         if getattr(module, "__file__", None) == str(path):
             return module
-    _make_importable(path.parent)
-    spec = importlib.util.spec_from_file_location(f"wavetank_subject_{path.stem}", path)
+    # A file may be run as a script, as part of its package, or from the root of its project.
+    root = path.parent
+    packages: list[str] = []
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        packages.insert(0, root.name)
+        root = root.parent
+    for folder in path.parent, root, Path.cwd():
+        _make_importable(folder)
+    name = ".".join([*packages, f"wavetank_subject_{path.stem}"])
+    spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     assert spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

@@ -4,7 +4,7 @@ from collections import Counter
 
 import msgspec
 
-from wavetank.protocols.workload import Series
+from wavetank.protocols.workload import Reach, Series
 from wavetank.search.runner import Runner
 from wavetank.search.trial import Trial
 from wavetank.sim.clock import MS
@@ -44,6 +44,7 @@ class RunSummary(msgspec.Struct):
     unjudged: list[tuple[str, str, int]] = []  # the invariant, the reason, and the cases
     waived: dict[str, str] = {}  # as `broken`, for the invariants that the scenario allows
     successes: dict[str, int] = {}  # by action, if any step of that kind was tried
+    reach: dict[str, Reach] = {}  # by handler
 
 
 def summarize(runner: Runner, seed: int) -> RunSummary:
@@ -77,6 +78,7 @@ def summary_of(trial: Trial) -> RunSummary:
         [(name, why, cases) for (name, why), cases in findings.unjudged.items() if cases],
         _first_headlines(findings.waived),
         _successes(trial),
+        findings.reach,
     )
 
 

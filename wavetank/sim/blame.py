@@ -2,6 +2,7 @@
 
 import linecache
 import os
+import re
 import sysconfig
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import NamedTuple
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _HARNESS = str(Path(__file__).parents[1]) + os.sep
+_HOME = str(Path.cwd()) + os.sep  # a run has a working directory of its own
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _MODEL = f"{os.sep}wavetank_model{os.sep}"
 
 # The files and folders of the code under test, which would pass for a library if it is installed.
@@ -55,8 +58,14 @@ def innermost_own(stack: Iterable[Place]) -> str:
     """`chat.py:12: ctx.set("at", time.time())`, or nothing if no line is of the code under test."""
     for file, line in stack:
         if is_under_test(file):
-            return f"{file}:{line}: {linecache.getline(file, line).strip()}"
+            short = file.removeprefix(_HOME)
+            return f"{short}:{line}: {linecache.getline(file, line).strip()}"
     return ""
+
+
+def without_addresses(text: str) -> str:
+    """Those in a `repr`, which differ from run to run."""
+    return _ADDRESS.sub("", text)
 
 
 def raised_at(error: BaseException) -> list[Place]:

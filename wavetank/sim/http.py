@@ -17,7 +17,7 @@ from wavetank.sim.faults import CUT, DELAY, DISCONNECT, DROP, EARLY_END, RECHUNK
 from wavetank.sim.happenings import Changed, Noted
 from wavetank.sim.loop import current_loop
 from wavetank.sim.network import LATENCY_US, Network
-from wavetank.sim.outgoing import lacks_host
+from wavetank.sim.outgoing import HOW_TO_SUPPLY, lacks_host
 from wavetank.sim.process import Process
 from wavetank.sim.trace import current_topic, duration
 
@@ -66,6 +66,7 @@ class Http:
         # Hears of each request that the code under test begins through httpx: method, URL and body.
         # It is called in that code's own stack and context.
         self.on_outgoing: Callable[[str, str, bytes], None] = lambda method, url, body: None
+        self.how_to_supply = HOW_TO_SUPPLY  # a host that it lacks
         self.transports: dict[str, Any] = {}  # by node, for a client that records its own requests
         self.on_extra_copy: Callable[[Request], None] = lambda request: None
         self.connections: dict[Connection, None] = {}
@@ -89,7 +90,7 @@ class Http:
         client = self.world.processes[current_loop().node]
         server = self.server_at(url)
         if server is None:
-            refuse(self.world, lacks_host(url))
+            refuse(self.world, lacks_host(url, self.how_to_supply))
         self._watch(client)
         request = Request(method, url, headers, body, current_topic.get() or client.name)
         connection = Connection(self, request, client, server)

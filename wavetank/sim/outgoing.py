@@ -14,24 +14,27 @@ if TYPE_CHECKING:
     from wavetank.sim.http import Http
     from wavetank.sim.world import World
 
+HOW_TO_SUPPLY = (
+    'to supply it, make the system a dictionary of hosts, with "{host}": a function that builds an '
+    "ASGI application"
+)
+
 
 def begin_request(world: World, method: str, url: str, body: bytes) -> Any:
     """Returns the transport that is to carry it. This runs in the stack of the code that asks."""
     node, http = current_loop().node, world.http
     if http is None or http.server_at(url) is None:
-        refuse(world, lacks_host(url))
+        refuse(world, lacks_host(url, http.how_to_supply if http else HOW_TO_SUPPLY))
     if node in http.transports:
         return http.transports[node]
     http.on_outgoing(method, url, body)
     return _Told(http, node)
 
 
-def lacks_host(url: str) -> str:
+def lacks_host(url: str, how_to_supply: str) -> str:
     host = url.split("/", 3)[2]
-    return (
-        f"sends a request to {host}, which is not in the simulation (to supply it, make the system "
-        f'a dictionary of hosts, with "{host}": a function that builds an ASGI application)'
-    )
+    advice = how_to_supply.format(host=host)
+    return f"sends a request to {host}, which is not in the simulation ({advice})"
 
 
 class _Told:

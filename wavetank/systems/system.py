@@ -69,6 +69,10 @@ class System:
         """What it knows of why a call does not end, if anything."""
         return self._nodes.why_not_ready()
 
+    def diagnose(self, topic: str) -> tuple[str, tuple[str, ...]] | None:
+        """If it knows the root of that: a headline, and the topics that a story should show."""
+        return None
+
     def serve(self, name: str, build: Callable[..., object]) -> None:
         """Starts a node: an object whose async methods can be called. A crash builds it anew.
 
@@ -91,9 +95,9 @@ class System:
             if not await self.world.wait_until(lambda: not self.why_not_ready()):
                 raise Unsupported(f"with no fault at all, {self.why_not_ready()}")
 
-    def probe(self, look: Callable[[], Awaitable[T]]) -> T:
+    def probe(self, look: Callable[[], Awaitable[T]], seed: int = 0) -> T:
         """Starts it in a world with no faults, to find out what the code has."""
-        self.world = world = World(step_bound=50_000_000)
+        self.world = world = World(step_bound=50_000_000, seed=seed)
 
         async def main() -> T:
             await self.boot()

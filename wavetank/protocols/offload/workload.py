@@ -234,8 +234,8 @@ class Offload(Workload):
     def _rest(self) -> Rest | None:
         if self.profile.bound is None or "readable-state" in self.profile.lacks:
             return None
-        invocations = reversed(self.system.server.unfinished.values())
-        unfinished = {each.call.key: waits.explain(each) for each in invocations}
+        invocations = self.system.server.unfinished.values()
+        unfinished = {e.call.key: waits.explain(e, invocations) for e in reversed(invocations)}
         hot = frozenset(self._watch.ledger.hot)
         return Rest(self.world.stamp(), hot, self.profile.bound, unfinished)
 

@@ -16,7 +16,7 @@ from wavetank.sim.ambient import Unsupported
 from wavetank.sim.asgi import AsgiServer
 from wavetank.sim.clock import SECOND
 from wavetank.sim.faults import RUN_FAILS, RUN_FAILS_LATE, FaultKind
-from wavetank.sim.happenings import Noted
+from wavetank.sim.happenings import AnyHappening, Noted
 from wavetank.sim.network import Socket
 from wavetank.sim.trace import current_topic
 from wavetank.sim.world import World
@@ -59,6 +59,8 @@ class Endpoint(AsgiServer):
         self.failing_runs: dict[tuple[str, int], tuple[FaultKind, int]] = {}  # and how often still
         self.on_frame: Callable[[str, Frame], None] | None = None  # hears the topic too
         self.on_awakeable: Callable[[str, Any], None] = lambda awakeable_id, type_hint: None
+        self.on_replay: Callable[[], None] = lambda: None
+        self.on_effect: Callable[[Stream, str], None] = lambda stream, what: None
         self._on_discovered = on_discovered
 
     @property
@@ -120,6 +122,7 @@ class Stream:
 
     def __init__(self, endpoint: Endpoint, socket: Socket, invocation: Invocation) -> None:
         self.topic, self.attempt = invocation.topic, invocation.attempts
+        self.handler = invocation.call.code_name
         self._endpoint, self._socket, self._world = endpoint, socket, endpoint.process.world
         self._path = f"/invoke/{invocation.call.service}/{invocation.call.handler}"
         self._is_replay = bool(invocation.journal)
@@ -139,6 +142,13 @@ class Stream:
 
     def note_awakeable(self, awakeable_id: str, type_hint: Any) -> None:
         self._endpoint.on_awakeable(awakeable_id, type_hint)
+
+    def note_effect(self, what: str) -> None:
+        """The handler does something to the outside world, and not inside a `run`."""
+        self._endpoint.on_effect(self, what)
+
+    def record(self, what: AnyHappening) -> None:
+        self._endpoint.process.record(self.topic, what)
 
     async def run(self, handle: int, action: Callable[[], Any]) -> Any:
         """Executes the closure of a `run`, which takes drawn time and can be made to fail."""
@@ -181,7 +191,9 @@ class Stream:
 
     def _begin(self, opening: bytes) -> None:
         process = self._endpoint.process
-        process.record(self.topic, Noted("replays" if self._is_replay else "runs the handler"))
+        self.record(Noted("replays" if self._is_replay else "runs the handler"))
+        if self._is_replay:
+            self._endpoint.on_replay()
         self._socket.on_frame = self._hear
         self._socket.on_reset = lambda: self._put(_DISCONNECT)
         self._hear(opening)
@@ -235,12 +247,20 @@ class Stream:
             self._endpoint.on_frame(self.topic, frame)
         if frame.type in _NOT_SENT:
             return
-        if frame.type == Type.ERROR and self._error:
-            frame.place = blame.innermost_own(blame.raised_at(self._error))
+        if frame.type == Type.ERROR:
+            frame = self._explained(frame)
         self._socket.send(_WORDS.get(frame.type, "a message"), frame)
         if frame.type in _LAST_WORDS:
             self._has_ended = True
             self._put(_END_OF_INPUT)  # as the server does when it reads this
+
+    def _explained(self, frame: Frame) -> Frame:
+        error = frame.decode()
+        error.message = blame.without_addresses(error.message)
+        explained = wire.pack(frame.type, error)
+        if self._error:
+            explained.place = blame.innermost_own(blame.raised_at(self._error))
+        return explained
 
 
 _NO_STREAM: Any = object()  # at the start, which is simulated too

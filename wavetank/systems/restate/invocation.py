@@ -40,6 +40,11 @@ class Call(msgspec.Struct, frozen=True):
     idempotency_key: str | None = None
     headers: Pairs = ()
 
+    @property
+    def code_name(self) -> str:
+        """For a headline, where a name with a slash would pass for a detail of one run."""
+        return f"{self.service}.{self.handler}"
+
 
 class Setback(NamedTuple):
     """Why an attempt failed."""

@@ -23,6 +23,7 @@ from wavetank.systems.restate import sdk, waits
 from wavetank.systems.restate.archive import Archive, Port
 from wavetank.systems.restate.endpoint import Endpoint
 from wavetank.systems.restate.ingress import Ingress
+from wavetank.systems.restate.invocation import Invocation
 from wavetank.systems.restate.manifest import EAGER_STATE_BYTES
 from wavetank.systems.restate.routes import ADMIN_PORT, INGRESS_PORT, USUAL_NAMES, Routes
 from wavetank.systems.restate.server import Server
@@ -115,8 +116,18 @@ class RestateSystem(HttpSystem):
                 self.server.resume(invocation)
 
     def explain(self, topic: str) -> str:
-        invocation = self.server.unfinished.get(topic) or self.routes.invocations.get(topic)
-        return waits.explain(invocation) if invocation else "the server does not have it"
+        if invocation := self._invocation_of(topic):
+            return waits.explain(invocation, self.server.unfinished.values())
+        return "the server does not have it"
+
+    def diagnose(self, topic: str) -> tuple[str, tuple[str, ...]] | None:
+        invocation = self._invocation_of(topic)
+        if invocation and (cause := waits.cause_of(invocation, self.server.unfinished.values())):
+            return cause.headline, tuple(each.topic for each in cause.culprits)
+        return None
+
+    def _invocation_of(self, topic: str) -> Invocation | None:
+        return self.server.unfinished.get(topic) or self.routes.invocations.get(topic)
 
     def _connect(self) -> None:
         self.routes = Routes(self.server)

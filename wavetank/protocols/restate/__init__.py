@@ -1,0 +1,1 @@
+"""Any Restate application, called with no test code."""

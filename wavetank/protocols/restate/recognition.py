@@ -1,0 +1,25 @@
+"""Telling which scenarios `--handlers` is meant for: those of the offload, or those of any app."""
+
+from typing import Any
+
+from wavetank.protocols.offload.handlers import handlers_of
+from wavetank.protocols.restate.system import problem_of
+from wavetank.sim.scratch import private_directory
+from wavetank.systems import factories
+from wavetank.systems.restate import sdk
+
+
+def is_an_app(subject: Any) -> bool:
+    """An offload takes a port or its sizes, or is an object with `append` and `history`."""
+    if problem_of(subject):
+        return False
+    handlers = handlers_of(subject)
+    if handlers.takes_port or handlers.takes_sizes:
+        return False
+    if callable(subject) and "receive" not in factories.parameters_of(subject):
+        with private_directory():
+            subject = subject()
+    if sdk.is_servable(subject):
+        services = list(subject) if isinstance(subject, list | tuple) else [subject]
+        return handlers.conversation_in(services) is None
+    return problem_of(subject) is None

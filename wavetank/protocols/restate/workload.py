@@ -1,0 +1,123 @@
+"""Calling the handlers of an application that comes with no test."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from random import Random
+from typing import Any, ClassVar
+
+from wavetank.protocols.restate import elsewhere, plan
+from wavetank.protocols.restate.callers import Callers
+from wavetank.protocols.restate.endings import Ending
+from wavetank.protocols.restate.profile import Profile, profile_of
+from wavetank.protocols.restate.settings import Settings
+from wavetank.protocols.restate.system import AppSystem, problem_of
+from wavetank.protocols.workload import Elsewhere, Mark, Reach, Workload
+from wavetank.sim.happenings import Changed
+from wavetank.sim.plan import Step
+from wavetank.systems.restate.invocation import Failure
+from wavetank.systems.restate.replays import ReplayWatch
+from wavetank.systems.restate.system import Restate
+from wavetank.systems.system import System
+from wavetank_impl.shop import BANK, Shop, bank
+from wavetank_model.check import Check, Judgement
+from wavetank_model.restate import CHECKS, REPLAY_CHECKS, Endings, Replays
+
+_OTHER_PROCESS = "process 2"
+
+
+def with_bank(shop: type[Shop]) -> dict[str, Any]:
+    return {"restate": Restate(lambda: shop().services), BANK: bank}
+
+
+class RestateApp(Workload):
+    talks_to: ClassVar[type[System]] = AppSystem
+    defaults: ClassVar[Any] = Settings()
+    checks: ClassVar[tuple[Check, ...]] = CHECKS
+    general_checks = ()
+    exposes: ClassVar[tuple[str, ...]] = ("replays", "endings")
+    subjects: ClassVar[Mapping[str, Mapping[str, Any]]] = {"handlers": {"shop": with_bank(Shop)}}
+    marks: ClassVar[Mapping[str, Mark]] = {
+        "journal-replayed": Mark("An attempt replays a journal", ("journal",)),
+        "outside-call": Mark("A handler calls an outside host", ("outside",)),
+        "awakeable-completed": Mark("An awakeable is resolved or rejected from outside"),
+        "invocation-suspended": Mark("An invocation is suspended"),
+        "invocation-paused": Mark("An invocation has used up its attempts"),
+    }
+    fault_seconds = 120
+
+    settings: Settings
+    system: AppSystem
+
+    @classmethod
+    def check_subject(cls, role: str, subject: Any) -> str | None:
+        return problem_of(subject)
+
+    @cached_property
+    def profile(self) -> Profile:
+        return profile_of(self.code["handlers"], self.settings)
+
+    def lacks(self) -> dict[str, str]:
+        return self.profile.lacks
+
+    def steps(self, random: Random) -> list[Step]:
+        return plan.draw(self.profile.inputs, self.settings, random)
+
+    def bind(self, system: AppSystem, plan: list[Step]) -> None:
+        super().bind(system, plan)
+        self._inputs = self.profile.inputs  # now, since its probe is a world of its own
+        self._doubts: dict[str, str] = {}
+        self.endings = Endings(0, (), ())
+
+    async def prepare(self) -> None:
+        system = self.system
+        self._callers = Callers(system, self.settings, self._inputs, self.underway)
+        self.history = self._callers.history
+        watch = ReplayWatch(system.server)
+        watch.watch(system.endpoint)
+        self.replays = watch.seen
+
+    async def play(self, step: Step) -> None:
+        self._callers.begin(step)
+
+    async def finish(self) -> None:
+        await self.world.wait_until(self._callers.are_all_accepted)
+        ending = Ending(self.system.server)
+        await ending.wait()
+        self.endings, self._doubts = ending.judge(self._callers.guesses)
+
+    def conclude(self) -> None:
+        self._callers.conclude()
+
+    def reach(self) -> dict[str, Reach]:
+        reach = {each.title: Reach() for each in self.system.endpoint.handlers}
+        for name in self._inputs:
+            reach[name].is_public = True
+        for name, doubt in self._doubts.items():
+            reach[name].doubt = doubt
+        for invocation in self.system.server.invocations.values():
+            own = reach[invocation.handler.title]
+            own.calls += invocation.attempts > 0
+            if isinstance(invocation.outcome, Failure):
+                if invocation.outcome.code != 409 or not own.error:  # a cancel says the least
+                    own.error = " ".join(invocation.outcome.message.split())[:200]
+            elif invocation.outcome is not None:
+                own.successes += 1
+        return reach
+
+    def after_the_run(self, judgement: Judgement, call_elsewhere: Elsewhere) -> None:
+        if not self.settings.another_process:
+            return
+        differ = {each.topic for each in self.replays.mismatches}
+        invocations = [e for e in self.system.server.invocations.values() if e.topic not in differ]
+        journals = [elsewhere.journal_of(each, self.world.seed) for each in invocations]
+        if not (found := [each for each in journals if each]):
+            return
+        mismatches = call_elsewhere(
+            elsewhere.replay_all, found, self.world.seed, self.world.stamp()
+        )
+        for each in mismatches[:1]:
+            text = "replays its journal a day later, with another hash seed"
+            self.world.trace.add(self.world.now_us, _OTHER_PROCESS, each.topic, Changed(text))
+        check = REPLAY_CHECKS[0]
+        for answer in check.judge(Replays(len(found), mismatches[:1])):
+            judgement.add(check.name, answer)
