@@ -10,13 +10,13 @@ from wavetank_model.verdict import first_difference, quote
 
 _ON_STATE = {Type.GET_LAZY, Type.GET_EAGER, Type.SET, Type.CLEAR}
 _ON_PROMISES = {Type.GET_PROMISE, Type.PEEK_PROMISE, Type.COMPLETE_PROMISE}
+_ON_HANDLERS = {Type.CALL, Type.SEND}
 
 # The protocol carries a mismatch only as a message. All SDKs have it from one core library.
 _INDEX = re.compile(r"\(index '(\d+)'\)")
 _OTHER_KIND = re.compile(r"attempts to perform the following: '(.*)'")
 _DIFFERENCE = re.compile(r"^ +(\w+): (.*) != (.*)$", re.MULTILINE)
 _AWAITED = "Notifications awaited on this await point:"
-_NAMING_FIELDS = {"key", "name", "service_name", "handler_name"}
 _MOST_CHARACTERS = 70
 
 
@@ -27,7 +27,7 @@ def title(command: Frame) -> str:
         return f"{word} {quote(fields.key.decode(errors='replace'))}"
     if command.type in _ON_PROMISES:
         return f"{word} {quote(fields.key)}"
-    if command.type in (Type.CALL, Type.SEND):
+    if command.type in _ON_HANDLERS:
         return f"{word} {fields.service}/{fields.handler}"
     return f"{word} {quote(fields.entry_name)}" if fields.entry_name else word
 
@@ -45,10 +45,13 @@ def both_sides(message: str, journal: Sequence[Frame]) -> tuple[str, str]:
     if other_kind := _OTHER_KIND.search(message):
         return title(recorded), other_kind[1]
     differences = _DIFFERENCE.findall(message)
-    is_renamed = any(name in _NAMING_FIELDS for name, _, _ in differences)
+    in_title = (
+        {"service_name", "handler_name"} if recorded.type in _ON_HANDLERS else {"key", "name"}
+    )
+    is_renamed = any(name in in_title for name, _, _ in differences)
     journaled = [WORDS[recorded.type] if is_renamed else title(recorded)]
     replayed = journaled.copy()
-    for name, new, old in differences:
+    for name, old, new in differences:
         at = first_difference(old, new)
         journaled.append(f"{name} {_around(old, at)}")
         replayed.append(f"{name} {_around(new, at)}")

@@ -77,7 +77,7 @@ def _can_go_on(invocation: Invocation, held_up: Collection[Invocation]) -> bool:
     )
 
 
-def _awaited_among(waiter: Invocation, held_up: list[Invocation]) -> list[Invocation]:
+def _awaited_among(waiter: Invocation, held_up: list[Invocation]) -> Iterable[Invocation]:
     if is_failing(waiter):
         return []
     others = [waiter.object.holder] if waiter.status == "queued" else waiter.awaited.values()
