@@ -2,9 +2,10 @@
 
 The SDK's core is compiled, so the simulator's clocks and seeds do not reach it. Three things would
 then differ from run to run: the due time of a sleep or a delayed send, the order in which runs that
-are awaited together start, and the order in which they are cancelled. Each is put right here, by a
-subclass that the SDK uses only while `current_stream` is set. These are private names of the SDK,
-so its minor version is pinned.
+are awaited together start, and the order in which they are cancelled. Each is put right here. Other
+patches tell the endpoint what the protocol does not, and keep the SDK off the process's signals and
+log. All act only while `current_stream` is set. They replace private names of the SDK, so its minor
+version is pinned, and each has a test that fails without it.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ import asyncio
 import copy
 import functools
 import logging
+import sys
 import time
 from collections import deque
 from collections.abc import Callable
@@ -24,6 +26,7 @@ from restate import server, server_context, vm
 from restate.endpoint import Endpoint
 from restate.serde import DefaultSerde
 
+from wavetank.sim.ambient import Unsupported
 from wavetank.systems.restate import wire
 from wavetank.systems.restate.wire import Type
 
@@ -63,6 +66,8 @@ def is_servable(code: Any) -> bool:
 def new_app(code: Any) -> Any:
     """An ASGI application that remembers nothing of an earlier process."""
     install()
+    if "restate.sessions" in sys.modules:
+        _refuse_sessions()
     if is_servable(code):
         return restate.app(list(code) if isinstance(code, list | tuple) else [code])
     if definition := definition_of(code):
@@ -183,9 +188,20 @@ def install() -> None:
         module.logger.addFilter(_is_real)
 
 
+@functools.cache
+def _refuse_sessions() -> None:
+    """They have a compiled state machine and database of their own, which no patch reaches."""
+
+    def refuse(*arguments: Any) -> None:
+        raise Unsupported("the simulated Restate cannot run session objects (restate.sessions)")
+
+    _substitute(sys.modules["restate.sessions._object"], "PyExplicitRecoveryVM", refuse)
+
+
 def _substitute(module: Any, name: str, simulated: Callable[..., Any]) -> None:
     real = getattr(module, name)
 
+    @functools.wraps(real, updated=())
     def dispatch(*arguments: Any, **options: Any) -> Any:
         return (simulated if current_stream.get() else real)(*arguments, **options)
 
