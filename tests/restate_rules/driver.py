@@ -49,6 +49,7 @@ class Driver(ABC):
         self.services = [self.object, self.service, self.workflow]
         self.handler = self.object.handler
         self.log = []
+        self.patience = PATIENCE
         self._open = set()
 
         @self.handler(kind="shared")
@@ -100,7 +101,7 @@ class Driver(ABC):
         return await self.call("dump", key=key)
 
     async def until(self, condition, what):
-        deadline = self.now() + PATIENCE
+        deadline = self.now() + self.patience
         while not (await condition() if inspect.iscoroutinefunction(condition) else condition()):
             if self.now() > deadline:
                 raise TimeoutError(f"waited for {what}; the log is {self.log}")
@@ -144,6 +145,15 @@ class Driver(ABC):
     @abstractmethod
     async def unfinished(self):
         """How many invocations of these services have not completed."""
+
+    @abstractmethod
+    async def retained(self):
+        """By id, for each completed invocation that is still known: its failure's code and message
+        if it has one, and the frames of its journal after the input."""
+
+    @abstractmethod
+    async def all_state(self):
+        """Each stored value, by service, key and name."""
 
     @abstractmethod
     async def operate(self, action, invocation):

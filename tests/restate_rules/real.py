@@ -5,22 +5,42 @@ import gc
 import re
 import struct
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import hypercorn.asyncio
 import restate
 
 from tests.restate_rules.driver import Driver, outcome
 from wavetank.cli import listening
+from wavetank.systems.restate import wire
+from wavetank.systems.restate.commands import WORDS
+from wavetank.systems.restate.wire import Type
 
-_SET_STATE = 0x0403  # the service protocol's message type
 _HEADER = struct.Struct(">HHI")  # type, flags, length
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
-_KINDS = {
-    "GetEagerState": "get",
-    "GetLazyState": "get",
-    "SetState": "set",
-    "ClearState": "clear",
-    "OneWayCall": "send",
+_THREADS = 64  # for requests that wait, and for the closures of runs beside them
+_TYPES = {
+    "Input": Type.INPUT,
+    "Output": Type.OUTPUT,
+    "GetEagerState": Type.GET_EAGER,
+    "GetLazyState": Type.GET_LAZY,
+    "GetEagerStateKeys": Type.KEYS_EAGER,
+    "GetLazyStateKeys": Type.KEYS_LAZY,
+    "SetState": Type.SET,
+    "ClearState": Type.CLEAR,
+    "ClearAllState": Type.CLEAR_ALL,
+    "GetPromise": Type.GET_PROMISE,
+    "PeekPromise": Type.PEEK_PROMISE,
+    "CompletePromise": Type.COMPLETE_PROMISE,
+    "Sleep": Type.SLEEP,
+    "Call": Type.CALL,
+    "OneWayCall": Type.SEND,
+    "SendSignal": Type.SEND_SIGNAL,
+    "Run": Type.RUN,
+    "AttachInvocation": Type.ATTACH,
+    "CompleteAwakeable": Type.COMPLETE_AWAKEABLE,
+    "CallInvocationId": Type.INVOCATION_ID,
+    "Signal": Type.SIGNAL,
 }
 
 
@@ -34,6 +54,7 @@ class Real(Driver):
     def run(self, probe):
         async def main():
             self._stop = asyncio.Event()
+            asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
             try:
                 return await probe(self)
             finally:
@@ -102,10 +123,30 @@ class Real(Driver):
 
     async def journal(self, invocation):
         rows = await self._query(
-            f"SELECT entry_type FROM sys_journal WHERE id = '{invocation}' ORDER BY index"
+            f"SELECT entry_type, raw FROM sys_journal WHERE id = '{invocation}' ORDER BY index"
         )
-        entries = [row["entry_type"].split(": ") for row in rows]
-        return [_KINDS.get(kind, kind.lower()) for group, kind in entries if group == "Command"]
+        types = [_frame(row).type for row in rows]
+        return [WORDS.get(each, "input") for each in types if wire.is_command(each)]
+
+    async def retained(self):
+        rows = await self._query(
+            f"SELECT id, completion_failure FROM sys_invocation_status WHERE {self._mine()}"
+        )
+        found = {row["id"]: (_failure(row.get("completion_failure")), []) for row in rows}
+        ids = ", ".join(f"'{each}'" for each in found)
+        for row in await self._query(
+            f"SELECT id, entry_type, raw FROM sys_journal WHERE id IN ({ids}) AND index > 0 "
+            "ORDER BY index"
+        ):
+            found[row["id"]][1].append(_frame(row))
+        return found
+
+    async def all_state(self):
+        rows = await self._query(f"SELECT * FROM state WHERE {self._mine('service_name')}")
+        return {
+            (row["service_name"], row["service_key"], row["key"]): bytes.fromhex(row["value"])
+            for row in rows
+        }
 
     async def operate(self, action, invocation):
         path = f"/invocations/{invocation}/{action}"
@@ -153,7 +194,7 @@ class Real(Driver):
         while end < len(body):
             kind, _, length = _HEADER.unpack_from(body, end)
             end += _HEADER.size + length
-            self._sets_left -= kind == _SET_STATE
+            self._sets_left -= kind == Type.SET
             if not self._sets_left:
                 return end
         return None
@@ -173,12 +214,28 @@ class Real(Driver):
             return f"/{owner.name}/{handler}"
         return f"/{owner.name}/{key}/{handler}"
 
-    def _mine(self):
+    def _mine(self, column="target_service_name"):
         names = ", ".join(f"'{each.name}'" for each in self.services)
-        return f"target_service_name IN ({names})"
+        return f"{column} IN ({names})"
 
     async def _query(self, sql):
         return await asyncio.to_thread(self.server.query, sql)
+
+
+def _frame(row):
+    group, name = row["entry_type"].split(": ")
+    kind, body = _TYPES[name], bytes.fromhex(row["raw"])
+    if group == "Notification" and wire.is_command(kind):
+        kind = wire.result_type(kind)
+    return wire.Frame(kind, _HEADER.pack(kind, 0, len(body)) + body)
+
+
+def _failure(text):
+    """The code and the message in a text such as "[409] killed"."""
+    if text is None:
+        return None
+    code, _, message = text.removeprefix("[").partition("] ")
+    return [int(code.split()[0]), message]
 
 
 def _seconds(text):

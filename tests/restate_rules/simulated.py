@@ -5,11 +5,12 @@ from itertools import count
 
 import restate
 
-from tests.restate_rules.driver import EAGER_STATE_BYTES, PATIENCE, Driver, outcome
+from tests.restate_rules.driver import EAGER_STATE_BYTES, Driver, outcome
 from wavetank.sim.clock import SECOND
 from wavetank.sim.faults import ENDPOINT_CRASH, Fault
 from wavetank.sim.network import Network
 from wavetank.sim.world import World
+from wavetank.systems.restate import answers
 from wavetank.systems.restate.commands import WORDS
 from wavetank.systems.restate.endpoint import Endpoint
 from wavetank.systems.restate.ingress import Ingress
@@ -35,7 +36,7 @@ class Simulated(Driver):
 
     async def call(self, handler, argument=None, key="k", idempotency_key=None):
         call = self._call(handler, argument, key, idempotency_key)
-        return outcome(*await self.ingress.call(call, next(self._topics), PATIENCE))
+        return outcome(*await self.ingress.call(call, next(self._topics), self.patience))
 
     async def send(self, handler, argument=None, key="k", idempotency_key=None):
         call = self._call(handler, argument, key, idempotency_key)
@@ -47,7 +48,7 @@ class Simulated(Driver):
     async def result(self, invocation):
         await self.reaches(invocation, "completed")
         ended = self._find(invocation).outcome
-        return ended.code if isinstance(ended, Failure) else outcome(200, ended)
+        return answers.error(ended).status if isinstance(ended, Failure) else outcome(200, ended)
 
     async def status(self, invocation):
         status = self._find(invocation).status
@@ -65,6 +66,17 @@ class Simulated(Driver):
             "input",
             *(WORDS[each.type] for each in self._find(invocation).journal if each.type in WORDS),
         ]
+
+    async def retained(self):
+        def entry(invocation):
+            ended = invocation.outcome
+            failure = [ended.code, ended.message] if isinstance(ended, Failure) else None
+            return failure, invocation.journal
+
+        return {id: entry(each) for id in self.server.invocations if (each := self.server.find(id))}
+
+    async def all_state(self):
+        return self.server.save().state
 
     async def operate(self, action, invocation):
         getattr(self.server, action)(self._find(invocation))

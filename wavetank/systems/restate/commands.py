@@ -45,14 +45,13 @@ WORDS: dict[int, str] = {
     Type.SEND_SIGNAL: "signal",
     Type.RUN: "run",
     Type.ATTACH: "attach",
-    Type.GET_OUTPUT: "get-output",
     Type.COMPLETE_AWAKEABLE: "complete-awakeable",
 }
 
 _READS = {Type.GET_LAZY, Type.GET_EAGER, Type.KEYS_LAZY, Type.KEYS_EAGER}
 _WRITES = {Type.SET, Type.CLEAR, Type.CLEAR_ALL}
 _ON_PROMISES = {Type.GET_PROMISE, Type.PEEK_PROMISE, Type.COMPLETE_PROMISE}
-_ON_INVOCATIONS = {Type.SEND_SIGNAL, Type.ATTACH, Type.GET_OUTPUT}
+_ON_INVOCATIONS = {Type.SEND_SIGNAL, Type.ATTACH}
 _INVOCATION_ID = re.compile(r"inv_[0-9A-Za-z]+")
 
 NOT_FOUND = Failure(404, "not found")
@@ -196,7 +195,8 @@ def _invoke(
     def take_up(child: Invocation, is_new: bool, wait_us: int) -> None:
         if is_new:
             child.parent, child.label, child.due_at_us = sender, server.label(call), due_at_us
-            server.later(wait_us + delay_us, server.admit, child)
+            child.has_arrived = False
+            server.later(wait_us, _arrive, server, child, delay_us)
         if not is_awaited:
             return
         if refused := server.refusal_to_join(child, is_new):
@@ -212,6 +212,14 @@ def _invoke(
         take_up(child, is_new, outbox_us(server, sender))
     else:
         server.later(outbox_us(server, sender), repeat)
+
+
+def _arrive(server: Server, child: Invocation, delay_us: int) -> None:
+    child.has_arrived = True
+    if delay_us:
+        server.later(delay_us, server.admit, child)
+    else:
+        server.admit(child)
 
 
 def _send_signal(server: Server, sender: Invocation, command: Any) -> None:
@@ -242,34 +250,16 @@ def _complete_awakeable(server: Server, sender: Invocation, command: Any) -> Non
 
 
 def _attach(server: Server, invocation: Invocation, command: Any) -> None:
+    if not command.HasField("invocation_id"):
+        raise Unsupported("in the simulated Restate, a handler can attach only by invocation id")
+
     def arrive() -> None:
-        if target := _target_of(server, command):
+        if target := server.find(command.invocation_id):
             _await(server, invocation, Type.ATTACH, command, target)
         else:
             _answer(server, invocation, Type.ATTACH, command, NOT_FOUND)
 
     server.later(outbox_us(server, invocation), arrive)
-
-
-def _get_output(server: Server, invocation: Invocation, command: Any) -> None:
-    def arrive() -> None:
-        target = _target_of(server, command)
-        _answer(
-            server, invocation, Type.GET_OUTPUT, command, target.outcome if target else NOT_FOUND
-        )
-
-    server.later(outbox_us(server, invocation), arrive)
-
-
-def _target_of(server: Server, command: Any) -> Invocation | None:
-    if command.HasField("workflow"):
-        return server.find_workflow(command.workflow.service, command.workflow.key)
-    if command.HasField("idempotent"):
-        named = command.idempotent
-        return server.find_call(
-            Call(named.service, named.handler, named.key, b"", named.idempotency_key)
-        )
-    return server.find(command.invocation_id)
 
 
 def _await(server: Server, waiter: Invocation, kind: Type, command: Any, other: Invocation) -> None:
@@ -296,7 +286,7 @@ def _answer(
 
 
 def _tell(server: Server, sender: Invocation, verb: str, invocation_id: str) -> None:
-    target = server.find(invocation_id)
+    target = server.invocations.get(invocation_id)
     text = f"{verb} {target.topic if target else 'an unknown invocation'}"
     server.process.record(sender.topic, Changed(text))
 
@@ -328,6 +318,5 @@ _EFFECTS: dict[int, Callable[[Server, Invocation, Any], None]] = {
     Type.SEND: _send,
     Type.SEND_SIGNAL: _send_signal,
     Type.ATTACH: _attach,
-    Type.GET_OUTPUT: _get_output,
     Type.COMPLETE_AWAKEABLE: _complete_awakeable,
 }

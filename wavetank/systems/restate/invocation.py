@@ -87,6 +87,7 @@ class Invocation:
         self.handler = handler
         self.object = of
         self.status: Status = "sent"
+        self.has_arrived = True  # or else it is still in its parent's outbox
         self.parent: Invocation | None = None  # if no client made it, and none records its end
         self.endpoint: Endpoint | None = None  # the deployment that it is pinned to
         self.attempt: Attempt | None = None

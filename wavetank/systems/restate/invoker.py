@@ -181,6 +181,8 @@ class Attempt:
             self._meet_error(frame.decode(), frame.place)
         elif frame.type == Type.SUSPENSION:
             self._suspend(frame.decode().future)
+        elif frame.type == Type.GET_OUTPUT:
+            raise Unsupported("the simulated Restate has no command GetInvocationOutput")
         else:
             raise Unsupported(f"the SDK sent a message of the unknown type {frame.type:#06x}")
 

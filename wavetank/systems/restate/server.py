@@ -86,7 +86,8 @@ class Server:
             self.on_state(slot, value)
 
     def find(self, invocation_id: str) -> Invocation | None:
-        return self._unless_expired(self.invocations.get(invocation_id))
+        invocation = self._unless_expired(self.invocations.get(invocation_id))
+        return invocation if invocation and invocation.has_arrived else None
 
     def find_call(self, call: Call) -> Invocation | None:
         """The invocation that this call would repeat."""

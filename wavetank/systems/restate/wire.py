@@ -68,7 +68,6 @@ def is_command(frame_type: int) -> bool:
 # Each field is "number type name", and a * marks a list.
 _ENTRY = "12 string entry_name"
 _COMPLETED = f"11 uint32 completion_id, {_ENTRY}"
-_TARGETED = f"1 string invocation_id, 3 Idempotent idempotent, 4 WorkflowKey workflow, {_COMPLETED}"
 _INVOKING = "1 string service, 2 string handler, 3 bytes body, 10 uint32 id_completion_id"
 _MESSAGES = {
     "Void": "",
@@ -79,9 +78,6 @@ _MESSAGES = {
     "Failure": "1 uint32 code, 2 string message, 3 *Pair metadata",
     "Future": "1 *uint32 completions, 2 *uint32 signals, 3 *string names, 4 *Future nested, "
     "5 uint32 combinator",
-    "Idempotent": "1 string service, 2 string key, 3 string handler, 4 string idempotency_key, "
-    "5 string scope",
-    "WorkflowKey": "1 string service, 2 string key, 3 string scope",
     "Notification": "1 uint32 completion_id, 2 uint32 signal_index, 3 string signal_name, "
     "4 Void void, 5 Value value, 6 Failure failure, 16 string invocation_id, 17 StateKeys keys",
     "START": "1 bytes id, 2 string debug_id, 3 uint32 known_entries, 4 *StateEntry state, "
@@ -114,8 +110,7 @@ _MESSAGES = {
     "SEND_SIGNAL": "1 string invocation_id, 2 uint32 signal_index, 3 string signal_name, "
     f"4 Void void, 5 Value value, 6 Failure failure, {_ENTRY}",
     "RUN": _COMPLETED,
-    "ATTACH": _TARGETED,
-    "GET_OUTPUT": _TARGETED,
+    "ATTACH": f"1 string invocation_id, {_COMPLETED}",
     "COMPLETE_AWAKEABLE": f"1 string awakeable_id, 2 Value value, 3 Failure failure, {_ENTRY}",
 }
 
