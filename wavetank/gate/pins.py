@@ -23,6 +23,11 @@ def add(config: Config, file: Path) -> Path:
     failure = Failure.load(file)
     if failure.requests:
         raise BadInput(f"{file}: a failure of a real server cannot be replayed, so not pinned")
+    if failure.origin and failure.origin.needs_pytest:
+        raise BadInput(
+            f"{file}: only pytest can set this test up, so the gate could not replay it. To be "
+            "pinned, a test has a name at the top of its module, and no parameter but `sim`."
+        )
     name = f"{file_name(failure.scenario)}-{failure.invariant}-{failure.digest[:8]}.json"
     return failure.write(Path(config.pins, name))
 
@@ -85,5 +90,8 @@ def _check(config: Config, path: Path, out: Path) -> tuple[GateCheck, Found | No
 
 def _scenario(config: Config, saved: Failure, path: Path) -> Scenario:
     """A pin runs on the code under test, and not on the code that first failed."""
-    scenario = saved.to_scenario(path).with_changes(subject={}, expect=(), allow=())
+    scenario = saved.to_scenario(path)
+    # A test names its own code, and the gate has none to put in its place.
+    test = {role: name for role, name in scenario.document.subject.items() if role == "test"}
+    scenario = scenario.with_changes(subject=test, expect=(), allow=())
     return config.waive(scenario.with_subjects(config.subjects))
