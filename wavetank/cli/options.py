@@ -46,7 +46,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and n
 Handlers = Annotated[
     str | None,
     typer.Option(
-        help="The offload code: hardened, original, module:attribute or file.py:attribute.",
+        help="A Restate application or an offload: file.py:attribute or module:attribute.",
         metavar="NAME",
     ),
 ]

@@ -11,13 +11,13 @@ import msgspec
 from wavetank.errors import BadInput
 from wavetank.gate import project
 from wavetank.gate.project import FILE
-from wavetank.search.catalog import choose, customize
+from wavetank.search.catalog import choose, customize, with_setting
 from wavetank.search.live.target import LiveTarget
 from wavetank.search.scenario import Scenario, Seeds, convert
 from wavetank.search.spans import seconds
 
 DEFAULT_PINS = "wavetank-pins"
-_DEEPEST = 10
+_DEEPEST = 30
 
 
 class Waiver(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -36,6 +36,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     seeds: Seeds | None = None
     time: str | None = None
     pins: str = DEFAULT_PINS
+    settings: dict[str, Any] = {}
     waivers: list[Waiver] = []
     live: list[LiveTarget] = []
 
@@ -53,7 +54,10 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """With only a live target named, there is nothing of the user's to simulate."""
         if self.scenarios == [] or (self.scenarios is None and self.live and not self.subjects):
             return []
-        return customize(choose(self.scenarios or [], self.subjects), self.subjects, assignments)
+        scenarios = choose(self.scenarios or [], self.subjects)
+        for key, value in self.settings.items():
+            scenarios = with_setting(scenarios, key, value, f"{FILE}: tool.wavetank.settings")
+        return customize(scenarios, self.subjects, assignments)
 
     def waive(self, scenario: Scenario) -> Scenario:
         return scenario.allowing(

@@ -119,14 +119,7 @@ def customize(
             raise BadInput(f"--{role} applies to none of the chosen scenarios")
     scenarios = [scenario.with_subjects(subjects) for scenario in scenarios]
     for assignment in assignments:
-        key, value = parse_assignment(assignment)
-        keys = [_settable(scenario) for scenario in scenarios]
-        if not any(key in each for each in keys):
-            raise BadInput(f"--set: {unknown('setting', key, set().union(*keys))}")
-        scenarios = [
-            _set(scenario, key, value) if key in settable else scenario
-            for scenario, settable in zip(scenarios, keys, strict=True)
-        ]
+        scenarios = with_setting(scenarios, *parse_assignment(assignment), "--set")
     for name in allowed:
         rules = [{rule.name for rule in scenario.workload.invariants} for scenario in scenarios]
         if not any(name in each for each in rules):
@@ -136,6 +129,22 @@ def customize(
             for scenario, known in zip(scenarios, rules, strict=True)
         ]
     return list(scenarios)
+
+
+def with_setting(
+    scenarios: Sequence[Scenario], key: str, value: Any, source: str
+) -> list[Scenario]:
+    """`source` says where the setting comes from, for an error message."""
+    keys = [_settable(scenario) for scenario in scenarios]
+    if not any(key in each for each in keys):
+        raise BadInput(f"{source}: {unknown('setting', key, set().union(*keys))}")
+    try:
+        return [
+            _set(scenario, key, value) if key in settable else scenario
+            for scenario, settable in zip(scenarios, keys, strict=True)
+        ]
+    except BadInput as error:
+        raise BadInput(f"{source} {key}: {error}") from None
 
 
 def parse_assignment(assignment: str) -> tuple[str, Any]:
@@ -176,10 +185,7 @@ def _set(scenario: Scenario, key: str, value: Any) -> Scenario:
     changes = {table: getattr(scenario.document, table) | {name: value}}
     if table == "faults" and value:  # a fault that the user asks for must strike
         changes["insist"] = (*scenario.document.insist, name)
-    try:
-        return scenario.with_changes(**changes)
-    except BadInput as error:
-        raise BadInput(f"--set {key}: {error}") from None
+    return scenario.with_changes(**changes)
 
 
 def _default_for(workload: str) -> Scenario:

@@ -1,11 +1,12 @@
 """The world around an application: its clients, and those who complete its awakeables."""
 
 import asyncio
-import json
 from collections.abc import Mapping
 from functools import partial
 from random import Random
 from typing import Any
+
+import msgspec
 
 from wavetank.protocols.restate import values
 from wavetank.protocols.restate.inputs import AWAKEABLE, INVOCATION, Input, with_strings
@@ -43,7 +44,8 @@ class Callers:
         self, system: AppSystem, settings: Settings, inputs: Mapping[str, Input], underway: Underway
     ) -> None:
         self.history: list[Request] = []
-        self.guesses: dict[str, str] = {}  # by service: the setting that would replace a guess
+        self._guesses: dict[str, str] = {}  # by service: the setting that would replace a guess
+        self._absent: dict[str, str] = {}  # by topic: a service that it calls, and the app lacks
         self._system, self._server, self._world = system, system.server, system.world
         self._settings, self._inputs, self._underway = settings, inputs, underway
         self._steps: dict[str, Step] = {}  # by topic
@@ -55,15 +57,13 @@ class Callers:
 
     def begin(self, step: Step) -> None:
         """The client does not wait, since an invocation may need a later call before it ends."""
-        wanted = self._inputs.get(step.action)
-        if wanted is None:  # a saved failure, and the code has changed since
-            return
+        wanted = self._inputs[step.action]
         keys, handler = self._settings.keys, wanted.handler
         key = step.details.get("key", keys[0]) if handler.is_keyed else ""
         value = step.details["input"] if "input" in step.details else wanted.draw(Random(0), keys)
         body = wanted.encode(with_strings(value, partial(self._with_id, handler.service)))
         if wanted.is_guess:
-            self.guesses[handler.service] = f'examples."{handler.title}"'
+            self._guesses[handler.service] = f'examples."{handler.title}"'
         self._steps[step.topic] = step
         self._underway.begin(step)
         if words := _in_words(key, body):
@@ -84,10 +84,25 @@ class Callers:
                 kinds = (frame.type for frame in invocation.journal)
                 request.did_work = any(wire.is_command(k) and k not in _READS for k in kinds)
 
+    def excuse(self, stuck: Invocation) -> str:
+        """Why the test, and not the application, may be to blame that it keeps failing."""
+        if service := self._absent.get(stuck.topic):
+            return f"it calls {service}, which is not among the services under test; add it"
+        # A guess can reach a handler through its callers, or through the state of its service.
+        for each in stuck.lineage():
+            if setting := self._guesses.get(each.call.service):
+                error = stuck.setback.failure.message if stuck.setback else "a pause"
+                return f"a value made up with no schema left it stuck on {error}; set {setting}"
+        return ""
+
     def hear(self, topic: str, frame: Frame) -> None:
         """Of each frame that the endpoint sends."""
         if frame.type == Type.RUN:
             self._system.endpoint.process.record(topic, Changed(entries.title(frame)))
+        if frame.type in (Type.CALL, Type.SEND):
+            service = frame.decode().service
+            if all(service != each.service for each in self._system.endpoint.handlers):
+                self._absent[topic] = service
         invocation = self._server.unfinished.get(topic)
         if invocation and frame.type in (Type.AWAITING_ON, Type.SUSPENSION):
             for kind, index in futures.subjects_in(frame.decode().future):
@@ -134,9 +149,8 @@ class Callers:
         awakeable_id = awakeables.id_of(invocation.id, index)
         if awakeable_id in self._awaited:
             return
-        self._awaited[awakeable_id] = root = invocation
-        while root.parent:
-            root = root.parent
+        self._awaited[awakeable_id] = invocation
+        root = invocation.lineage()[-1]
         details = self._steps[root.topic].details if root.topic in self._steps else {}
         if answer := details.get("awakeables"):
             wait_us = details.get("after_ms", 5) * MS
@@ -149,7 +163,7 @@ class Callers:
         text = "rejects its awakeable"
         if answer == "resolve":
             value = self._value_for(invocation, index)
-            outcome = json.dumps(value, default=str).encode()
+            outcome = msgspec.json.encode(value)
             text = f"resolves its awakeable with {quote(value)}"
         self._world.marks.add("awakeable-completed")
         self._world.record(CLIENT, invocation.topic, Changed(text))
@@ -164,7 +178,7 @@ class Callers:
         # An id that it gave to another handler may be that handler's to resolve, and nobody else's.
         is_passed_on = any(awakeable_id.encode() in frame.data for frame in invocation.journal)
         if is_passed_on or values.is_vague(schema):
-            self.guesses[invocation.call.service] = f'awakeables."{name}"'
+            self._guesses[invocation.call.service] = f'awakeables."{name}"'
         return values.make_up(schema, random, self._settings.keys)
 
 

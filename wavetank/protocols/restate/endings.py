@@ -1,7 +1,7 @@
 """Once the faults have stopped: letting the invocations end, and judging those that do not."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable
 
 from wavetank.sim.clock import SECOND
 from wavetank.systems.restate import waits, wire
@@ -13,10 +13,12 @@ from wavetank_model.restate import Endings
 _HORIZON_SECONDS = 40 * 86_400  # so that a monthly timer fires
 _MOST_ENTRIES = 400  # new ones, as an application may keep itself busy for ever
 _HOPELESS_ATTEMPTS = 55  # in a row, with no fault; a handler that pauses sooner is resumed
+_ATTEMPTS_BEFORE_SHELVING = 4
 
 _BUSY = "it was still at work when the run ended"
 _MISMATCHED = "it is held up by a replay that differs, which replay-matches-journal reports"
-GUESSED = "it fails, perhaps only because a value was made up with no schema"
+_EXCUSED = "it keeps failing, and the test may be the cause"
+_SHELVED = "it fails as another does, which was judged in its place"
 
 
 class Ending:
@@ -24,6 +26,7 @@ class Ending:
         self._server = server
         self._first_entries = self._entries()
         self._progress: dict[Invocation, tuple[int, int]] = {}  # journal length, and at which try
+        self._shelved: set[Invocation] = set()
 
     async def wait(self) -> None:
         world, pause = self._server.world, 0.5
@@ -35,39 +38,58 @@ class Ending:
             await asyncio.sleep(pause)
             if self._entries() - before < _MOST_ENTRIES / 8:
                 pause *= 2
-            for each in list(self._server.unfinished.values()):
-                if each.status == "paused" and not self._is_hopeless(each):
-                    self._server.resume(each)
-                    pause = min(pause, 60)
+            if self._tend_to_failures():
+                pause = min(pause, 60)
 
-    def judge(self, guesses: Mapping[str, str]) -> tuple[Endings, dict[str, str]]:
+    def judge(self, excuse: Callable[[Invocation], str]) -> tuple[Endings, dict[str, str]]:
         """Also returns, by handler, why it is in doubt whether that one is stuck."""
         unfinished = self._server.unfinished.values()
         stuck: dict[str, Stall] = {}
         unjudged, doubts = [], {}
         for invocation in unfinished:
             cause = waits.cause_of(invocation, unfinished)
-            culprit = cause.culprits[0] if cause else invocation
             if cause is None:
                 if invocation.status in ("running", "backing-off"):
                     unjudged.append(_BUSY)
-            elif not waits.is_failing(culprit):
+                continue
+            culprit = cause.culprits[0]
+            if not waits.is_failing(culprit):  # so it is in a deadlock
                 stuck.setdefault(cause.headline, self._stall(cause))
             elif _is_mismatched(culprit):
                 unjudged.append(_MISMATCHED)
             elif not self._is_hopeless(culprit):
-                unjudged.append(_BUSY)
-            elif setting := next(_guesses_behind(culprit, guesses), None):
-                unjudged.append(GUESSED)
-                error = culprit.setback.failure.message if culprit.setback else "a pause"
-                doubts[culprit.handler.title] = f"it is stuck on {error}; set {setting}"
+                unjudged.append(_SHELVED if culprit in self._shelved else _BUSY)
+            elif doubt := excuse(culprit):
+                unjudged.append(_EXCUSED)
+                doubts[culprit.handler.title] = doubt
             else:
                 stuck.setdefault(cause.headline, self._stall(cause))
         judged = len(self._server.invocations) - len(unjudged)
         return Endings(judged, list(stuck.values()), unjudged), doubts
 
+    def _tend_to_failures(self) -> bool:
+        """Resumes those that deserve more attempts, and says whether it did.
+
+        To see one out of attempts costs more than the rest of a run. So of those that fail on the
+        same line, only one is tried at a time, and the others are shelved.
+        """
+        tried, has_resumed = set(), False
+        for each in list(filter(waits.is_failing, self._server.unfinished.values())):
+            kind = each.handler.title, each.setback and each.setback.place
+            is_spare = kind in tried or _is_mismatched(each)
+            if self._calm_attempts(each) >= _ATTEMPTS_BEFORE_SHELVING and is_spare:
+                self._shelved.add(each)
+                self._server.pause(each)
+                continue
+            tried.add(kind)
+            if each.status == "paused" and not self._is_hopeless(each):
+                self._shelved.discard(each)
+                self._server.resume(each)
+                has_resumed = True
+        return has_resumed
+
     def _stall(self, cause: waits.Cause) -> Stall:
-        first, *others = (each.topic for culprit in cause.culprits for each in _chain(culprit))
+        first, *others = (each.topic for culprit in cause.culprits for each in culprit.lineage())
         now = self._server.world.stamp()
         return Stall(now, cause.headline, cause.evidence, first, tuple(others))
 
@@ -75,20 +97,23 @@ class Ending:
         """Whether time alone would change nothing."""
         for each in self._server.unfinished.values():
             if waits.is_failing(each):
-                if not (_is_mismatched(each) or self._is_hopeless(each)):
+                if not (each in self._shelved or self._is_hopeless(each)):
                     return False
             elif each.status != "queued" and (each.status != "suspended" or _has_slept(each)):
                 return False
         return True
 
     def _is_hopeless(self, invocation: Invocation) -> bool:
-        """Whether it has had its share of attempts, with no fault, and got no further."""
+        is_given_up = invocation.status == "paused" or invocation.failures >= _HOPELESS_ATTEMPTS
+        return self._calm_attempts(invocation) >= _HOPELESS_ATTEMPTS and is_given_up
+
+    def _calm_attempts(self, invocation: Invocation) -> int:
+        """How many it has had since the faults stopped, and since it was seen to get further."""
         length, since = self._progress.get(invocation, (-1, 0))
         if length != len(invocation.journal):
             since = invocation.attempts
             self._progress[invocation] = len(invocation.journal), since
-        is_given_up = invocation.status == "paused" or invocation.failures >= _HOPELESS_ATTEMPTS
-        return is_given_up and invocation.attempts - since >= _HOPELESS_ATTEMPTS
+        return invocation.attempts - since
 
     def _entries(self) -> int:
         return sum(1 + len(each.journal) for each in self._server.invocations.values())
@@ -101,15 +126,3 @@ def _is_mismatched(invocation: Invocation) -> bool:
 
 def _has_slept(invocation: Invocation) -> bool:
     return any(frame.type == wire.Type.SLEEP for frame in invocation.journal)
-
-
-def _chain(invocation: Invocation | None) -> Iterator[Invocation]:
-    """It, and those that led to it."""
-    while invocation:
-        yield invocation
-        invocation = invocation.parent
-
-
-def _guesses_behind(invocation: Invocation, guesses: Mapping[str, str]) -> Iterator[str]:
-    """A guess can reach a handler through its callers, or through the state of its service."""
-    return (guesses[e.call.service] for e in _chain(invocation) if e.call.service in guesses)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any
 
+import msgspec
+
 from wavetank.errors import unknown
 from wavetank.protocols.restate import values
 from wavetank.protocols.restate.settings import Settings
@@ -33,7 +35,7 @@ class Input:
 
     def draw(self, random: Random, keys: tuple[str, ...]) -> Any:
         if self.examples:
-            return random.choice(self.examples)
+            return msgspec.to_builtins(random.choice(self.examples))  # TOML has dates
         if self.schema is None:
             return None
         made = values.make_up(self.schema, random, keys)
@@ -44,7 +46,7 @@ class Input:
             return b""
         if isinstance(value, str) and not _takes_json(self.handler):
             return value.encode()
-        return json.dumps(value, default=str).encode()  # TOML has dates
+        return json.dumps(value).encode()
 
 
 def inputs_of(system: AppSystem, settings: Settings) -> dict[str, Input]:

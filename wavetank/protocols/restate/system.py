@@ -1,10 +1,11 @@
 """An application on the simulated Restate, with the outside hosts that it calls."""
 
 import inspect
-import json
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
+
+import msgspec
 
 from wavetank.protocols.restate.settings import Settings
 from wavetank.sim import faults
@@ -34,12 +35,13 @@ class AppSystem(Restate):
         self._is_calm = False
         self._eager_state_bytes = settings.eager_state_bytes
         for host, answer in settings.answers.items():
-            hosts[host.lower()] = partial(_answering, json.dumps(answer, default=str).encode())
+            hosts[host.lower()] = partial(_answering, msgspec.json.encode(answer))
         self.hosts = {host: Asgi(build) for host, build in hosts.items()}
 
     def start(self) -> None:
         super().start()
         self.server.label = _label
+        self.endpoint.offers_beginnings = True
         self.http.how_to_supply = _HOW_TO_SUPPLY
         self.http.on_outgoing = replays.note_request
 

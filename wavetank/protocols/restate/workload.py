@@ -22,6 +22,7 @@ from wavetank_impl.shop import BANK, Shop, bank
 from wavetank_model.check import Check, Judgement
 from wavetank_model.restate import CHECKS, REPLAY_CHECKS, Endings, Replays
 
+_BY_AN_OPERATOR = "killed", "canceled", "cancelled"
 _OTHER_PROCESS = "process 2"
 
 
@@ -77,13 +78,16 @@ class RestateApp(Workload):
         self.replays = watch.seen
 
     async def play(self, step: Step) -> None:
-        self._callers.begin(step)
+        if step.action in self._inputs:
+            self._callers.begin(step)
+        else:  # a saved failure, and the code has changed since
+            self.undecided.append(f"no client can call {step.action}")
 
     async def finish(self) -> None:
         await self.world.wait_until(self._callers.are_all_accepted)
         ending = Ending(self.system.server)
         await ending.wait()
-        self.endings, self._doubts = ending.judge(self._callers.guesses)
+        self.endings, self._doubts = ending.judge(self._callers.excuse)
 
     def conclude(self) -> None:
         self._callers.conclude()
@@ -98,7 +102,7 @@ class RestateApp(Workload):
             own = reach[invocation.handler.title]
             own.calls += invocation.attempts > 0
             if isinstance(invocation.outcome, Failure):
-                if invocation.outcome.code != 409 or not own.error:  # a cancel says the least
+                if invocation.outcome.message not in _BY_AN_OPERATOR:
                     own.error = " ".join(invocation.outcome.message.split())[:200]
             elif invocation.outcome is not None:
                 own.successes += 1

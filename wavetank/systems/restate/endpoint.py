@@ -60,6 +60,7 @@ class Endpoint(AsgiServer):
         self.on_frame: Callable[[str, Frame], None] | None = None  # hears the topic too
         self.on_awakeable: Callable[[str, Any], None] = lambda awakeable_id, type_hint: None
         self.on_replay: Callable[[], None] = lambda: None
+        self.offers_beginnings = False  # whether a fault can strike before a handler's first step
         self.on_effect: Callable[[Stream, str], None] = lambda stream, what: None
         self._on_discovered = on_discovered
 
@@ -198,6 +199,8 @@ class Stream:
         self._socket.on_reset = lambda: self._put(_DISCONNECT)
         self._hear(opening)
         process.loop.create_task(self._serve(), context=Context())
+        if self._endpoint.offers_beginnings:
+            self._world.clock.after(0, self._world.moment, self.topic, "began")
 
     async def _serve(self) -> None:
         current_topic.set(self.topic)

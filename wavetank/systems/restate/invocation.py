@@ -121,6 +121,13 @@ class Invocation:
         """Rule 9: what the server only held in memory goes, and what it stored stays."""
         self.failures, self.failures_since_progress = self.stored_failures, 0
 
+    def lineage(self) -> list[Invocation]:
+        """Itself, its caller, and so on as far as the one that a client made."""
+        lineage = [self]
+        while parent := lineage[-1].parent:
+            lineage.append(parent)
+        return lineage
+
 
 def outcome_in(message: Any) -> Outcome:
     """Of a message that has a `value` or a `failure`."""
