@@ -60,6 +60,11 @@ async def waits_for_nobody(ctx):
 
 
 @jobs.handler()
+async def declines(ctx, amount: int):
+    raise restate.TerminalError("declined")
+
+
+@jobs.handler()
 async def tosses_a_coin(ctx):
     await ctx.run_typed(random.choice(["heads", "tails"]), lambda: None)
     await ctx.sleep(timedelta(seconds=1))

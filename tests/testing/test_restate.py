@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,12 +12,16 @@ import pytest
 import restate
 from hypothesis import Phase, settings
 from hypothesis.stateful import invariant, rule, run_state_machine_as_test
+from restate.client import Client
 
 import wavetank
 from tests.testing import restate_apps as apps
 from wavetank.errors import BadInput
+from wavetank.gate import pins
+from wavetank.gate.config import Config
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+JSON = {"content-type": "application/json"}
 SYSTEM = wavetank.Restate(apps.app)
 
 once = wavetank.simulation(SYSTEM, faults={}, seeds=1)
@@ -48,9 +53,34 @@ def test_the_saga_loses_a_refund_until_it_is_repaired(project):
     assert "after its effect, 3 times" in found.text
     [replay] = found.commands
     assert "[Checkout]" in replay
+    assert "only pytest can set" in project.run(f"wavetank pin {replay.rpartition('=')[2]}").text
     assert "after its effect, 3 times" in project.run(replay).text
     project.write("saga.py", (EXAMPLES / "saga.py").read_text().replace("if is_charged", "if True"))
     assert project.run(replay).status == 0
+
+
+def test_a_failure_can_be_pinned(project, monkeypatch):
+    project.write("saga.py", (EXAMPLES / "saga.py").read_text())
+    project.write(
+        "test_pinned.py",
+        """
+        import wavetank
+        from saga import app, create_bank
+
+        @wavetank.simulation({"restate": wavetank.Restate(app), "bank.example": create_bank})
+        async def test_paid(sim):
+            answer = await sim.http.post("/Checkout/buy", json="2B")
+            assert (await sim.http.get("https://bank.example")).json() == answer.is_success
+        """,
+    )
+    found = project.run("PYTHONHASHSEED=0 pytest test_pinned.py --wavetank-seeds 30")
+    file = re.search(r"wavetank replay (\S+)", found.text)[1]
+    monkeypatch.chdir(project.folder)
+    config = Config()
+    pins.add(config, Path(file))
+    [(check, found)] = pins.check(config, Path("out"))
+    assert check.verdict == "fail"
+    assert "after its effect" in found.failure.render()
 
 
 def test_importing_wavetank_does_not_import_the_sdk():
@@ -134,7 +164,7 @@ async def test_a_cancel_lets_a_handler_clean_up_and_a_kill_does_not(sim):
 
 @once
 async def test_a_paused_invocation_keeps_its_lock_until_it_is_resumed(sim):
-    held = await restate.client.Client(sim.http).object_send(apps.hold, "a", None)
+    held = await Client(sim.http).object_send(apps.hold, "a", None)
     queued = await send(sim, "/Counter/a/add")
     assert not await sim.pause(queued)
     assert await sim.pause(held)
@@ -152,10 +182,74 @@ async def test_state_that_is_not_json_and_state_that_is_absent(sim):
     assert await sim.state("Counter", "b") == {}
 
 
-@under_faults
+@wavetank.simulation(SYSTEM, faults={"endpoint-crash": 0.1}, seeds=3)
 async def test_work_that_rightly_never_ends_is_no_failure(sim):
     await send(sim, "/Jobs/ticks")
     await send(sim, "/Jobs/waits_for_nobody")
+
+
+@once
+async def test_a_test_can_wait_for_weeks(sim):
+    await sim.http.post("/Counter/a/add/send?delay=30d")
+    await asyncio.sleep(29 * 86_400)
+    assert await sim.state("Counter", "a") == {}
+    await asyncio.sleep(2 * 86_400)
+    assert await sim.state("Counter", "a") == {"count": 1}
+
+
+@once
+async def test_a_terminal_error_is_a_result(sim):
+    assert (await sim.http.post("/Jobs/declines", json=1)).status_code == 500
+
+
+@pytest.mark.parametrize(
+    ("path", "invariant", "evidence"),
+    [
+        ("/Jobs/always_raises", "assertion", 'raise KeyError("price")'),
+        ("/Jobs/waits_for_nobody", "assertion", "#1 waits for an awakeable"),
+        ("/Counter/a/hold", "assertion", "#1 waits for its sleep"),
+        ("/Jobs/hands_on", "eventually-delivered", 'raise KeyError("price")'),
+        ("/Counter/a/call_itself/send", "eventually-delivered", "waits for the lock of Counter/a"),
+    ],
+)
+def test_an_invocation_that_does_not_end_is_explained(path, invariant, evidence, failure_of):
+    @once
+    async def calls(sim):
+        await sim.http.post(path)
+
+    failure = failure_of(calls)
+    assert failure.invariant == invariant
+    assert evidence in failure.evidence
+
+
+def test_a_mismatch_fails_the_test_although_a_retry_gets_past_it(failure_of):
+    @under_faults
+    async def tosses(sim):
+        assert (await sim.http.post("/Jobs/tosses_a_coin")).is_success
+
+    failure = failure_of(tosses)
+    assert (failure.invariant, len(failure.plan.faults)) == ("replay-matches-journal", 1)
+    assert "random.choice" in failure.evidence
+
+
+@pytest.mark.parametrize(
+    ("body", "doubt"),
+    [
+        (lambda sim: asyncio.sleep(1), "no operation succeeded"),
+        (lambda sim: sim.state("Counter", "a"), "no operation succeeded"),
+        (lambda sim: sim.http.post("/Countr/a/add"), "no operation succeeded"),
+        (lambda sim: sim.http.post("/Jobs/declines", content="{", headers=JSON), "no operation"),
+        (lambda sim: sim.http.get("/restate/health"), "eventually-delivered judged nothing"),
+        (lambda sim: sim.http.post("/Jobs/waits_for_nobody", timeout=None), "for an awakeable"),
+    ],
+)
+def test_a_test_that_gets_no_result_from_a_handler_does_not_pass(body, doubt):
+    @once
+    async def idles(sim):
+        await body(sim)
+
+    with pytest.raises(wavetank.Violated, match=f"INCONCLUSIVE .*{doubt}"):
+        idles()
 
 
 @pytest.mark.parametrize(
@@ -238,3 +332,17 @@ def test_a_machine(headers):
     with pytest.raises(AssertionError, match="2 == 1") as raised:
         run_state_machine_as_test(Counting, settings=quick)
     assert "loses the 200" in "\n".join(raised.value.__notes__)
+
+
+def test_a_machine_is_judged_by_what_it_leaves():
+    class Deadlocking(wavetank.Machine):
+        system = SYSTEM
+        faults = ()
+
+        @rule()
+        async def call_itself(self):
+            await send(self.sim, "/Counter/a/call_itself")
+
+    quick = settings(stateful_step_count=2, phases=[Phase.generate])
+    with pytest.raises(wavetank.Violated, match="eventually-delivered\nA deadlock"):
+        run_state_machine_as_test(Deadlocking, settings=quick)

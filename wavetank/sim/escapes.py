@@ -37,7 +37,7 @@ class Escape(NamedTuple):
 class Escapes:
     def __init__(self, world: World) -> None:
         self.home = Path.cwd()  # a run has a working directory of its own
-        self.behind_last_call = Behind()
+        self.behind_last_call: Callable[[], Behind] = Behind
         self.is_exempt: Callable[[asyncio.Task[Any]], bool] = lambda task: False
         self._world = world
         self._certain: list[Escape] = []
@@ -88,7 +88,7 @@ class Escapes:
 
     def now(self, error: BaseException) -> Escape:
         world, raised_in = self._world, tuple(self._raised_in)
-        return Escape(error, world.stamp(), len(world.events), raised_in, self.behind_last_call)
+        return Escape(error, world.stamp(), len(world.events), raised_in, self.behind_last_call())
 
     def _ended(self, task: Any) -> None:
         del self._running[task]

@@ -20,7 +20,6 @@ from wavetank.search.trial import Trial
 from wavetank.search.workers import fixed_hash_seed
 from wavetank.testing.context import context
 from wavetank.testing.naming import InHand
-from wavetank_model.general import ASSERTION
 from wavetank_model.verdict import Violation
 
 _LONGEST_NAME = 60
@@ -69,7 +68,7 @@ def tell_of_example(
 ) -> str:
     """Saves and tells a failure that only the code of a Hypothesis test can bring about."""
     trial.findings.violations = [violation]
-    failure = failure_of(scenario, trial, ASSERTION.name)
+    failure = failure_of(scenario, trial, violation.invariant)
     if failure.origin is None:
         return printable(f"{failure.render()}\n\nUnder pytest, it would get a replay command.")
     failure = replace(failure, origin=Origin(failure.origin.node, True, example))
@@ -77,7 +76,7 @@ def tell_of_example(
         return told(failure, context.replay)
     # One test can fail at several lines, and Hypothesis reports each.
     place = hashlib.sha256(violation.evidence.encode(errors="replace")).hexdigest()[:6]
-    file = folder_for(scenario.name, [scenario]) / f"{ASSERTION.name}-{place}.json"
+    file = folder_for(scenario.name, [scenario]) / f"{violation.invariant}-{place}.json"
     return told(failure, failure.write(file))
 
 

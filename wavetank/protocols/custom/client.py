@@ -1,9 +1,7 @@
 """Making a test's requests, and writing them into the trace and the history."""
 
 import asyncio
-import contextlib
 import copy
-import json
 import sys
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -11,7 +9,6 @@ from typing import Any
 import httpx
 
 from wavetank.protocols.custom.rehearsal import Canned, Rehearsal, Sent
-from wavetank.protocols.custom.restate_system import RestateUnderTest
 from wavetank.protocols.custom.systems import CLIENT
 from wavetank.protocols.streams.recorder import Recorder, describe, exchange
 from wavetank.sim.clock import MS
@@ -30,8 +27,6 @@ from wavetank_model.verdict import quote
 
 _End = Callable[[Exchange | Call, str], None]
 
-_MOST_CHARACTERS = 60
-
 
 class Client:
     """`plan` holds the requests that a story tells. If it is empty, a story tells them all."""
@@ -44,6 +39,7 @@ class Client:
         self._told = {step.topic for step in plan}
         self._rehearsal = rehearsal
         self._count = 0
+        self.read_answer: Callable[[Exchange], str] = describe  # gives its words for a story
         # The test may use a method of the system that calls a node, and that call counts too.
         self._call_node = system.call
         system.call = self.call  # type: ignore[method-assign]
@@ -55,15 +51,10 @@ class Client:
         assert isinstance(system, HttpSystem)
         is_main_host = parts.netloc == httpx.URL(system.url).netloc
         target = parts.path if is_main_host else parts.netloc.decode() + parts.path
-        sent, canned, end = self._begin(method, target, (url, body))
+        _, canned, end = self._begin(method, target, (url, body))
 
         def on_answer(answer: Any) -> None:
-            if isinstance(system, RestateUnderTest):
-                assert self._world.escapes
-                self._world.escapes.behind_last_call = system.behind(sent.topic)
-                end(answer, _with_its_body(answer))
-            else:
-                end(answer, describe(answer))
+            end(answer, self.read_answer(answer))
 
         transport = canned or system.transport
         recorder = Recorder(transport, self._history, self._world.stamp, CLIENT, on_answer)
@@ -122,17 +113,3 @@ class Client:
     def _note_extra_copy(self, request: Request) -> None:
         method, url, headers, body, topic = request
         self._history.append(exchange(topic, self._world.stamp(), method, url, headers, body))
-
-
-def _with_its_body(answer: Exchange) -> str:
-    """A handler's result is the body of a POST, which `describe` leaves out."""
-    if answer.status in (None, 202):
-        return describe(answer)
-    text = answer.reply[:4_000].decode(errors="replace")
-    if "x-restate-error-source" in answer.reply_headers:
-        with contextlib.suppress(ValueError):  # the body may have been cut
-            text = json.loads(answer.reply)["message"]
-    text = " ".join(text.split())
-    if len(text) > _MOST_CHARACTERS:
-        text = f"{text[:_MOST_CHARACTERS]}…"
-    return f"{answer.status} {text}".rstrip()

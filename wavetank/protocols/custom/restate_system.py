@@ -47,17 +47,14 @@ class RestateUnderTest(Restate):
         invocation = self.routes.invocations.get(topic)
         if invocation is None:
             return Behind((topic,))
-        explanation = self.explain(topic) if invocation.outcome is None else ""
-        return Behind((invocation.topic, topic), explanation)
+        if invocation.outcome is not None:
+            return Behind((invocation.topic, topic))
+        _, culprits = self.diagnose(topic) or ("", ())
+        return Behind((*culprits, invocation.topic, topic), self.explain(topic))
 
     def is_idle(self) -> bool:
-        """The driver is not to wait for what a test leaves behind: `calm` does, for a while."""
+        """An invocation may rightly wait for days, so the workload decides how long to wait."""
         return True
-
-    async def calm(self) -> None:
-        await super().calm()
-        await self.world.wait_until(lambda: not self.server.unfinished, _BUSY_SECONDS)
-        await self.catch_up()
 
     async def catch_up(self) -> None:
         """Waits until each invocation has ended, or waits for a timer or for something to come."""

@@ -22,6 +22,7 @@ from wavetank.sim.world import World
 from wavetank.systems.http import HttpSystem
 from wavetank.systems.restate.server import Server
 from wavetank.systems.system import System
+from wavetank_model.check import Check
 from wavetank_model.general import ASSERTION, Assertions
 
 _WHOLE_TEST = Step(CLIENT, 0, "test", "t1")
@@ -100,10 +101,11 @@ def _test_of(subject: Any) -> Any:
 class Custom(Workload):
     talks_to = AnySystem
     subjects: ClassVar[Mapping[str, Mapping[str, Any]]] = {"test": {}}
-    checks = (Assertions(ASSERTION),)
+    checks: ClassVar[tuple[Check, ...]] = (Assertions(ASSERTION),)
     general_checks = ()
     fails_on_any_exception = True
     fault_seconds = 24 * 3600
+    _longest = "a simulated day"
 
     @classmethod
     def check_subject(cls, role: str, subject: Any) -> str | None:
@@ -122,7 +124,7 @@ class Custom(Workload):
         super().bind(system, [_WHOLE_TEST])
         self._test: Test = _test_of(self.code["test"])
         self._client = Client(system, self.history, plan, self._test.rehearsal)
-        self.undecided.append("the test does not end within a simulated day")
+        self.undecided.append(f"the test does not end within {self._longest}")
 
     async def play(self, step: Step) -> None:
         assert self.world.escapes

@@ -1,6 +1,6 @@
 """Why an invocation has not ended."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from wavetank.systems.restate import entries, futures, wire
@@ -21,7 +21,21 @@ def explain(invocation: Invocation, unfinished: Collection[Invocation]) -> str:
     if invocation.status == "queued" and invocation.object.holder:
         holder = explain(invocation.object.holder, unfinished)
         return f"{invocation.topic} waits for the lock, and {holder}"
+    if invocation.status == "suspended":
+        return f"{invocation.topic} waits for {', '.join(_awaited_by(invocation)) or 'a cancel'}"
     return f"{invocation.topic} is {invocation.status}"
+
+
+def _awaited_by(suspended: Invocation) -> Iterator[str]:
+    commands = (frame for frame in suspended.journal if wire.is_command(frame.type))
+    by_number = {getattr(each.decode(), "completion_id", None): each for each in commands}
+    for kind, name in futures.subjects_in(suspended.wakes_on):
+        if kind == "completion_id":
+            yield f"its {entries.title(by_number[name])}"
+        elif kind == "signal_name":
+            yield f"the signal {name}"
+        elif name != wire.CANCEL_SIGNAL:
+            yield "an awakeable"
 
 
 def cause_of(invocation: Invocation, unfinished: Collection[Invocation]) -> Cause | None:
