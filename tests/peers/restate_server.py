@@ -56,8 +56,9 @@ def running(command, log, **options):
 class RestateServer:
     """`ingress` and `admin` are HTTP clients for the two ports."""
 
-    def __init__(self, ingress, admin):
+    def __init__(self, ingress, admin, restart):
         self.ingress, self.admin = ingress, admin
+        self.restart = restart  # kills the process if it runs, and starts one on the same data
 
     def register(self, url):
         """New invocations of its services go to this endpoint."""
@@ -108,13 +109,19 @@ def restate_server(directory, **settings):
     }
     log = directory / "restate.log"
     with (
-        running([BINARY], log, env=environment, cwd=directory) as process,
+        contextlib.ExitStack() as life,
         _client(ingress) as ingress_client,
         _client(admin) as admin_client,
     ):
-        server = RestateServer(ingress_client, admin_client)
-        wait_for(lambda: process.poll() is not None or server.is_ready(), f"the server ({log})")
-        assert process.poll() is None, log.read_text()
+
+        def restart():
+            life.close()
+            process = life.enter_context(running([BINARY], log, env=environment, cwd=directory))
+            wait_for(lambda: process.poll() is not None or server.is_ready(), f"the server ({log})")
+            assert process.poll() is None, log.read_text()
+
+        server = RestateServer(ingress_client, admin_client, restart)
+        restart()
         yield server
 
 

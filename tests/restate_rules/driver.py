@@ -160,6 +160,10 @@ class Driver(ABC):
         """cancel, kill, pause or resume."""
 
     @abstractmethod
+    async def restart_server(self):
+        """The server is killed, and is back when this returns."""
+
+    @abstractmethod
     async def defaults(self):
         """The settings of a handler that declares none. Times are in seconds."""
 

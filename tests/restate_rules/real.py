@@ -153,6 +153,9 @@ class Real(Driver):
         answer = await asyncio.to_thread(self.server.admin.patch, path)
         assert answer.is_success, answer.text
 
+    async def restart_server(self):
+        await asyncio.to_thread(self.server.restart)
+
     async def defaults(self):
         answer = await asyncio.to_thread(self.server.admin.get, f"/services/{self.object.name}")
         service = answer.json()

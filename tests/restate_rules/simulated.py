@@ -1,5 +1,6 @@
 """The driver for wavetank's simulated runtime."""
 
+import asyncio
 import json
 from itertools import count
 
@@ -7,7 +8,7 @@ import restate
 
 from tests.restate_rules.driver import EAGER_STATE_BYTES, Driver, outcome
 from wavetank.sim.clock import SECOND
-from wavetank.sim.faults import ENDPOINT_CRASH, Fault
+from wavetank.sim.faults import ENDPOINT_CRASH, SERVER_CRASH, Fault
 from wavetank.sim.network import Network
 from wavetank.sim.world import World
 from wavetank.systems.restate import answers
@@ -80,6 +81,11 @@ class Simulated(Driver):
 
     async def operate(self, action, invocation):
         getattr(self.server, action)(self._find(invocation))
+
+    async def restart_server(self):
+        fault = Fault(SERVER_CRASH.name, "", amount=1)
+        self.world.clock.after(0, self.server.process.crash, fault, "")
+        await asyncio.sleep(0.1)
 
     async def defaults(self):
         _, options = self.server.handlers[self.object.name, "put"]

@@ -1,4 +1,4 @@
-"""Rules 5, 6, 10 and 18 of docs/restate.md: what an attempt is given, and what ends it."""
+"""Rules 5, 6, 9, 10 and 18 of docs/restate.md: what an attempt is given, and what ends it."""
 
 import asyncio
 from datetime import timedelta
@@ -143,6 +143,23 @@ async def test_rule_10_request_response(rt):
     declare_waits(rt, **retries(1))
     await rt.deploy(protocol="request_response")
     return await rt.call("waits")
+
+
+@expects({"result": "done", "attempts": 2})
+async def test_rule_10_a_message_puts_off_the_abort(rt):
+    @rt.handler(
+        inactivity_timeout=timedelta(0), abort_timeout=timedelta(seconds=1.5), **retries(1, "kill")
+    )
+    async def busy(ctx):
+        rt.note("attempt")
+        await restate.gather(*(ctx.run_typed("work", work, tenths=n) for n in range(0, 20, 3)))
+        return "done"
+
+    async def work(tenths):
+        await asyncio.sleep(tenths / 10)
+
+    await rt.deploy()
+    return {"result": await rt.call("busy"), "attempts": rt.log.count("attempt")}
 
 
 @expects({"result": "done", "attempts": 5})

@@ -1,4 +1,4 @@
-"""Rules 22 to 24 of docs/restate.md: cancel and kill in a call tree, pause and resume."""
+"""Rules 22 to 25 of docs/restate.md: cancel and kill in a call tree, pause, resume and restart."""
 
 from datetime import timedelta
 
@@ -276,3 +276,49 @@ async def test_rule_24_a_long_backoff_stores_the_count(rt):
     pauses.append(await attempts_at_pause(invocation, "failing", [4]))
     suspended = await attempts_at_pause(await rt.send("suspending"), "suspending", [1, 3, 4])
     return {"attempts at each pause": pauses, "attempts with a suspension between": suspended}
+
+
+@expects(
+    {
+        "running": {"result": 1, "attempts": 2},
+        "queued behind it": {"a": 1},
+        "backing-off": {"status": "backing-off", "attempts": 1},
+        "suspended": {"status": "suspended", "attempts": 1},
+        "paused": {"status": "paused", "attempts": 1},
+        "a repeat joins": True,
+    }
+)
+async def test_rule_25_server_restart(rt):
+    @rt.handler(**retries(1))
+    async def running(ctx):
+        runs = await ctx.run_typed("count", lambda: rt.note("run"))
+        if rt.note("running") == 1:
+            await ctx.signal("never")
+        return runs
+
+    async def stop(ctx, status):
+        rt.note(status)
+        if status != "suspended":
+            raise RuntimeError("try again")
+        await ctx.sleep(NEVER)
+
+    rt.service.handler("backing_off", **retries(2, interval=NEVER))(stop)
+    rt.service.handler("suspended", inactivity_timeout=SOON)(stop)
+    rt.service.handler("paused", **retries(1))(stop)
+
+    await rt.deploy()
+    stopped = {}
+    for status in "backing-off", "suspended", "paused":
+        stopped[status] = await rt.send(status.replace("-", "_"), status)
+        await rt.reaches(stopped[status], status)
+    first, behind = await rt.send("running", idempotency_key="i"), await rt.send("put", {"a": 1})
+    await rt.seen("running")
+    await rt.restart_server()
+    observed = {"running": {"result": await rt.result(first), "attempts": rt.log.count("running")}}
+    await rt.result(behind)
+    observed["queued behind it"] = await rt.state()
+    observed["a repeat joins"] = await rt.send("running", idempotency_key="i") == first
+    for status, invocation in stopped.items():
+        observed[status] = {"status": await rt.status(invocation), "attempts": rt.log.count(status)}
+        await rt.operate("kill", invocation)
+    return observed

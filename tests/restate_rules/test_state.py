@@ -183,6 +183,7 @@ async def test_rule_04_snapshot_per_attempt(rt):
         "over the limit": {"a": "old", "b": "new", "c": "new"},
         "first is over the limit": {"a": "new", "b": "new"},
         "names of unequal length": {"a/10": "new", "a/9": "old", "big": "new", "z": "old"},
+        "at the limit, and a byte over it": [{"é": "old"}, {"é": "new"}],
         "key order": ["a/10", "a/9", "big", "z"],
     }
 )
@@ -202,8 +203,8 @@ async def test_rule_05_lazy_state(rt):
     async def keys(ctx):
         return await ctx.state_keys()
 
-    async def read_across_a_write(handler, key, names, large=None):
-        old = {name: "old" + " " * EAGER_STATE_BYTES * (name == large) for name in names}
+    async def read_across_a_write(handler, key, names, large=None, padding=EAGER_STATE_BYTES):
+        old = {name: "old" + " " * padding * (name == large) for name in names}
         await rt.call("put", old, key=key)
         reader = await rt.send(handler, list(names) if handler == "eager" else None, key=key)
         await rt.seen(key)
@@ -212,6 +213,7 @@ async def test_rule_05_lazy_state(rt):
         return await rt.result(reader)
 
     await rt.deploy()
+    fits = EAGER_STATE_BYTES - len('é"old"'.encode())
     unequal = ["a/10", "a/9", "big", "z"]
     return {
         "lazy": await read_across_a_write("lazy", "k1", "a"),
@@ -219,6 +221,10 @@ async def test_rule_05_lazy_state(rt):
         "over the limit": await read_across_a_write("eager", "k3", "abc", large="b"),
         "first is over the limit": await read_across_a_write("eager", "k4", "ab", large="a"),
         "names of unequal length": await read_across_a_write("eager", "k5", unequal, large="big"),
+        "at the limit, and a byte over it": [
+            await read_across_a_write("eager", f"k{size}", "é", "é", size)
+            for size in (fits, fits + 1)
+        ],
         "key order": await rt.call("keys", key="k5"),
     }
 

@@ -165,7 +165,7 @@ class _Handler:
         return [completed == [call], await _result(call)]
 
     async def answer(self, step):
-        address, future = self._waiting(step["by"], "answer")
+        address, future = self._waiting(step["by"], step["name"])
         if step["is_sent"]:
             self._send(step["request"], address)
             return await _seen(future)

@@ -206,7 +206,8 @@ class _Writer:
         by = self.choice(["awakeable", "signal"])
         outcomes = [self.outcome() for _ in range(1 if is_sent else self.random.randint(1, 2))]
         request["steps"].insert(0, {"do": "complete", "by": by, "outcomes": outcomes})
-        return {"do": "answer", "request": request, "by": by, "is_sent": is_sent}
+        name = next(self._names)  # or a signal that is left over would answer the next step
+        return {"do": "answer", "name": name, "request": request, "by": by, "is_sent": is_sent}
 
     def send(self, place):
         request, inside = self.target(self.apart(place))

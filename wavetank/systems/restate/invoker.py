@@ -58,9 +58,10 @@ class Attempt:
         self._socket.on_reset = self.lose_connection
         endpoint.accept(far, invocation)
         self._socket.send("the invocation", self._opening())
-        if not invocation.handler.is_duplex:
-            self.ask_to_suspend()
-        server.later(invocation.handler.inactivity_us, self._watch_inactivity)
+        if invocation.handler.is_duplex:
+            server.later(invocation.handler.inactivity_us, self._watch_inactivity)
+        else:
+            self._close_input()
 
     def forward(self, notification: Frame) -> bool:
         """Whether the handler will get it during this attempt."""
@@ -161,7 +162,7 @@ class Attempt:
         room = self._server.eager_state_bytes
         wanted = stored if handler.preload is True else stored.keys() & handler.preload
         for name in sorted(wanted, key=commands.storage_order):
-            room -= len(name) + len(stored[name])
+            room -= len(name.encode()) + len(stored[name])
             if room < 0:
                 self._world.marks.add("lazy-fallback")
                 return snapshot, True
@@ -237,8 +238,22 @@ class Attempt:
         if left_us > 0:
             self._server.later(left_us, self._watch_inactivity)
             return
+        self._close_input()
+
+    def _close_input(self) -> None:
         self.ask_to_suspend()
-        self._server.later(handler.abort_us, self.fail, Setback(Failure(500, "abort timeout")))
+        self._active_at_us = self._world.clock.now_us
+        self._server.later(self._invocation.handler.abort_us, self._watch_abort)
+
+    def _watch_abort(self) -> None:
+        """Each message from the handler starts the abort timeout again."""
+        if self._invocation.attempt is not self:
+            return
+        left_us = self._active_at_us + self._invocation.handler.abort_us - self._world.clock.now_us
+        if left_us > 0:
+            self._server.later(left_us, self._watch_abort)
+        else:
+            self.fail(Setback(Failure(500, "abort timeout")))
 
     def _suspend(self, future: Any) -> None:
         invocation = self._invocation

@@ -324,9 +324,10 @@ class Server:
                 invocation.attempt.abort()
 
     def _recover(self) -> None:
-        # Assumed, not measured: a restart retries at once.
+        """Rule 25: what ran, or was in a short backoff, is retried at once."""
         for invocation in list(self.unfinished.values()):
-            if invocation.status in ("running", "backing-off"):
+            is_stored = invocation.stored_retry_at_us > self.world.clock.now_us
+            if invocation.status in ("running", "backing-off") and not is_stored:
                 self.world.marks.add("server-recovered-call")
                 invocation.forget_failures()
                 self.start(invocation)
