@@ -22,10 +22,15 @@ def crashes(handlers="hardened", **changes):
     return scenario.with_changes(**changes)
 
 
-def test_the_digest_ignores_the_process_the_hash_seed_and_the_jobs(tmp_path):
+@pytest.mark.parametrize(
+    "what",
+    [[], ["offload/crashes", "offload/operator", "--handlers", f"{SUBJECTS}:Parallel"]],
+    ids=["stock scenarios", "parallel runs and sleeps"],
+)
+def test_the_digest_ignores_the_process_the_hash_seed_and_the_jobs(what, tmp_path):
     def digest(hash_seed, jobs, seed=0):
         env = os.environ | {"PYTHONHASHSEED": hash_seed}
-        arguments = ["--seeds", 2, "--seed", seed, "--jobs", jobs]
+        arguments = [*what, "--seeds", 2, "--seed", seed, "--jobs", jobs]
         return wavetank_json("run", *arguments, cwd=tmp_path, env=env)[1]["digest"]
 
     assert digest("1", 1) == digest("2", 3) != digest("1", 1, seed=2)
@@ -81,8 +86,8 @@ def test_a_worker_that_dies_costs_one_run():
 
 
 def test_an_unsupported_feature_is_named(tmp_path):
-    with pytest.raises(BadInput, match="awakeable"):
-        run_campaign([crashes(f"{SUBJECTS}:Awakeable")], Budget(seeds=1), tmp_path)
+    with pytest.raises(BadInput, match="no scopes"):
+        run_campaign([crashes(f"{SUBJECTS}:Scoped")], Budget(seeds=1), tmp_path)
 
 
 def test_ctrl_c_between_two_scenarios_keeps_the_first(tmp_path):

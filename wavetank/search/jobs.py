@@ -20,6 +20,7 @@ from wavetank.search.survey import Survey
 from wavetank.search.trial import Trial
 from wavetank.sim.blame import is_under_test
 from wavetank.sim.plan import Plan
+from wavetank.sim.world import collection_paused
 
 _runner: Runner | None = None
 
@@ -50,7 +51,10 @@ def survey(scenario: Scenario) -> Survey:
 
 
 def run_seed(scenario: Scenario, seed: int) -> RunSummary:
-    return summarize(runner_for(scenario), seed)
+    runner = runner_for(scenario)
+    # A collection before the summary is done would find the whole run in use, and age it.
+    with collection_paused():
+        return summarize(runner, seed)
 
 
 def reproduce(scenario: Scenario, plan: Plan, invariant: str) -> Failure | None:

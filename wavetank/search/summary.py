@@ -104,9 +104,10 @@ def _actions(trial: Trial) -> list[Action]:
     planned = {step.topic: actions[step.action] for step in trial.plan.steps}
     started: dict[str, int] = {}
     for event in trial.events:
-        if event.kind == "start":
+        kind = event.what.kind
+        if kind == "start":
             started[event.topic] = event.time_us
-        elif event.kind == "end" and (action := planned.get(event.topic)):
+        elif kind == "end" and (action := planned.get(event.topic)):
             milliseconds = (event.time_us - started.get(event.topic, event.time_us)) / MS
             action.calls += 1
             action.total_ms += milliseconds

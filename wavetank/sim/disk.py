@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import errno
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
 from posixpath import basename, split
 from typing import Any
@@ -126,8 +126,8 @@ class Disk(Storage):
             return []
 
     def contents(self) -> dict[str, bytes]:
-        files = ((path, node) for path, node in _walk(self._root, "") if isinstance(node, Inode))
-        return {path: bytes(inode.content) for path, inode in files}
+        nodes = _walk(self._root, "")
+        return {path: bytes(node.content) for path, node in nodes if isinstance(node, Inode)}
 
     def save(self) -> Directory:
         """As the disk will be once the kernel has written everything back."""
@@ -256,11 +256,13 @@ class File:
         self._inode.change(self._disk.world.clock.now_us, offset, data)
 
 
-def _walk(directory: Directory, prefix: str) -> Iterator[tuple[str, Inode | Directory]]:
+def _walk(directory: Directory, prefix: str) -> list[tuple[str, Inode | Directory]]:
+    found = []
     for name, node in directory.entries.items():
-        yield prefix + name, node
+        found.append((prefix + name, node))
         if isinstance(node, Directory):
-            yield from _walk(node, f"{prefix}{name}/")
+            found += _walk(node, f"{prefix}{name}/")
+    return found
 
 
 @lru_cache(maxsize=1024)

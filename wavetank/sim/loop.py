@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from wavetank.sim.world import World
 
 _MOST_NESTED_CLEANUPS = 100
+_SPARE_TASKS = 8  # few, since an ended task keeps all that its context refers to
 
 
 class Fenced(BaseException):
@@ -61,7 +62,7 @@ class Loop(asyncio.AbstractEventLoop):
         self._ready: deque[_Handle] = deque()
         self._runnable = False
         self._tasks: dict[asyncio.Task[Any], Context] = {}
-        self._prune_at = 64
+        self._prune_at = _SPARE_TASKS
         self._failed: list[asyncio.Task[Any]] = []  # of the tasks that it had when it died
 
     @cached_property
@@ -209,9 +210,12 @@ class Loop(asyncio.AbstractEventLoop):
         return not self.alive
 
     def _forget_ended_tasks(self) -> None:
-        for task in [each for each in self._tasks if each.done() and not _is_unheard(each)]:
-            del self._tasks[task]
-        self._prune_at = 2 * len(self._tasks) + 64
+        self._tasks = {
+            task: context
+            for task, context in self._tasks.items()
+            if not task.done() or _is_unheard(task)
+        }
+        self._prune_at = 2 * len(self._tasks) + _SPARE_TASKS
 
     def _make_ready(self, handle: _Handle) -> None:
         if self.alive and handle[0] is not None:

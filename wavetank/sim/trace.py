@@ -40,15 +40,16 @@ class Trace:
 
     def add(self, time_us: int, node: str, topic: str, what: AnyHappening, cause: int = -1) -> int:
         """Returns the place of the new event. `cause` is the event whose message it just heard."""
-        place = len(self.events)
+        events = self.events
+        place = len(events)
         causes: tuple[int, ...] = () if cause < 0 else (cause,)
         if node != NETWORK and node in self._last_on_node:
             causes += (self._last_on_node[node],)
         before = self._last_of_topic.get(topic)
         # A fault of the network stands between two events of the call that it strikes.
-        if before is not None and NETWORK in (node, self.events[before].node):
+        if before is not None and (node == NETWORK or events[before].node == NETWORK):
             causes += (before,)
-        self.events.append(Event(time_us, node, topic, what, cause, causes))
+        events.append(Event(time_us, node, topic, what, cause, causes))
         self._last_on_node[node] = self._last_of_topic[topic] = place
         return place
 

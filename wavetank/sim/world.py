@@ -38,6 +38,17 @@ class Unfinished(Exception):
     """The run ended before its main task did."""
 
 
+@contextlib.contextmanager
+def collection_paused() -> Iterator[None]:
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
 class World(Stage):
     def __init__(
         self, chooser: Chooser | None = None, step_bound: int = 1_000_000, seed: int = 0
@@ -125,19 +136,17 @@ class World(Stage):
 
     @contextlib.contextmanager
     def _entered(self) -> Iterator[None]:
-        outer_loop, collecting = asyncio._get_running_loop(), gc.isenabled()
+        outer_loop = asyncio._get_running_loop()
         # Each entry seeds `random` afresh, and must not repeat the numbers of the one before.
         seed = self.seed + (self._entries << 32)
         self._entries += 1
         # A collection would run finalizers at a moment that depends on earlier runs.
-        gc.disable()
-        try:
-            with ambient(self, seed):
-                yield
-        finally:
-            set_running(outer_loop)
-            if collecting:
-                gc.enable()
+        with collection_paused():
+            try:
+                with ambient(self, seed):
+                    yield
+            finally:
+                set_running(outer_loop)
 
     def _unwind(self) -> None:
         for loop in self.loops:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -33,12 +34,13 @@ def message_of(item: object) -> str:
     return inside.pop() if len(inside) == 1 else text
 
 
-def parse_segment(content: bytes | None) -> list[str] | None:
+@lru_cache(maxsize=256)  # each read of a conversation meets all of its files again
+def parse_segment(content: bytes | None) -> tuple[str, ...] | None:
     try:
         messages = json.loads(content or b"")
     except ValueError:
         return None
-    return list(map(message_of, messages)) if isinstance(messages, list) else None
+    return tuple(map(message_of, messages)) if isinstance(messages, list) else None
 
 
 def rebuild(

@@ -66,6 +66,8 @@ class Ledger:
         """Returns the messages that have now left state. Tell `reclaim` of them."""
         before = self._values.get(slot, set())
         self._values[slot] = after = messages_in(value)
+        if after == before:
+            return set()
         self.hot.update(arrived := after - before)
         if returned := arrived & self.reclaimed:  # they were only on their way to another key
             self.reclaimed -= returned

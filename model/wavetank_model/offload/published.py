@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -73,8 +74,10 @@ class Conversation:
     def files_changed(self, time: float, changed: Mapping[str, bytes]) -> None:
         """A file's name says which segment it must hold, even if it never did."""
         for index, messages in self._cold.items():
-            found = parse_segment(changed.get(f"{self._directory}/{index:012}.json"))
-            if found is not None and found != messages:
+            if (content := changed.get(_file_of(self._directory, index))) is None:
+                continue
+            found = parse_segment(content)
+            if found is not None and list(found) != messages:
                 headline = (
                     "The file of a segment that has left state is written with other content."
                 )
@@ -113,6 +116,11 @@ class Conversation:
 
     def _unsealed(self, time: float, headline: str, evidence: str) -> None:
         self._judgement.violations.append(SEALED_RESERVATION.broken(time, headline, evidence))
+
+
+@lru_cache(maxsize=1024)
+def _file_of(directory: str, index: int) -> str:
+    return f"{directory}/{index:012}.json"
 
 
 def _messages(segment: bytes) -> list[str]:

@@ -56,7 +56,7 @@ class RestateTest(Custom):
             return  # the test has failed, and what it has left may only follow from that
         ending = Ending(self.system.server)
         await ending.wait()
-        self.endings, _ = ending.judge({})
+        self.endings, _ = ending.judge()
         if self.undecided:
             self.undecided[0] += self._what_it_waits_for()
 

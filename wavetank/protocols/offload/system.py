@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
@@ -109,13 +109,19 @@ class OffloadSystem(RestateSystem):
             self.server.process.deliver(self.ingress.accept, call, topic, lambda reply: None)
 
     def _label(self, call: Call) -> str:
-        argument = json.loads(call.body) if call.body.startswith(b"{") else None
-        words = []
-        if isinstance(argument, dict) and argument.keys() >= {"firstSegment", "lastSegment"}:
-            span = f"{argument['firstSegment']}..{argument['lastSegment']}"
-            words.append("takeover" if "messageCount" in argument else span)
-        elif argument is not None:
-            words.append(quote(argument))
+        label = _in_brief(call.body)
         if len(self._settings.conversations) > 1:
-            words.append(f"of {quote(call.key[:12])}")
-        return " ".join(words)
+            return f"{label} of {quote(call.key[:12])}".lstrip()
+        return label
+
+
+@lru_cache(maxsize=256)
+def _in_brief(body: bytes) -> str:
+    if not body.startswith(b"{"):
+        return ""
+    argument = json.loads(body)
+    if not argument.keys() >= {"firstSegment", "lastSegment"}:
+        return quote(argument)
+    if "messageCount" in argument:
+        return "takeover"
+    return f"{argument['firstSegment']}..{argument['lastSegment']}"

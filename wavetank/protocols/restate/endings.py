@@ -41,7 +41,9 @@ class Ending:
             if self._tend_to_failures():
                 pause = min(pause, 60)
 
-    def judge(self, excuse: Callable[[Invocation], str]) -> tuple[Endings, dict[str, str]]:
+    def judge(
+        self, excuse: Callable[[Invocation], str] | None = None
+    ) -> tuple[Endings, dict[str, str]]:
         """Also returns, by handler, why it is in doubt whether that one is stuck."""
         unfinished = self._server.unfinished.values()
         stuck: dict[str, Stall] = {}
@@ -59,7 +61,7 @@ class Ending:
                 unjudged.append(_MISMATCHED)
             elif not self._is_hopeless(culprit):
                 unjudged.append(_SHELVED if culprit in self._shelved else _BUSY)
-            elif doubt := excuse(culprit):
+            elif excuse and (doubt := excuse(culprit)):
                 unjudged.append(_EXCUSED)
                 doubts[culprit.handler.title] = doubt
             else:

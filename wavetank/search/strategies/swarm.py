@@ -25,15 +25,24 @@ class EveryKind(Chooser):
 
     def attach(self, world: Any) -> None:
         self._fired: list[Fault] = world.fired
+        self._waiting = set(self.kinds)  # the kinds that have not struck
+        self._counted = 0  # of the fired faults
         self.active = self.active or bool(self.kinds)
 
     def choose(self, menu: Menu, site: str, weight: float = 1.0) -> Fault | None:
         if (fault := super().choose(menu, site, weight)) or not self.active:
             return fault
-        waiting = self.kinds.keys() - {fault.kind for fault in self._fired}
+        if self._counted < len(self._fired):
+            self._waiting -= {fault.kind for fault in self._fired[self._counted :]}
+            self._counted = len(self._fired)
+        waiting = self._waiting
+        if not (waiting and self._draws_left):
+            return None
         if TORN_WRITE.name in waiting and POWER_LOSS.name in self.kinds and weight > 1:
-            waiting.add(POWER_LOSS.name)  # only a power loss in a write can tear it
-        for kind in (kind for kind in menu if kind.name in waiting and self._draws_left):
+            waiting = waiting | {POWER_LOSS.name}  # only a power loss in a write can tear it
+        for kind in menu:
+            if kind.name not in waiting:
+                continue
             if self._random.random() < max(_CHANCE_OF_A_FIRST_STRIKE, 3 * self.kinds[kind.name]):
                 self._draws_left -= 1
                 return Fault(kind.name, site, self._visits[site], draw_amount(kind, self._random))

@@ -86,7 +86,8 @@ class Archive:
 
     def _compare(self, writer: str | None) -> dict[str, bytes]:
         before, self.files = self.files, self._store.contents()
+        if self.files == before:
+            return {}
         changed = {path: data for path, data in self.files.items() if before.get(path) != data}
-        if self.files != before:
-            self.on_change(self.files, changed, writer)
+        self.on_change(self.files, changed, writer)
         return changed

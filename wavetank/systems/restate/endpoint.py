@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections import deque
 from collections.abc import Awaitable, Callable
 from contextvars import Context, ContextVar
 from typing import Any
@@ -22,6 +21,7 @@ from wavetank.sim.trace import current_topic
 from wavetank.sim.world import World
 from wavetank.systems.restate import manifest, sdk, wire
 from wavetank.systems.restate.commands import WORDS
+from wavetank.systems.restate.inbox import Inbox
 from wavetank.systems.restate.invocation import Invocation
 from wavetank.systems.restate.wire import Frame, Type
 
@@ -35,7 +35,6 @@ _LAST_WORDS: dict[int, str] = {
 _WORDS: dict[int, str] = {**WORDS, **_LAST_WORDS, Type.RUN_PROPOSAL: "result"}
 # The end travels with the output, and the other is only a hint.
 _NOT_SENT = {Type.END, Type.AWAITING_ON}
-_DISCONNECT = {"type": "http.disconnect"}
 _END_OF_INPUT = {"type": "http.request", "body": b"", "more_body": False}
 
 
@@ -127,8 +126,7 @@ class Stream:
         self._endpoint, self._socket, self._world = endpoint, socket, endpoint.process.world
         self._path = f"/invoke/{invocation.call.service}/{invocation.call.handler}"
         self._is_replay = bool(invocation.journal)
-        self._inbox: deque[dict[str, Any]] = deque()
-        self._listener: asyncio.Future[None] | None = None
+        self._inbox = Inbox(endpoint.process.loop)
         self._unsent = b""
         self._has_ended = False
         self._error: BaseException | None = None
@@ -195,9 +193,9 @@ class Stream:
         self.record(Noted("replays" if self._is_replay else "runs the handler"))
         if self._is_replay:
             self._endpoint.on_replay()
-        self._socket.on_frame = self._hear
-        self._socket.on_reset = lambda: self._put(_DISCONNECT)
-        self._hear(opening)
+        self._socket.on_frame = self._inbox.put
+        self._socket.on_reset = self._inbox.disconnect
+        self._inbox.put(opening)
         process.loop.create_task(self._serve(), context=Context())
         if self._endpoint.offers_beginnings:
             self._world.clock.after(0, self._world.moment, self.topic, "began")
@@ -209,29 +207,16 @@ class Stream:
         scope = self._endpoint.scope("POST", self._path, headers)
         problem = "the endpoint ended its answer early"
         try:
-            await self._endpoint.app(scope, self._receive, self._send)
+            await self._endpoint.app(scope, self._inbox, self._send)
         except Unsupported as error:
             self._world.abort(error)
         except Exception as error:
             self.note_error(error)
             problem = repr(error)
-        self._pass_on(wire.encode(Type.ERROR, code=500, message=problem))
+        if not self._has_ended:
+            self._pass_on(wire.encode(Type.ERROR, code=500, message=problem))
         self._socket.stop_listening()
         self._error = None
-
-    def _hear(self, data: bytes) -> None:
-        self._put({"type": "http.request", "body": data, "more_body": bool(data)})
-
-    def _put(self, message: dict[str, Any]) -> None:
-        self._inbox.append(message)
-        if self._listener and not self._listener.done():
-            self._listener.set_result(None)
-
-    async def _receive(self) -> dict[str, Any]:
-        while not self._inbox:
-            self._listener = self._endpoint.process.loop.create_future()
-            await self._listener
-        return self._inbox.popleft()
 
     async def _send(self, message: dict[str, Any]) -> None:
         """Rule 3: the frames of one chunk leave one by one."""
@@ -255,7 +240,7 @@ class Stream:
         self._socket.send(_WORDS.get(frame.type, "a message"), frame)
         if frame.type in _LAST_WORDS:
             self._has_ended = True
-            self._put(_END_OF_INPUT)  # as the server does when it reads this
+            self._inbox.put(b"")  # as the server ends its input when it reads this
 
     def _explained(self, frame: Frame) -> Frame:
         error = frame.decode()

@@ -25,9 +25,11 @@ import restate
 from restate import server, server_context, vm
 from restate.endpoint import Endpoint
 from restate.serde import DefaultSerde
+from restate.server_types import ReceiveChannel
 
 from wavetank.sim.ambient import Unsupported
 from wavetank.systems.restate import wire
+from wavetank.systems.restate.inbox import Inbox
 from wavetank.systems.restate.wire import Type
 
 
@@ -173,6 +175,10 @@ async def _invoke_and_watch(**arguments: Any) -> Any:
         raise
 
 
+def _channel_of(receive: Any) -> Any:
+    return receive if isinstance(receive, Inbox) else ReceiveChannel(receive)
+
+
 def _is_real(record: logging.LogRecord) -> bool:
     """The SDK logs a traceback for each failed attempt, and a campaign has thousands."""
     return current_stream.get() is None
@@ -182,6 +188,7 @@ def _is_real(record: logging.LogRecord) -> bool:
 def install() -> None:
     _substitute(server, "VMWrapper", _Machine)
     _substitute(server, "ServerInvocationContext", _Context)
+    _substitute(server, "ReceiveChannel", _channel_of)
     _substitute(server, "install_shutdown_hook", lambda *arguments, **options: None)
     _substitute(server_context, "invoke_handler", _invoke_and_watch)
     for module in server, server_context:
