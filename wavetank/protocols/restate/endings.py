@@ -11,6 +11,7 @@ from wavetank_model.general import Stall
 from wavetank_model.restate import Endings
 
 _HORIZON_SECONDS = 40 * 86_400  # so that a monthly timer fires
+_SECONDS_TO_RETRY = 86_400  # what is resumed gets this long, even past the horizon
 _MOST_ENTRIES = 400  # new ones, as an application may keep itself busy for ever
 _HOPELESS_ATTEMPTS = 55  # in a row, with no fault; a handler that pauses sooner is resumed
 _ATTEMPTS_BEFORE_SHELVING = 4
@@ -40,6 +41,7 @@ class Ending:
                 pause *= 2
             if self._tend_to_failures():
                 pause = min(pause, 60)
+                deadline_us = max(deadline_us, world.now_us + _SECONDS_TO_RETRY * SECOND)
 
     def judge(
         self, excuse: Callable[[Invocation], str] | None = None

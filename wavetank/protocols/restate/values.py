@@ -15,6 +15,7 @@ import msgspec
 Schema = Mapping[str, Any] | bool
 
 _DEEPEST = 5  # a schema can refer to itself
+_DRAWS_FOR_AN_ITEM = 20  # to find one that differs from the others
 _NUMBERS = (1, 2, 3, 5, 10, 100)
 _WORDS = ("red", "green", "blue", "gold")
 _UUIDS = ("6f1c2a9e-3b4d-4e5f-8a6b-7c8d9e0f1a2b", "0d9e8f7a-6b5c-4d3e-9f2a-1b0c9d8e7f6a")
@@ -108,6 +109,8 @@ class _Maker:
             nulls = [each for each in choices if each == {"type": "null"}]
             is_null = nulls and (depth > _DEEPEST or self._random.random() < 0.2)
             others = [each for each in choices if each not in nulls] or nulls
+            if {"type": "number"} in others:  # as in a Decimal, whose strings must be numbers too
+                others = [each for each in others if _kinds(each) != ["string"]]
             return None if is_null else self.value(choose(others), name, depth + 1)
         kinds = _kinds(schema)
         if kinds == ["null"]:
@@ -146,9 +149,13 @@ class _Maker:
             return [self.value(each, name, depth + 1) for each in schema["prefixItems"]]
         wanted = self._random.randint(1, 3) if depth <= _DEEPEST else 0
         count = min(max(wanted, schema.get("minItems", 0)), schema.get("maxItems", math.inf))
-        items = [self.value(schema.get("items", True), name, depth + 1) for _ in range(count)]
-        if schema.get("uniqueItems"):
-            return [each for index, each in enumerate(items) if each not in items[:index]]
+        items: list[Any] = []
+        for _ in range(count * _DRAWS_FOR_AN_ITEM):
+            if len(items) == count:
+                break
+            item = self.value(schema.get("items", True), name, depth + 1)
+            if not (schema.get("uniqueItems") and item in items):
+                items.append(item)
         return items
 
     def _string(self, schema: Mapping[str, Any], name: str) -> str:

@@ -14,8 +14,7 @@ _ON_HANDLERS = {Type.CALL, Type.SEND}
 
 # The protocol carries a mismatch only as a message. All SDKs have it from one core library.
 _INDEX = re.compile(r"\(index '(\d+)'\)")
-# It has the two kinds the wrong way round: what it calls recorded is what the replay did.
-_OTHER_KIND = re.compile(r"recorded the following: '(.*?)'")
+_OTHER_KIND = re.compile(r"attempts to perform the following: '(.*?)'")
 _DIFFERENCE = re.compile(r"^ +(\w+): (.*) != (.*)$", re.MULTILINE)
 _AWAITED = "Notifications awaited on this await point:"
 _MOST_CHARACTERS = 70
