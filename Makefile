@@ -29,6 +29,7 @@ lint: install
 
 benchmarks: test-peers
 	$(BIN)/python -m benchmarks.offload
+	$(BIN)/python -m benchmarks.release
 	$(BIN)/python -m benchmarks.streams
 	$(BIN)/python -m benchmarks.strategies
 

@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import time
+from datetime import timedelta
 from pathlib import Path
 
 import pydantic
@@ -142,7 +144,7 @@ def swallowing(objects):
     return uploading(objects, swallows=True)
 
 
-refusing = restate.VirtualObject("Chat")
+refusing, raising, stamping = (restate.VirtualObject("Chat") for _ in range(3))
 
 
 @refusing.handler("append")
@@ -150,9 +152,23 @@ async def _refuse(ctx: restate.ObjectContext, message: str) -> None:
     raise restate.TerminalError("no")
 
 
-@refusing.handler("history", "shared")
+@raising.handler("append")
+async def _raise(ctx: restate.ObjectContext, message: str) -> None:
+    raise KeyError("author")
+
+
+@stamping.handler("append")
+async def _stamp(ctx: restate.ObjectContext, message: str) -> None:
+    ctx.set("at", time.time())
+    await ctx.sleep(timedelta(minutes=2))
+
+
 async def _nothing(ctx: restate.ObjectSharedContext) -> list:
     return []
+
+
+for each in refusing, raising, stamping:
+    each.handler("history", "shared")(_nothing)
 
 
 class Turn(pydantic.BaseModel):

@@ -45,6 +45,19 @@ def test_a_bug_is_found_within_100_seeds(name, scenario, invariant):
 
 
 @pytest.mark.parametrize(
+    ("name", "headline", "evidence"),
+    [
+        ("raising", "Chat.append fails at each attempt", ["KeyError('author')", "raise KeyError"]),
+        ("stamping", "Each replay of Chat.append differs", ['has: set "at", value', "time.time()"]),
+    ],
+)
+def test_a_call_that_never_ends_is_told_with_its_cause(name, headline, evidence):
+    violation = runner_for(name, "crashes").run_seed(0).violation("eventually-delivered")
+    assert violation.headline.startswith(headline)
+    assert [text for text in evidence if text not in violation.evidence] == []
+
+
+@pytest.mark.parametrize(
     ("name", "scenario"),
     [
         ("sound", "slow-archive"),

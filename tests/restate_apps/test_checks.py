@@ -1,6 +1,7 @@
 """What `wavetank run restate` accuses, what it doubts, and what it lets pass."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -125,6 +126,9 @@ def test_the_gate_tells_an_application_from_an_offload(cli):
     )
     done = cli("gate", "restate/runs", "--jobs", 1)
     assert (done.status, "stores-the-clock" in done.out) == (0, True)
+    for name in "summary.md", "junit.xml", "report.html":
+        text = Path("reports/latest", name).read_text()
+        assert re.search(r"App/login.{1,80}succeeded in \d+ of", text), name
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from wavetank.search import coverage
+from wavetank.search import coverage, reach
 from wavetank.search.outcome import Campaign, Found, ScenarioResult, ScenarioVerdict
 from wavetank.search.text import counted, printable, replay_command, subjects_in_words
 
@@ -76,6 +76,10 @@ def markdown(campaign: Campaign) -> str:
         for name, each in invariants.items():
             cells = workload, name, each.describe(), f"{sum(each.unjudged.values()):,}"
             lines.append(f"| {' | '.join(map(_as_text, cells))} |")
+    if handlers := reach.of_all(totals["scenarios"]):
+        lines += ["", "| Handler | Result |", "| --- | --- |"]
+        for name, handler in handlers.items():
+            lines.append(f"| {_as_text(name)} | {_as_text(reach.describe(handler))} |")
     return "\n".join(lines) + "\n"
 
 
@@ -99,6 +103,7 @@ def _case_of(result: ScenarioResult) -> _Case:
     remarks = list(result.remarks())
     subjects = {role: [name] for role, name in result.scenario.subject_names.items()}
     tested = [f"Under test: {subjects_in_words(subjects)}", *coverage.lines(result.coverage)]
+    tested += reach.lines(result.reach)
     return _Case(
         "scenario",
         result.scenario.name,

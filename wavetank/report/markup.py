@@ -4,6 +4,7 @@ import html
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from wavetank.search import reach
 from wavetank.search.failure import Failure
 from wavetank.search.text import counted, printable
 
@@ -59,9 +60,12 @@ def verdict(summary: dict[str, Any]) -> str:
         (w["scenarios"], f"{w['invariant']} is waived", w["reason"]) for w in summary["waivers"]
     ]
     rows += [("all", "inconclusive", "The campaign was interrupted.")] * summary["interrupted"]
-    return Html(
-        "".join(parts) + (table(("Where", "What", "Why"), rows) if rows else "")
-    )._repr_html_()
+    if rows:
+        parts.append(table(("Where", "What", "Why"), rows))
+    if handlers := reach.of_all(scenarios):
+        reached = [(name, reach.describe(handler)) for name, handler in handlers.items()]
+        parts.append(table(("Handler", "Result"), reached))
+    return Html("".join(parts))._repr_html_()
 
 
 def story(failure: Failure, command: str) -> Html:
@@ -80,6 +84,8 @@ def story(failure: Failure, command: str) -> Html:
 
 def _contrast(evidence: str) -> str:
     """Evidence of the form "expected …, read …" is set side by side."""
+    if "\n" in evidence:
+        return f"<pre>{text(evidence)}</pre>"
     for wanted, got in ("expected", "rebuilt"), ("expected", "read"), ("written", "read"):
         _, found, rest = evidence.partition(f"{wanted} ")
         expected, comma, seen = rest.partition(f", {got} ")
