@@ -40,6 +40,7 @@ _KNOWN = {
 }
 _SERVICE_NAME = re.compile(r"([a-zA-Z]|_[a-zA-Z0-9])[a-zA-Z0-9._-]*")
 _HANDLER_NAME = re.compile(r"([a-zA-Z]|_[a-zA-Z0-9])[a-zA-Z0-9_]*")
+_RESERVED_NAME = re.compile("restate.*|openapi", re.IGNORECASE)
 
 # A workflow has one `main` handler, and its others are `shared`.
 Kind = Literal["stateless", "exclusive", "shared", "main"]
@@ -111,15 +112,26 @@ def handlers_in(answer: bytes) -> tuple[Handler, ...]:
             f"speaks {wire.VERSION}"
         )
     is_duplex = manifest.get("protocolMode") != "REQUEST_RESPONSE"
-    handlers = tuple(
-        Handler(service, own, is_duplex)
-        for service in manifest["services"]
-        for own in service["handlers"]
-    )
-    for each in handlers:
-        if not (_SERVICE_NAME.fullmatch(each.service) and _HANDLER_NAME.fullmatch(each.name)):
-            raise Unsupported(f"Restate would refuse to register a handler named {each.title}")
-    return handlers
+    declared = [(service, own) for service in manifest["services"] for own in service["handlers"]]
+    for service, own in declared:
+        if problem := _why_not_registered(service, own):
+            title = f"{service['name']}/{own['name']}"
+            raise Unsupported(f"Restate would refuse to register {title}: {problem}")
+    return tuple(Handler(service, own, is_duplex) for service, own in declared)
+
+
+def _why_not_registered(service: Mapping[str, Any], own: Mapping[str, Any]) -> str:
+    for declared, pattern in (service, _SERVICE_NAME), (own, _HANDLER_NAME):
+        if not pattern.fullmatch(declared["name"]):
+            return f"{declared['name']!r} does not match {pattern.pattern}"
+        for option, value in declared.items():
+            if isinstance(value, int) and value < 0:
+                return f"{option} is negative"
+    if _RESERVED_NAME.fullmatch(service["name"]):
+        return 'the name "openapi" is reserved, as is any that starts with "restate"'
+    if service.get("ingressPrivate") and own.get("ingressPrivate") is False:
+        return "a private service cannot have a public handler"
+    return ""
 
 
 def _kind(service_type: str, handler_type: str | None) -> Kind:
