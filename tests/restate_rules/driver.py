@@ -9,7 +9,7 @@ from datetime import timedelta
 from restate import InvocationRetryPolicy, Service, TerminalError, VirtualObject, Workflow
 
 EAGER_STATE_BYTES = 4096
-PATIENCE = 6  # seconds; only a failing probe waits this long
+PATIENCE = 20  # seconds; well past the real server's abort, which comes 5 s late
 SOON = timedelta(milliseconds=20)
 NEVER = timedelta(hours=1)
 
@@ -60,6 +60,11 @@ class Driver(ABC):
         async def put(ctx, values):
             for name, value in values.items():
                 ctx.set(name, value)
+
+    def declare(self, kind, name, **options):
+        """One more service, object or workflow, with options of its own."""
+        self.services.append(kind(f"{self.object.name}_{name}", **options))
+        return self.services[-1]
 
     def declared(self):
         return [each for each in self.services if each.handlers]
@@ -116,7 +121,7 @@ class Driver(ABC):
 
     @abstractmethod
     async def deploy(self, **options):
-        """Serves the handlers declared so far. The options are those of `restate.app`."""
+        """Serves the handlers declared so far at a new endpoint, with `restate.app`'s options."""
 
     @abstractmethod
     async def call(self, handler, argument=None, key="k", idempotency_key=None):

@@ -49,7 +49,7 @@ class Real(Driver):
         super().__init__(name)
         self.server = server
         self._sets_left = 0
-        self._serving = None
+        self._serving = []
 
     def run(self, probe):
         async def main():
@@ -59,10 +59,10 @@ class Real(Driver):
                 return await probe(self)
             finally:
                 self._open.update(self.log)  # every gate that a handler stands at
+                await self._kill_what_is_left()
                 self._stop.set()
-                if self._serving:
-                    # Hypercorn raises if a stream opens while it stops.
-                    await asyncio.gather(self._serving, return_exceptions=True)
+                # Hypercorn raises if a stream opens while it stops.
+                await asyncio.gather(*self._serving, return_exceptions=True)
 
         with warnings.catch_warnings():
             # Hypercorn drops these when it stops with streams still open.
@@ -70,7 +70,7 @@ class Real(Driver):
             try:
                 return asyncio.run(main())
             finally:
-                self._serving = None
+                self._serving.clear()
                 gc.collect()
 
     async def deploy(self, **options):
@@ -79,9 +79,8 @@ class Real(Driver):
         config = listening.endpoint_config(*listener.getsockname())
         config.bind, config.graceful_timeout = [f"fd://{listener.detach()}"], 0.1
         app = self._cutting(restate.app(self.declared(), **options))
-        self._serving = asyncio.create_task(
-            hypercorn.asyncio.serve(app, config, shutdown_trigger=self._stop.wait)
-        )
+        serving = hypercorn.asyncio.serve(app, config, shutdown_trigger=self._stop.wait)
+        self._serving.append(asyncio.create_task(serving))
         await asyncio.to_thread(self.server.register, url)
         # The ingress learns of a deployment a moment after the admin port has answered.
         await self.until(self._is_served, "the ingress to know the object")
@@ -116,10 +115,7 @@ class Real(Driver):
         return [row["id"] for row in rows]
 
     async def unfinished(self):
-        rows = await self._query(
-            f"SELECT id FROM sys_invocation_status WHERE {self._mine()} AND status != 'completed'"
-        )
-        return len(rows)
+        return len(await self._unfinished())
 
     async def journal(self, invocation):
         rows = await self._query(
@@ -201,6 +197,17 @@ class Real(Driver):
             if not self._sets_left:
                 return end
         return None
+
+    async def _unfinished(self):
+        rows = await self._query(
+            f"SELECT id FROM sys_invocation_status WHERE {self._mine()} AND status != 'completed'"
+        )
+        return [row["id"] for row in rows]
+
+    async def _kill_what_is_left(self):
+        """The SDK outlives Hypercorn's cancel, and holds a stream until the server closes it."""
+        for invocation in await self._unfinished():
+            await asyncio.to_thread(self.server.admin.patch, f"/invocations/{invocation}/kill")
 
     async def _is_served(self):
         return await self.call("dump") == {}

@@ -32,7 +32,8 @@ class Simulated(Driver):
 
     async def deploy(self, **options):
         app = restate.app(self.declared(), **options)
-        self.endpoint = Endpoint(self.world, lambda: app, self.server.register)
+        name = f"endpoint {len(self.world.processes)}"
+        self.endpoint = Endpoint(self.world, lambda: app, self.server.register, name)
         await self.until(lambda: self.endpoint.handlers, "discovery")
 
     async def call(self, handler, argument=None, key="k", idempotency_key=None):
@@ -113,9 +114,8 @@ class Simulated(Driver):
     def _call(self, handler, argument, key, idempotency_key):
         body = b"" if argument is None else json.dumps(argument).encode()
         owner = self.owner(handler)
-        return Call(
-            owner.name, handler, "" if owner is self.service else key, body, idempotency_key
-        )
+        key = "" if isinstance(owner, restate.Service) else key
+        return Call(owner.name, handler, key, body, idempotency_key)
 
     def _find(self, invocation):
         return self.server.invocations[invocation]

@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import timedelta
+from itertools import pairwise
 
 import restate
 from restate import RunOptions
@@ -247,3 +248,30 @@ async def test_rule_18_run_retries(rt):
     observed["max_duration, passed between attempts"] = await rt.call("patient")
     observed["a second run counts afresh"] = await rt.call("two_runs")
     return observed
+
+
+@expects({"grows by the factor": [True, True], "stops at the longest": "done"})
+async def test_rule_18_run_intervals(rt):
+    times = []
+
+    async def flaky():
+        times.append(rt.now())
+        if len(times) % 4:
+            raise ValueError("try again")
+        return "done"
+
+    @rt.handler(**retries(1, "kill"))
+    async def attempt(ctx, factor):
+        options = RunOptions(initial_retry_interval=SOON, retry_interval_factor=factor)
+        options.max_retry_interval = 10 * SOON
+        return await ctx.run_typed("flaky", flaky, options)
+
+    await rt.deploy()
+    await rt.call("attempt", 3.0)
+    _, second, third = (later - earlier for earlier, later in pairwise(times))
+    invocation = await rt.send("attempt", 1e5)
+    await rt.reaches(invocation, "completed")
+    return {
+        "grows by the factor": [second >= 0.059, third >= 0.179],
+        "stops at the longest": await rt.result(invocation),
+    }

@@ -322,3 +322,79 @@ async def test_rule_25_server_restart(rt):
         observed[status] = {"status": await rt.status(invocation), "attempts": rt.log.count(status)}
         await rt.operate("kill", invocation)
     return observed
+
+
+@expects({"state while paused": {}, "executions": 2})
+async def test_rule_24_a_pause_during_a_run(rt):
+    async def closure():
+        if rt.note("execution") == 1:
+            await rt.gate("run")
+        return rt.log.count("execution")
+
+    @rt.handler()
+    async def work(ctx):
+        ctx.set("executions", await ctx.run_typed("held", closure))
+
+    await rt.deploy()
+    invocation = await rt.send("work")
+    await rt.seen("run")
+    await rt.operate("pause", invocation)
+    await rt.reaches(invocation, "paused")
+    rt.open("run")
+    observed = {"state while paused": await rt.state()}
+    await rt.operate("resume", invocation)
+    await rt.result(invocation)
+    return observed | await rt.state()
+
+
+@expects({"raised": CANCELLED, "executions": 1})
+async def test_rule_23_a_cancel_during_a_run(rt):
+    async def closure():
+        await rt.gate("run")
+        return rt.note("run ended")
+
+    @rt.handler()
+    async def work(ctx):
+        seen = await caught(ctx.run_typed("held", closure))
+        rt.note("woke")
+        await rt.seen("run ended")  # the cancel does not stop the closure
+        return seen
+
+    await rt.deploy()
+    invocation = await rt.send("work")
+    await rt.seen("run")
+    await rt.operate("cancel", invocation)
+    await rt.seen("woke")
+    rt.open("run")
+    return {"raised": await rt.result(invocation), "executions": rt.log.count("run")}
+
+
+@expects({"replays of a suspended one": 1, "attempts of one in a long backoff": 1})
+async def test_rule_24_waking_keeps_a_sleep_and_a_backoff(rt):
+    @rt.service.handler(inactivity_timeout=SOON)
+    async def sleeper(ctx):
+        rt.note("sleeper")
+        await ctx.sleep(NEVER)
+
+    @rt.service.handler(**retries(2, interval=NEVER))
+    async def failing(ctx):
+        rt.note("failing")
+        raise RuntimeError("try again")
+
+    await rt.deploy()
+    invocation = await rt.send("sleeper")
+    await rt.reaches(invocation, "suspended")
+    before = rt.log.count("sleeper")
+    await rt.operate("resume", invocation)
+    await rt.seen("sleeper", before + 1)
+    await rt.reaches(invocation, "suspended")
+
+    invocation = await rt.send("failing")
+    for status, action in ("backing-off", "pause"), ("paused", "cancel"):
+        await rt.reaches(invocation, status)
+        await rt.operate(action, invocation)
+    await rt.reaches(invocation, "backing-off")
+    return {
+        "replays of a suspended one": rt.log.count("sleeper") - before,
+        "attempts of one in a long backoff": rt.log.count("failing"),
+    }

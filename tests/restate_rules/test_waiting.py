@@ -1,6 +1,9 @@
-"""Rules 19 to 21 of docs/restate.md: awakeables, signals, workflows and their promises."""
+"""Rules 10 and 19 to 21 of docs/restate.md: awakeables, signals, workflows, and waking."""
 
 from datetime import timedelta
+
+import restate
+from restate import TerminalError
 
 from tests.restate_rules.driver import NEVER, SOON, caught, retries
 from tests.restate_rules.probe import expects
@@ -290,3 +293,42 @@ async def test_rule_21_promises(rt):
         "peek after the end": [await rt.call("peek", name) for name in ("good", "bad")],
         "another key": await rt.call("peek", "good", key="other"),
     }
+
+
+WOKEN = {
+    "select": ["call", "b"],
+    "select of a failure": [422, "refused"],
+    "as_completed": ["b", "a"],
+    "gather": [[422, "refused"], "b"],
+}
+
+
+@expects({"streaming": WOKEN, "suspending": WOKEN})
+async def test_rule_10_what_wakes_a_handler(rt):
+    @rt.service.handler()
+    async def echo(ctx, text):
+        if text == "fail":
+            raise TerminalError("refused", 422)
+        return text
+
+    async def combine(ctx):
+        def call(text):
+            return ctx.service_call(echo, text)
+
+        seen = {"select": await restate.select(sleep=ctx.sleep(NEVER), call=call("b"))}
+        failing = restate.select(signal=ctx.signal("never"), call=call("fail"))
+        seen["select of a failure"] = await caught(failing)
+        name, last = ctx.awakeable()
+        seen["as_completed"] = []
+        async for each in restate.as_completed(last, call("b")):
+            seen["as_completed"].append(await each)
+            ctx.resolve_awakeable(name, "a")
+        seen["gather"] = [
+            await caught(each) for each in await restate.gather(call("fail"), call("b"))
+        ]
+        return seen
+
+    rt.handler("streaming")(combine)
+    rt.handler("suspending", inactivity_timeout=timedelta(0))(combine)
+    await rt.deploy()
+    return {mode: await rt.call(mode) for mode in ("streaming", "suspending")}
