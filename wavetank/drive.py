@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from wavetank.protocols.assertions import violation_of
-from wavetank.protocols.workload import Reach, Series, Stalled, Workload
+from wavetank.protocols.workload import Enough, Reach, Series, Stalled, Workload
 from wavetank.sim.escapes import Escapes, assertion_behind
 from wavetank.sim.plan import Step
 from wavetank.sim.scratch import private_directory
@@ -32,6 +32,8 @@ def simulate(world: World, system: System, workload: Workload, plan: list[Step])
     with private_directory():
         try:
             return world.run(drive(system, workload))
+        except Enough:
+            return judge(system, workload)
         except Unfinished:
             raise
         except Exception as error:

@@ -1,6 +1,7 @@
 """Small applications as strangers write them. Those under `Sound` must never be accused."""
 
 import asyncio
+import contextlib
 import datetime
 import logging
 import random
@@ -15,6 +16,8 @@ import httpx
 import restate
 from pydantic import BaseModel, Field
 from restate import TerminalError
+from starlette.applications import Starlette
+from starlette.routing import Mount
 
 
 def service(*handlers, kind=restate.Service, name="App", **options):
@@ -233,6 +236,36 @@ async def rolls_back(ctx):
 async def secret(ctx):
     pass
 
+
+async def spins(ctx):
+    while True:
+        await ctx.sleep(timedelta(milliseconds=1))
+
+
+async def spins_later(ctx):
+    await ctx.sleep(timedelta(days=20))
+    await spins(ctx)
+
+
+spinning, spinning_later = service(spins), service(spins_later)
+
+pool = {}
+
+
+@contextlib.asynccontextmanager
+async def lifespan(app):
+    pool["year"] = 2027
+    yield
+
+
+async def age(ctx, trip: Trip):
+    return pool["year"] - datetime.date.fromisoformat(trip["start_date"]).year
+
+
+mounted = Starlette(
+    routes=[Mount("/restate/v1", restate.app([service(age, nap)]))], lifespan=lifespan
+)
+mounted_with_mail = {"restate": mounted, "mail.test": mail}
 
 forgotten = restate.Workflow("Forgotten")
 

@@ -13,9 +13,13 @@ APPS = Path(__file__).with_name("apps.py")
 ANSWER = 'answers={"mail.test" = {id = 7}}'
 
 
-def first_violation(app, scenario, *settings):
+def runner_for(app, scenario, *settings):
     [chosen] = customize(select([f"restate/{scenario}"]), {"handlers": f"{APPS}:{app}"}, settings)
-    trials = map(Runner(chosen).run_seed, range(chosen.document.seeds))
+    return Runner(chosen)
+
+
+def first_violation(app, scenario, *settings):
+    trials = map(runner_for(app, scenario, *settings).run_seed, range(200))
     return next(trial.findings.violations[0] for trial in trials if trial.findings.violations)
 
 
@@ -65,6 +69,20 @@ def test_what_stays_stuck_comes_with_its_cause(app, expected):
     violation = first_violation(app, "crashes")
     assert violation.invariant == "eventually-delivered"
     assert [text for text in expected if text not in violation.evidence] == []
+
+
+@pytest.mark.parametrize("app", ["spinning", "spinning_later"])
+def test_a_handler_that_never_rests_ends_the_run_unjudged(app):
+    trial = runner_for(app, "runs", "calls=1").run_seed(0)
+    assert (trial.problem, trial.findings.violations) == ("", [])
+    assert "it was still at work when the run ended" in str(trial.findings)
+
+
+@pytest.mark.parametrize("app", ["mounted", "mounted_with_mail"])
+def test_an_application_inside_a_web_framework_gets_its_lifespan_and_typed_inputs(app):
+    trial = runner_for(app, "runs").run_seed(0)
+    assert (trial.problem, trial.findings.violations) == ("", [])
+    assert trial.findings.reach["App/age"].successes > 0
 
 
 def test_a_sound_application_passes_and_each_handler_is_listed(cli):

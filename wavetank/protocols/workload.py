@@ -48,6 +48,10 @@ class Reach(msgspec.Struct):
         self.error, self.doubt = self.error or other.error, self.doubt or other.doubt
 
 
+class Enough(Exception):
+    """For `World.abort`: the run ends here, and is judged as it stands."""
+
+
 class Stalled(Exception):
     """Ends a run in which something that must happen does not."""
 

@@ -53,7 +53,6 @@ class Callers:
         self._hints: dict[str, Any] = {}  # by the id of an awakeable
         self._awaited: dict[str, Invocation] = {}  # likewise
         system.endpoint.on_awakeable = self._hints.__setitem__
-        system.endpoint.on_frame = self.hear
 
     def begin(self, step: Step) -> None:
         """The client does not wait, since an invocation may need a later call before it ends."""

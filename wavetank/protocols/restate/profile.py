@@ -27,6 +27,7 @@ from wavetank.sim.process import Process
 from wavetank.systems.restate import wire
 from wavetank.systems.restate.wire import Frame, Type
 
+_MOST_FRAMES = 2_000  # before handlers that never rest are stopped
 _ROUNDS = 4
 _SECONDS_A_ROUND = 20
 _NAMING_AN_INVOCATION = {Type.SEND_SIGNAL, Type.ATTACH, Type.GET_OUTPUT}
@@ -55,6 +56,7 @@ class _Probe:
         self._system, self._settings = system, settings
         self._sent: set[int] = set()  # the types of the frames
         self._calls_outside = False
+        self._frames = itertools.count(1)
         self._marked: dict[str, tuple[Input, Path]] = {}  # by the string that marks the place
 
     async def look(self) -> Profile:
@@ -93,10 +95,16 @@ class _Probe:
     def _hear(self, topic: str, frame: Frame) -> None:
         self._callers.hear(topic, frame)
         self._sent.add(frame.type)
+        if next(self._frames) % _MOST_FRAMES == 0:
+            self._system.server.later(0, self._kill_all)
         if frame.type == Type.COMPLETE_AWAKEABLE:
             self._note_id(frame.decode().awakeable_id, AWAKEABLE)
         elif frame.type in _NAMING_AN_INVOCATION:
             self._note_id(frame.decode().invocation_id, INVOCATION)
+
+    def _kill_all(self) -> None:
+        for invocation in list(self._system.server.unfinished.values()):
+            self._system.server.kill(invocation)
 
     def _note_id(self, text: str, placeholder: str) -> None:
         if text in self._marked:

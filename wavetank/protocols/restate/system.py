@@ -55,8 +55,8 @@ class AppSystem(Restate):
 
     def input_hint(self, service: str, handler: str) -> Any:
         """The annotation of its input, which says more than the SDK puts in the JSON schema."""
-        if definition := sdk.definition_of(self.endpoint.app):
-            hint = definition.services[service].handlers[handler].handler_io.input_type
+        if mount := sdk.mount_in(self.endpoint.app):
+            hint = mount[1].services[service].handlers[handler].handler_io.input_type
             return hint and hint.annotation
         return None
 
@@ -85,7 +85,7 @@ def is_asgi(subject: Any) -> bool:
 
 
 def _is_restate(code: Any) -> bool:
-    return isinstance(code, Restate) or sdk.is_servable(code) or bool(sdk.definition_of(code))
+    return isinstance(code, Restate) or sdk.is_servable(code) or bool(sdk.mount_in(code))
 
 
 def _parts(subject: Any) -> tuple[Any, dict[str, Any]]:

@@ -11,9 +11,10 @@ from wavetank.protocols.restate.endings import Ending
 from wavetank.protocols.restate.profile import Profile, profile_of
 from wavetank.protocols.restate.settings import Settings
 from wavetank.protocols.restate.system import AppSystem, problem_of
-from wavetank.protocols.workload import Elsewhere, Mark, Reach, Workload
+from wavetank.protocols.workload import Elsewhere, Enough, Mark, Reach, Workload
 from wavetank.sim.happenings import Changed
 from wavetank.sim.plan import Step
+from wavetank.systems.restate import wire
 from wavetank.systems.restate.invocation import Failure
 from wavetank.systems.restate.replays import ReplayWatch
 from wavetank.systems.restate.system import Restate
@@ -24,6 +25,8 @@ from wavetank_model.restate import CHECKS, REPLAY_CHECKS, Endings, Replays
 
 _BY_AN_OPERATOR = "killed", "canceled", "cancelled"
 _OTHER_PROCESS = "process 2"
+# A handler may rightly poll without end, and a clock that is behind makes its timers fire at once.
+_MOST_COMMANDS, _MORE_FOR_EACH_CALL = 5_000, 500
 
 
 def with_bank(shop: type[Shop]) -> dict[str, Any]:
@@ -68,11 +71,14 @@ class RestateApp(Workload):
         self._inputs = self.profile.inputs  # now, since its probe is a world of its own
         self._doubts: dict[str, str] = {}
         self.endings = Endings(0, (), ())
+        self._ending: Ending | None = None
+        self._commands_left = _MOST_COMMANDS + _MORE_FOR_EACH_CALL * len(plan)
 
     async def prepare(self) -> None:
         system = self.system
         self._callers = Callers(system, self.settings, self._inputs, self.underway)
         self.history = self._callers.history
+        system.endpoint.on_frame = self._hear
         watch = ReplayWatch(system.server)
         watch.watch(system.endpoint)
         self.replays = watch.seen
@@ -85,8 +91,20 @@ class RestateApp(Workload):
 
     async def finish(self) -> None:
         await self.world.wait_until(self._callers.are_all_accepted)
-        ending = Ending(self.system.server)
-        await ending.wait()
+        self._ending = Ending(self.system.server)
+        await self._ending.wait()
+        self._judge_endings()
+
+    def _hear(self, topic: str, frame: wire.Frame) -> None:
+        self._callers.hear(topic, frame)
+        if wire.is_command(frame.type):
+            self._commands_left -= 1
+            if self._commands_left == 0:
+                self._judge_endings()
+                self.system.world.abort(Enough())
+
+    def _judge_endings(self) -> None:
+        ending = self._ending or Ending(self.system.server)
         self.endings, self._doubts = ending.judge(self._callers.excuse)
 
     def conclude(self) -> None:

@@ -62,6 +62,7 @@ class Endpoint(AsgiServer):
         self.offers_beginnings = False  # whether a fault can strike before a handler's first step
         self.on_effect: Callable[[Stream, str], None] = lambda stream, what: None
         self._on_discovered = on_discovered
+        self._mount_path = ""
 
     @property
     def is_up(self) -> bool:
@@ -71,6 +72,7 @@ class Endpoint(AsgiServer):
         Stream(self, socket, invocation)
 
     def scope(self, method: str, path: str, headers: list[tuple[bytes, bytes]]) -> dict[str, Any]:
+        path = self._mount_path + path
         return {
             "type": "http",
             "asgi": {"version": "3.0", "spec_version": "2.3"},
@@ -93,6 +95,8 @@ class Endpoint(AsgiServer):
         problem = await super()._start(app)
         if not (problem or self.handlers):
             self.app = app
+            if mount := sdk.mount_in(app):
+                self._mount_path = mount[0]
             self.handlers = manifest.handlers_in(await self._discover(app))
             if not self.handlers:
                 raise Unsupported("the Restate application has no handlers")

@@ -59,6 +59,16 @@ def definition_of(app: Any) -> Endpoint | None:
     return next((each for each in contents if isinstance(each, Endpoint)), None)
 
 
+def mount_in(app: Any) -> tuple[str, Endpoint] | None:
+    """The path and definition of a Restate application, also inside one of FastAPI or Starlette."""
+    if definition := definition_of(app):
+        return "", definition
+    for route in getattr(app, "routes", ()):
+        if hasattr(route, "app") and (inner := mount_in(route.app)):
+            return getattr(route, "path", "") + inner[0], inner[1]
+    return None
+
+
 def is_servable(code: Any) -> bool:
     """Whether it is a service, an object or a workflow, or a list of them."""
     parts = code if isinstance(code, list | tuple) else [code]
