@@ -48,7 +48,8 @@ def test_a_stall_says_who_waits_for_what():
     trial = Runner(FINDINGS["findings/07-public-apply-blocks"]).run_seed(0)
     evidence = trial.violation("eventually-delivered").evidence
     assert "writer waits for append m2" in evidence
-    assert "waits for the lock, and applyOffload {} is backing-off after" in evidence
+    assert "the lock of ConversationHistoryExample/chat, which applyOffload {} holds" in evidence
+    assert "applyOffload {} still fails after" in evidence
 
 
 @pytest.mark.parametrize("name", ["offload/operator", "offload/object-store", "offload/upgrade"])
