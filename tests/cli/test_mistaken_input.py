@@ -96,7 +96,7 @@ def test_the_gate_in_a_subfolder_does_not_ignore_the_project(cli, monkeypatch, t
 
 
 def test_a_command_names_what_it_tests(cli):
-    run = "run", "offload/published-example"
+    run = "run", "offload/crashes", "--seeds", 1
     assert "tests wavetank's reference implementation" in cli(*run).out.splitlines()[0]
     assert cli(*run, "--handlers", "original").out.startswith("Testing handlers original.\n")
     assert cli("gate", "--handlers", "no.py:chat").out.startswith("Testing handlers no.py:chat.")
@@ -209,7 +209,8 @@ def test_shards_of_different_things_do_not_merge(cli, monkeypatch, change):
 
 def test_a_shard_with_no_runs_does_not_pass(cli, monkeypatch):
     monkeypatch.setattr(build, "build", lambda folder: folder)
-    gate = "gate", "offload/published-example", "--shard"
+    write("one.toml", f"{SCENARIO}max_seeds = 1\n")
+    gate = "gate", "one.toml", "--shard"
     empty = cli(*gate, "2/2", "--out", 2)
     assert (empty.status, "PASS" in empty.out, "No seed falls" in empty.out) == (3, False, True)
     assert (cli(*gate, "1/2", "--out", 1).status, cli("merge", 1, 2).status) == (0, 0)

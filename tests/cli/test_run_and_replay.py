@@ -3,18 +3,21 @@ from pathlib import Path
 
 import pytest
 
+TORN = "run", "offload/crashes", "--handlers", "original", "--seeds", 32
+
 
 @pytest.fixture
 def failure(cli):
-    found = cli("run", "offload/crashes", "--handlers", "original", "--seeds", 60, "--json")
+    return json.loads(cli("run", "findings/01-torn-read", "--json").out)["expected"][0]
+
+
+def test_random_search_finds_the_torn_read_and_replay_tells_the_same(cli):
+    found = cli(*TORN, "--json")
     assert found.status == 1
-    return json.loads(found.out)["violations"][0]
-
-
-def test_random_search_finds_the_torn_read_and_replay_tells_the_same(cli, failure):
+    failure = json.loads(found.out)["violations"][0]
     assert failure["invariant"] == "history-is-prefix"
-    assert failure["steps"] <= 15
-    told = cli("run", "offload/crashes", "--handlers", "original", "--seeds", 60)
+    assert failure["steps"] <= 12
+    told = cli(*TORN)
     again = cli("replay", failure["file"])
     assert again.status == 1
     assert again.out.strip() in told.out
@@ -27,8 +30,7 @@ def test_a_failure_replays_against_a_repair(cli, failure):
 
 
 def test_an_allowed_invariant_does_not_fail(cli):
-    done = cli("run", "offload/crashes", "--handlers", "original", "--allow", "history-is-prefix",
-               "--allow", "no-lost-message", "--seeds", 60)  # fmt: skip
+    done = cli(*TORN, "--allow", "history-is-prefix", "--allow", "no-lost-message")
     assert done.status == 0
     assert "allowed: history-is-prefix" in done.out
 

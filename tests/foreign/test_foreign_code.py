@@ -22,7 +22,8 @@ def test_a_users_handlers_gate_green_and_a_broken_copy_red(cli, monkeypatch):
     assert green.status == 0, green.out
     assert re.search(r"archive-before-reclaim +held in", green.out)
     assert not Path("pages").exists()
-    assert cli("gate", "offload/crashes", "--handlers", "broken.py:chat").status == 1
+    red = cli("gate", "offload/crashes", "--handlers", "broken.py:chat", "--seeds", 40)
+    assert red.status == 1
 
 
 def test_large_hard_coded_sizes_still_reach_the_archive(cli):

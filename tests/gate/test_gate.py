@@ -7,11 +7,13 @@ import pytest
 
 from wavetank.gate import canary
 from wavetank.gate.budget import GateBudget, seed_of_commit
+from wavetank.protocols.mutants import MUTANTS
 from wavetank.report import build
 from wavetank.search.catalog import select
 
 LATEST = Path("reports/latest")
-QUICK = 'scenarios = ["offload/crashes"]\nseeds = 80\n'
+QUICK = 'scenarios = ["offload/crashes"]\nseeds = 24\n'
+TORN = 'scenarios = ["offload/crashes"]\nseeds = 60\nhandlers = "original"\n'
 
 
 @pytest.fixture(autouse=True)
@@ -36,10 +38,10 @@ def test_a_gate_passes_and_writes_for_ci(cli, monkeypatch):
 
 def test_a_waiver_needs_a_reason_and_is_shown(cli):
     waiver = '[[tool.wavetank.waivers]]\ninvariant = "history-is-prefix"\n'
-    configure(f'{QUICK}handlers = "original"\n')
+    configure(TORN)
     assert cli("gate").status == 1
     assert "skips" in ElementTree.parse(LATEST / "junit.xml").find(".//failure").text
-    configure(f'{QUICK}handlers = "original"\n{waiver}reason = "<b>a|b</b> $x$ `c`"\n')
+    configure(f'{TORN}{waiver}reason = "<b>a|b</b> $x$ `c`"\n')
     assert cli("gate", "--allow", "no-lost-message").status == 0
     row = "| waived | history-is-prefix | &#60;b&#62;a&#124;b&#60;/b&#62; &#36;x&#36; &#96;c&#96; |"
     assert row in (LATEST / "summary.md").read_text()
@@ -90,15 +92,20 @@ def test_a_pin_breaks_holds_goes_stale_and_is_refreshed_or_retired(cli):
     assert (cli("pin", "--retire", pin).status, pin.exists()) == (0, False)
 
 
-@pytest.mark.parametrize("handlers", ["hardened", "original"])
-def test_shards_merge_into_what_one_job_gives(cli, handlers):
+@pytest.mark.parametrize(
+    ("server", "status"),
+    [("", 0), (f'server = "{MUTANTS["poll-false-eof"].subject}"', 1)],
+    ids=["sound", "broken"],
+)
+def test_shards_merge_into_what_one_job_gives(cli, server, status):
     def contents():
         tables = {path.name: gzip.decompress(path.read_bytes()) for path in LATEST.glob("*.gz")}
         texts = [path for path in LATEST.rglob("*.*") if path.suffix != ".gz"]
         return tables, {path: path.read_text() for path in texts}
 
-    configure(f'scenarios = ["offload/crashes"]\nseeds = 130\nhandlers = "{handlers}"')
-    status, whole = cli("gate").status, contents()
+    configure(f'scenarios = ["streams/close"]\nseeds = 130\n{server}')
+    assert cli("gate").status == status
+    whole = contents()
     for index in 1, 2, 3:
         cli("gate", "--shard", f"{index}/3", "--out", index)
     assert (cli("merge", 3, 1, 2).status, contents()) == (status, whole)

@@ -24,7 +24,10 @@ def crashes(handlers="hardened", **changes):
 
 @pytest.mark.parametrize(
     "what",
-    [[], ["offload/crashes", "offload/operator", "--handlers", f"{SUBJECTS}:Parallel"]],
+    [
+        ["offload/crashes", "offload/operator", "restate", "streams", "sessions", "pipeline"],
+        ["offload/crashes", "offload/operator", "--handlers", f"{SUBJECTS}:Parallel"],
+    ],
     ids=["stock scenarios", "parallel runs and sleeps"],
 )
 def test_the_digest_ignores_the_process_the_hash_seed_and_the_jobs(what, tmp_path):

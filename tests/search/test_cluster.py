@@ -5,7 +5,7 @@ import sys
 from tests.peers.restate_server import running, wait_for
 from tests.support import free_port, wavetank_json
 
-RUN = "run", "streams/producers", "offload/crashes", "--seeds", "192"
+RUN = "run", "streams/producers", "restate/crashes", "--seeds", "192"
 
 
 def test_a_cluster_gives_the_local_digest_though_a_worker_is_killed(tmp_path):
