@@ -15,6 +15,14 @@ MOCKS = Path(__file__).with_name("mocks.py")
 # The seeds end these runs, long before the time would.
 AMPLE = "--time", "10m"
 
+# A pass needs each kind of step to succeed once. The stock mixes make one poll in twelve seeds,
+# and whether that one meets a fault depends on the real clock.
+EVEN_MIX = (
+    "--set",
+    "mix={write=4, append=3, produce=2, poll=2, follow=1, read=1, head=1, manifest=1, misuse=1, "
+    "cancel=1, fork=1, delete=1, create=1}",
+)
+
 
 def serving(what, port):
     return shlex.join(
@@ -36,11 +44,15 @@ def holds_a_credential(folder):
     return False
 
 
-@pytest.mark.parametrize(("what", "path"), [("streams", "/v1"), ("sessions", "/pipes/p/uppercase")])
-def test_our_servers_hold_under_kills_and_are_stopped(tmp_path, what, path):
+@pytest.mark.parametrize(
+    ("what", "path", "options"),
+    [("streams", "/v1", ()), ("sessions", "/pipes/p/uppercase", EVEN_MIX)],
+    ids=["streams", "sessions"],
+)
+def test_our_servers_hold_under_kills_and_are_stopped(tmp_path, what, path, options):
     port = free_port()
     url = f"http://127.0.0.1:{port}{path}"
-    live = "live", what, "--url", url, "--start", serving(what, port)
+    live = "live", what, "--url", url, "--start", serving(what, port), *options
     status, result = wavetank_json(*live, "--seeds", 12, *AMPLE, cwd=tmp_path)
     assert result["violations"] == []
     [scenario] = result["scenarios"]
