@@ -13,6 +13,9 @@ import wavetank
 from wavetank.search.failure import Failure
 from wavetank.testing.context import context
 
+# Under CI or BUILD_NUMBER, pytest prints each failure a second time, in its summary.
+NOT_INHERITED = {"PYTHONHASHSEED", "CI", "BUILD_NUMBER"}
+
 
 @pytest.fixture(autouse=True)
 def results(tmp_path, monkeypatch):
@@ -44,7 +47,7 @@ def project(tmp_path):
         (tmp_path / name).write_text(textwrap.dedent(text))
 
     def run(command):
-        env = {name: text for name, text in os.environ.items() if name != "PYTHONHASHSEED"}
+        env = {name: text for name, text in os.environ.items() if name not in NOT_INHERITED}
         words = shlex.split(command)
         if words[0].startswith("PYTHONHASHSEED="):
             env["PYTHONHASHSEED"] = words.pop(0).partition("=")[2]
