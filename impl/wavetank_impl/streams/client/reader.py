@@ -20,7 +20,10 @@ _LIVE_SECONDS = 60
 
 
 class Reader(Generic[T]):
-    """`offset` and `cursor` are the checkpoint. They move when a batch has been drained."""
+    """`offset` and `cursor` are the checkpoint. They move when a batch has been drained.
+
+    With `catch_up`, it takes what the stream holds now, and ends without waiting for more.
+    """
 
     link_type, source_type = Link, Source
 
@@ -31,6 +34,7 @@ class Reader(Generic[T]):
         offset: str = "-1",
         cursor: str | None = None,
         live: Live = "long-poll",
+        catch_up: bool = False,
         deadline: float | None = None,
         idle_delay: float = 0.1,
         auth: Secret | None = None,
@@ -44,6 +48,8 @@ class Reader(Generic[T]):
         self._link = self.link_type(url, auth, retry, transport)
         self._source = self.source_type(self._link)
         self._live = live
+        self._catch_up = catch_up
+        self._has_last_page = False
         self._seconds = deadline
         self._idle_delay = idle_delay
         self._batch: Batch | None = None
@@ -87,6 +93,10 @@ class Reader(Generic[T]):
             raise DurableStreamError("cancelled", "the stream was cancelled")
         return batch.closed
 
+    def is_last_page(self, batch: Batch, has_moved: bool) -> bool:
+        """Whether a catch-up read ends here. An empty page that stays put is the tail too (5.6)."""
+        return batch.caught_up or not has_moved
+
     async def _refill(self) -> None:
         if self._busy:
             raise DurableStreamError("invalid-request", "another task is waiting on this reader")
@@ -104,7 +114,7 @@ class Reader(Generic[T]):
 
     async def _fetch(self) -> None:
         link, last = self._link, self._batch
-        if last and self.is_end(last):
+        if last and (self.is_end(last) or self._has_last_page):
             self._ended_cleanly = True
             return
         if self._seconds is not None and link.deadline is None:
@@ -114,10 +124,13 @@ class Reader(Generic[T]):
         batch = await link.persist(f"read {self.offset}", fetch, Batch, _LIVE_SECONDS * bool(live))
         self._items = deque(item for part in batch.parts for item in self.decode(part))
         self._batch = batch
+        if self._catch_up:
+            has_moved = bool(self._items) or batch.offset != self.offset
+            self._has_last_page = self.is_last_page(batch, has_moved)
         if not self._items:
             stood_still = last and batch.offset == self.offset and not batch.closed
             self._advance()
-            if stood_still:
+            if stood_still and not self._has_last_page:
                 await link.pause(self._idle_delay)
 
     def _advance(self) -> None:
