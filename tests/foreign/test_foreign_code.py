@@ -84,9 +84,10 @@ def test_rakaia_drops_a_leading_space(cli):
     assert (failed.status, "Whitespace is changed" in failed.out) == (1, True)
 
 
-def test_the_official_clients_false_eof_is_found_and_shrunk(cli):
+def test_the_official_clients_false_eof_and_silent_stop_are_found_and_shrunk(cli):
     client = f"{EXAMPLES}/python_client.py:Official"
     result = json.loads(cli("run", "streams/readers", "--client", client, "--json").out)
-    found = result["violations"][0]
-    assert (found["invariant"], found["steps"] <= 12) == ("true-eof", True)
-    assert cli("replay", found["file"]).status == 1
+    found = {each["invariant"]: each for each in result["violations"]}
+    for invariant in "true-eof", "complete-catch-up":
+        assert found[invariant]["steps"] <= 12
+        assert cli("replay", found[invariant]["file"]).status == 1

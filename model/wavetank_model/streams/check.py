@@ -25,6 +25,7 @@ from wavetank_model.streams.order import Order
 from wavetank_model.streams.tally import Tally
 from wavetank_model.streams.timeline import Timeline
 from wavetank_model.streams.values import SEPARATOR
+from wavetank_model.verdict import Violation
 
 
 def check(history: Iterable[StreamOperation], declared: Declared | None = None) -> Tally:
@@ -48,8 +49,10 @@ class Checker:
         self.context = Context(declared, [c for c in every if c.exchange.outcome != "fail"])
         self._library = [each for each in history if isinstance(each, Written | Consumed)]
         by_path: defaultdict[str, list[Call]] = defaultdict(list)
+        self._by_name: defaultdict[str, list[Call]] = defaultdict(list)
         for call in self.context.calls:
             by_path[call.path].append(call)
+            self._by_name[call.name].append(call)
         outages = [each for each in history if isinstance(each, Outage)]
         self._tally = tally = self.context.tally
         self._by_path = by_path
@@ -155,13 +158,25 @@ class Checker:
                 if isinstance(each, Written):
                     violations += clients.check_written(each, content)
                 else:
-                    violations += clients.check_consumed(each, timeline)
+                    violations += self._judge_read(each, timeline)
         except Contradiction as contradiction:
             violations.append(contradiction.violation)
             self._skip_life(gaps.AFTER_VIOLATION, content.life, library)
         except Undecided as undecided:
             self._tally.undecided.append(str(undecided))
             self._skip_life(gaps.ALIKE_APPENDS, content.life, library)
+
+    def _judge_read(self, read: Consumed, timeline: Timeline) -> Iterable[Violation]:
+        requests = [
+            call
+            for call in self._by_name[read.name]
+            if call.path == read.path and read.start <= call.exchange.start <= read.end
+        ]
+        is_first_life = timeline.content.life is self.lives[read.path].all[0]
+        if not is_first_life and any(call.cached for call in requests):
+            self._tally.skip(gaps.CACHED_LIFE, read)
+            return ()
+        return clients.check_consumed(read, requests, timeline)
 
     def _skip_life(self, gap: gaps.Gap, life: Life, library: list[Written | Consumed]) -> None:
         self._tally.skip(gap, *(call for call in life.calls if call.shows_state), *library)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from wavetank_model.streams import gaps
 from wavetank_model.streams import invariants as rules
-from wavetank_model.streams.calls import NOW, Call, number
+from wavetank_model.streams.calls import NOW, Call, is_true, number, spans
 from wavetank_model.streams.content import Content
 from wavetank_model.streams.history import Consumed, Written
 from wavetank_model.streams.tally import Tally
@@ -73,7 +73,8 @@ def check_written(written: Written, content: Content) -> Iterator[Violation]:
         yield rules.NO_LOST_MESSAGE.broken(written.end, headline, evidence, written.name)
 
 
-def check_consumed(read: Consumed, timeline: Timeline) -> Iterator[Violation]:
+def check_consumed(read: Consumed, requests: list[Call], timeline: Timeline) -> Iterator[Violation]:
+    """`requests` are those that the reader sent, in order."""
     content, name = timeline.content, read.name
     diagnosis, first = content.diagnosis, content.index_of(read.offset)
     tally = content.context.tally
@@ -103,6 +104,8 @@ def check_consumed(read: Consumed, timeline: Timeline) -> Iterator[Violation]:
         headline = "A reader ends cleanly before the stream does."
         evidence = f"{name} never gave {diagnosis.show(unread)}" if unread else "nobody closed it"
         yield rules.TRUE_EOF.broken(read.end, headline, evidence, name)
+    if read.ending == "caught-up" and first is not None:  # from `now`, nothing is due
+        yield from _check_caught_up(read, requests, timeline, first, first + len(seen))
     checkpoint = content.index_of(read.checkpoint)
     if first is not None and checkpoint is not None:
         passed = _as_read(bytes(content.data[first:checkpoint]), lossy)
@@ -110,6 +113,59 @@ def check_consumed(read: Consumed, timeline: Timeline) -> Iterator[Violation]:
             headline = "A reader's checkpoint has passed data that it never gave."
             evidence = f"resuming {name} would skip {diagnosis.show(passed[len(seen) :])}"
             yield rules.GAPLESS_READ.broken(read.end, headline, evidence, name)
+
+
+def _check_caught_up(
+    read: Consumed, requests: list[Call], timeline: Timeline, first: int, reached: int
+) -> Iterator[Violation]:
+    """The read gave the stream's data from the index `first` up to `reached`."""
+    content, tally = timeline.content, timeline.content.context.tally
+    due = timeline.acknowledged_before(read.start)
+    if due is None or due.at <= first:
+        return
+    if reached < due.at and (gap := _why_excused(read, requests, content, reached)):
+        tally.skip(gap, read)
+        return
+    tally.count(rules.COMPLETE_CATCH_UP)
+    if reached < due.at:
+        missed = content.diagnosis.show(content.data[reached : due.at])
+        headline = "A catch-up read ends before the data does."
+        evidence = (
+            f"{read.name} never gave {missed}, though {due.call} had been acknowledged "
+            f"before it began; {_last_answer(requests)}"
+        )
+        yield rules.COMPLETE_CATCH_UP.broken(read.end, headline, evidence, due.call.name, read.name)
+
+
+def _why_excused(
+    read: Consumed, requests: list[Call], content: Content, reached: int
+) -> gaps.Gap | None:
+    """Why a catch-up read may have been right to stop short."""
+    # A cache may keep a page that once reached the tail (10.1), and a client may believe it (5.6).
+    for call in requests:
+        for span in spans(call):
+            is_tail = span.says_up_to_date or span.after == span.until
+            if call.cached and is_tail and content.index_of(span.until) == reached:
+                return gaps.STALE_TAIL
+    # A stream that has gone holds nothing. But to end cleanly after some of its pages hides a loss.
+    statuses = {call.status for call in requests if call.status}
+    if statuses and statuses <= {404, 410} and content.life.removable_from < read.end:
+        return gaps.ALREADY_GONE
+    return None
+
+
+def _last_answer(requests: list[Call]) -> str:
+    answers = [call for call in requests if call.exchange.status]
+    if not answers:
+        return "it got no answer"
+    last = answers[-1]
+    if not last.succeeded:
+        return f"its last answer was a {last.exchange.status}"
+    if not is_true(last.reply_headers, "stream-up-to-date"):
+        return "its last answer lacked Stream-Up-To-Date"
+    if not last.exchange.complete:
+        return "its last answer was not read to the end"
+    return "its last answer had Stream-Up-To-Date, and it did not give all that it was sent"
 
 
 def _as_read(data: bytes, lossy: bool) -> bytes:

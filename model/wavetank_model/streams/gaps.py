@@ -28,6 +28,7 @@ NO_CREATION = blind("the history lacks the PUT that created the stream")
 UNANSWERED_PUT = blind("a PUT with no answer may have created the stream anew")
 RACING_PUTS = blind("two PUTs that each created the stream overlapped")
 RACING_LIVES = blind("the operation overlapped the end of one stream and the creation of the next")
+CACHED_LIFE = blind("a cache may have answered with a page of an earlier stream at the path")
 
 # It is not known what the stream held.
 UNLIKE_PUTS = blind("any of several different PUTs with no answer may have created the stream")
@@ -52,6 +53,8 @@ DROPPED_START = Gap("the server may have dropped the start of the stream", (rule
 CUT_REPLY = Gap("the reply holds no whole page or event", (rules.GAPLESS_READ,))
 UNMATCHED_304 = Gap("the 304 repeats no read that is known to end the stream", (rules.TRUE_EOF,))
 READ_AHEAD = Gap("the reader may have seen appends that had no answer", (rules.GAPLESS_READ,))
+STALE_TAIL = Gap("an old answer told the reader that it was up to date", (rules.COMPLETE_CATCH_UP,))
+ALREADY_GONE = Gap("the stream was gone when the read first asked", (rules.COMPLETE_CATCH_UP,))
 UNSETTLED_WRITE = Gap(
     "an append with no answer may have changed this one's answer", (rules.LINEARIZABLE,)
 )

@@ -36,12 +36,16 @@ class Written(Operation, tag="write", kw_only=True):
 
 
 class Consumed(Operation, tag="consume", kw_only=True):
-    """All that one reader yielded. On a JSON stream, `data` is an array of the messages."""
+    """All that one reader yielded. On a JSON stream, `data` is an array of the messages.
+
+    A clean ending is `end` if it claims that the stream is closed. It is `caught-up` for a catch-up
+    read, which claims only to have given what the stream held when the read began.
+    """
 
     path: str
     offset: str
     data: bytes = b""
-    ending: Literal["end", "error", "abandoned"] = "abandoned"
+    ending: Literal["end", "caught-up", "error", "abandoned"] = "abandoned"
     checkpoint: str | None = None
     by_sse: bool = False
     error: str = ""

@@ -41,6 +41,13 @@ TRUE_EOF = Invariant(
     "A clean end means closed and fully read; nothing else ends cleanly",
     "5.6 to 5.8 (MUST)",
 )
+COMPLETE_CATCH_UP = Invariant(
+    "complete-catch-up",
+    "A catch-up read that ends cleanly gave all that was acknowledged before it began",
+    "5.6 (MUST)",
+    needs=("catch-up",),
+    is_occasional=True,
+)
 CLOSED_IS_FINAL = Invariant(
     "closed-is-final",
     "A close is never undone",
@@ -112,6 +119,7 @@ INVARIANTS = (
     GAPLESS_READ,
     PAYLOAD_INTACT,
     TRUE_EOF,
+    COMPLETE_CATCH_UP,
     CLOSED_IS_FINAL,
     DELETE_IS_FINAL,
     EXPIRES_ON_TIME,

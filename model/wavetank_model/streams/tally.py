@@ -40,7 +40,10 @@ class Tally(Judgement):
                 continue
             known[id(operation)] = operation
             of_data = _rules_of_data(each) if gap.hides_data else ()
-            for rule in dict.fromkeys(of_data + gap.rules):
+            charged = of_data + gap.rules
+            if isinstance(each, Consumed) and each.ending == "caught-up":
+                charged += (rules.COMPLETE_CATCH_UP,)
+            for rule in dict.fromkeys(charged):
                 self.unjudged[rule.name, gap.why] += 1
             if of_data or (gap.hides_data and rules.NO_LOST_MESSAGE in gap.rules):
                 self.suspects.setdefault(gap, []).append(operation)

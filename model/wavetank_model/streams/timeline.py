@@ -4,11 +4,12 @@ import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 
 from wavetank_model.streams import invariants as rules
 from wavetank_model.streams import spec
 from wavetank_model.streams.calls import Call, Producer
-from wavetank_model.streams.content import Content, Write
+from wavetank_model.streams.content import Anchor, Content, Write
 from wavetank_model.streams.diagnosis import Contradiction, Undecided
 from wavetank_model.verdict import Violation
 
@@ -85,6 +86,34 @@ class Timeline:
             if rank < len(offsets):
                 last = bisect_left(self.ends, anchors[offsets[rank]].at)
         return first, self.last if last == self.appends else last
+
+    def acknowledged_before(self, time: float) -> Anchor | None:
+        """How far the data had been acknowledged by then, and the answer that went that far."""
+        count = bisect_left(self._acknowledgements, time, key=lambda each: each.call.end)
+        return self._acknowledgements[count - 1] if count else None
+
+    @cached_property
+    def _acknowledgements(self) -> list[Anchor]:
+        """In the order of their arrival, the answers that went further than any before them."""
+        content = self.content
+        answered = [call for call in (content.birth, *content.life.calls) if call.succeeded]
+        furthest: list[Anchor] = []
+        for call in sorted(answered, key=lambda call: call.end):
+            at = self._acknowledged_by(call)
+            if at > (furthest[-1].at if furthest else 0):
+                furthest.append(Anchor(at, call))
+        return furthest
+
+    def _acknowledged_by(self, call: Call) -> int:
+        """The end of the data that a successful call vouches for, or 0."""
+        content = self.content
+        if call.method == "PUT":
+            return content.initial_end
+        if call in content.pinned:
+            return self.ends[content.pinned[call]]
+        # A duplicate, or an append that landed twice, vouches for the first copy.
+        write = content.writes.get(content.context.payload(call.body, content.is_json) or b"")
+        return self.ends[write.places[0]] if write and write.places else 0
 
     def violations(self) -> Iterator[Violation]:
         """Holds each append against the state before it."""

@@ -45,7 +45,7 @@ class Clients:
         self.begin(step)
         if step.action == "write":
             result = await self._write(step)
-        elif step.action == "follow":
+        elif step.action in ("follow", "catch-up"):
             result = await self._follow(step)
         else:
             answer = await self.requests.perform(step)
@@ -66,15 +66,21 @@ class Clients:
         self._underway.end(step, _qualified(step, result), is_look)
 
     def missing_features(self) -> set[str]:
-        """What the library cannot do after an error. It sends no request to find that out."""
+        """What the library cannot do. It sends no request to find that out."""
         target, _ = self._target(Step(HARNESS, 0, "probe", "p1"), HARNESS)
         writer = self._open("writer", target, "probe", 0)
         readers = [self._open("reader", target, "-1", live) for live in ("sse", "long-poll")]
         has = {
             "resending": hasattr(writer, "retry_pending"),
             "resuming": any(hasattr(reader, "offset") for reader in readers),
+            "catch-up": any(map(self._catches_up, payloads.KINDS)),
         }
         return {name for name, is_there in has.items() if not is_there}
+
+    def _catches_up(self, kind: str) -> bool:
+        """Whether the adapter has a catch-up read of its own for this kind of stream."""
+        target, _ = self._target(Step(HARNESS, 0, "probe", "p1", {"stream": f"{kind}-1"}), HARNESS)
+        return self._open_theirs("catch_up", target, "-1") is not None
 
     def _target(self, step: Step, label: str) -> tuple[Target, Recorder]:
         site, stream = self.site, stream_of(step)
@@ -91,8 +97,11 @@ class Clients:
 
     def _open(self, part: str, *arguments: Any) -> Any:
         """Ours stands in where the adapter lacks the part, or declines with None."""
-        theirs = getattr(self._library, part, lambda *_: None)(*arguments)
+        theirs = self._open_theirs(part, *arguments)
         return getattr(ReferenceClient(), part)(*arguments) if theirs is None else theirs
+
+    def _open_theirs(self, part: str, *arguments: Any) -> Any:
+        return getattr(self._library, part, lambda *_: None)(*arguments)
 
     async def _write(self, step: Step) -> str:
         stream, site = stream_of(step), self.site
@@ -137,7 +146,8 @@ class Clients:
                 limit = 0 if tries else step.details.get("stop_after", 0)
                 consumed, result = await self._consume(follower, target, offset, limit)
                 offset, last = consumed.checkpoint, recorder.last
-                if consumed.ending == "end" or offset is None or _is_hopeless(last, consumed):
+                has_ended = consumed.ending in ("end", "caught-up")
+                if has_ended or offset is None or _is_hopeless(last, consumed):
                     break
                 self._underway.world.record(step.client, step.topic, Answered(f"{result}; resumes"))
                 await pause(tries)
@@ -155,7 +165,11 @@ class Clients:
         site.history.append(consumed)
         items: list[Any] = []
         result = "stops"
-        reader = self._open("reader", target, offset, "sse" if by_sse else "long-poll")
+        is_catch_up = step.action == "catch-up"
+        if is_catch_up:
+            reader = self._open("catch_up", target, offset)
+        else:
+            reader = self._open("reader", target, offset, "sse" if by_sse else "long-poll")
         follower.reader = reader
         try:
             async for item in reader:
@@ -163,7 +177,8 @@ class Clients:
                 if len(items) == limit:
                     break
             else:
-                consumed.ending, result = "end", "ends cleanly"
+                consumed.ending = "caught-up" if is_catch_up else "end"
+                result = "ends cleanly"
         except Exception as error:
             consumed.ending = "error"
             consumed.error = result = _error(error)

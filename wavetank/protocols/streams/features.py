@@ -18,6 +18,7 @@ WITH_STEPS = {"fork", "sub-offset", "delete", "close", "expiry", "producer", "lo
 # Why a feature counts as missing. Faults, marks and invariants name features in their `needs`.
 _REASONS = {
     "cacheable": "the server lets no shared cache keep a read",
+    "catch-up": "the client has no `catch_up`",
     "close-repeat": "the server does not answer 204 to the tuple that closed a stream",
     "fsync": "the server never calls `sync`",
     "resending": "the client's writer has no `retry_pending`",
@@ -86,6 +87,7 @@ def without(missing: frozenset[str], steps: list[Step]) -> list[Step]:
         return steps
     actions = {"fork": ["fork"], "delete": ["delete"], "close": ["close", "follow"]}
     actions |= {"producer": ["write", "produce"], "long-poll": ["poll", "follow"]}
+    actions["catch-up"] = ["catch-up"]  # or the cases of ours would be credited to their client
     details = {"sub-offset": "sub_offset", "expiry": "expiry", "close": "close", "sse": "sse"}
     details["producer"] = "as_producer"
     dropped = {action for feature in missing for action in actions.get(feature, ())}

@@ -17,6 +17,7 @@ _PACES_MS = (0.7, 2, 8, 40)
 _SETUP_MS = 12
 _PAIR_MS = 60
 _LETTERS = {"write": "m", "append": "m", "produce": "m", "follow": "r", "read": "r", "poll": "r"}
+_LETTERS["catch-up"] = "r"
 
 Details = dict[str, Any]
 
@@ -44,7 +45,7 @@ class Generator:
         races_creation = settings.mix.create and self._chance(0.3)
         self._at_ms = 0 if races_creation else _SETUP_MS
         # Swarm testing: each seed leans on some kinds of step.
-        mix = {n: w * 4 ** random.random() for n, w in msgspec.structs.asdict(settings.mix).items()}
+        mix = {name: weight * 4 ** random.random() for name, weight in self._weights().items()}
         actions = random.choices(list(mix), list(mix.values()), k=settings.steps)
         pace_ms = settings.pace_ms or random.choice(_PACES_MS)
         for action in actions:
@@ -54,9 +55,16 @@ class Generator:
                 self._at_ms += random.choice((1, 1, 4)) * TTL_SECONDS * 1000 - random.randrange(8)
         return self._steps
 
+    def _weights(self) -> dict[str, float]:
+        weights = msgspec.structs.asdict(self._settings.mix)
+        # Each entry costs a draw. This way a scenario with no such reads keeps its seeds' steps.
+        if not weights["catch_up"]:
+            del weights["catch_up"]
+        return weights
+
     def _pairs(self) -> list[Step]:
         """A long run buries most races under a close or a delete that came before."""
-        random, mix = self._random, msgspec.structs.asdict(self._settings.mix)
+        random, mix = self._random, self._weights()
         for number, stream in enumerate(list(self._streams)):
             self._at_ms = began = _PAIR_MS * (number + 1)
             for prepare, share in (self._produce, 0.5), (self._fork, 0.1), (self._park, 0.5):
@@ -167,6 +175,16 @@ class Generator:
             "stop_after": self._chance(0.3) and self._random.randint(1, 6),
         }
         self._add(client, "follow", stream, self._position() | details)
+
+    def _catch_up(self, stream: str) -> None:
+        client = f"reader-{self._counts.get('r', 0) + 1}"
+        details = {
+            "impatient": self._chance(0.4),
+            "stop_after": self._chance(0.2) and self._random.randint(1, 6),
+        }
+        # A read from the start has the most pages.
+        position = {} if self._chance(0.5) else self._position()
+        self._add(client, "catch-up", stream, position | details)
 
     def _head(self, stream: str) -> None:
         self._add("", "head", stream, {})

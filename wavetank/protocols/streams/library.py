@@ -43,7 +43,13 @@ class ReferenceClient:
         return self.byte_writer(target.url, content_type=target.content_type, **options)
 
     def reader(self, target: Target, offset: str, live: str) -> Any:
-        options = _options(target) | {"offset": offset, "live": live}
+        return self._reader(target, offset=offset, live=live)
+
+    def catch_up(self, target: Target, offset: str) -> Any:
+        return self._reader(target, offset=offset, catch_up=True)
+
+    def _reader(self, target: Target, **options: Any) -> Any:
+        options |= _options(target)
         if target.is_json:
             return self.json_reader(Any, target.url, **options)
         return self.byte_reader(target.url, **options)
@@ -54,6 +60,7 @@ def _options(target: Target) -> dict[str, Any]:
 
 
 def check_client(subject: Any) -> str | None:
-    if isinstance(subject, type) and (hasattr(subject, "reader") or hasattr(subject, "writer")):
+    parts = "reader", "writer", "catch_up"
+    if isinstance(subject, type) and any(hasattr(subject, part) for part in parts):
         return None
-    return "it is not a class with a `reader` or a `writer` method"
+    return "it is not a class with a `reader`, a `writer` or a `catch_up` method"

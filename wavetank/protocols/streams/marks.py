@@ -37,6 +37,10 @@ MARKS = {
         "A new reader went on from another's checkpoint", ("close", "long-poll", "resuming")
     ),
     "reader-ended": Mark("A reader reached a clean end", ("close", "long-poll")),
+    "catch-up-paged": Mark(
+        "A catch-up read met a page that stopped short of the tail, and ended cleanly",
+        ("catch-up", "limits"),
+    ),
     "fork-created": Mark("A fork was created", ("fork",)),
     "fork-inside-append": Mark("A fork was cut at a sub-offset", ("fork", "sub-offset")),
     "soft-deleted": Mark("A deleted stream was held by its forks", ("fork", "delete")),
@@ -56,6 +60,7 @@ _BY_STATUS |= {500: "unavailable", 503: "unavailable"}
 
 def reached(history: Sequence[StreamOperation]) -> Iterator[str]:
     created, deleted, followed = set[str](), set[str](), set[str]()
+    caught_up = set[str]()  # a read is in the history before its requests
     for each in history:
         if isinstance(each, Exchange) and each.status:
             if each.method == "DELETE":
@@ -68,11 +73,15 @@ def reached(history: Sequence[StreamOperation]) -> Iterator[str]:
                 yield "expired"
             if mark := _BY_STATUS.get(each.status) or _mark_of(each):
                 yield mark
+            if mark == "read-paged" and each.name in caught_up:
+                yield "catch-up-paged"
         elif isinstance(each, Consumed):
             if each.name in followed:
                 yield "reader-resumed"
             if each.ending == "end":
                 yield "reader-ended"
+            if each.ending == "caught-up":
+                caught_up.add(each.name)
             followed.add(each.name)
 
 

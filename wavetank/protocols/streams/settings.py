@@ -25,6 +25,7 @@ class Mix(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
     create: Weight = 0
     delete: Weight = 0
     fork: Weight = 0
+    catch_up: Weight = 0  # the client under test reads what the stream holds now
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -113,6 +113,14 @@ class CheckpointBeforeDrain(Reader[Any]):
         return item
 
 
+@mutant("first-page-only", "complete-catch-up", "streams/readers", "The official clients")
+class FirstPageOnly(Reader[Any]):
+    """A catch-up read ends after its first page, up to date or not."""
+
+    def is_last_page(self, batch: Batch, has_moved: bool) -> bool:
+        return True
+
+
 @mutant("not-found-retried", "eventually-delivered", "streams/lifecycle", "DS 5f501950")
 class NotFoundRetried(Link):
     """A 404 is retried for ever."""
