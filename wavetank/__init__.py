@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from wavetank.protocols.workload import Workload
     from wavetank.report.result import load
     from wavetank.sim.plan import Step
-    from wavetank.systems.asgi import Asgi
+    from wavetank.systems.asgi import Asgi, Node
     from wavetank.systems.restate.system import Restate
     from wavetank.systems.system import System
     from wavetank.testing.campaigns import check
@@ -23,6 +23,7 @@ __all__ = [
     "Check",
     "Handlers",
     "Machine",
+    "Node",
     "Restate",
     "Step",
     "System",
@@ -40,6 +41,7 @@ _HOMES = {
     "Check": "wavetank_model.check",
     "Handlers": "wavetank.protocols.offload.handlers",
     "Machine": "wavetank.testing.machine",
+    "Node": "wavetank.systems.asgi",
     "Restate": "wavetank.systems.restate.system",
     "Step": "wavetank.sim.plan",
     "System": "wavetank.systems.system",

@@ -15,6 +15,7 @@ from wavetank.search.outline import outline_of
 from wavetank.search.scenario import Scenario, check, parse
 from wavetank.search.subjects import load_subject
 from wavetank.sim.faults import TORN_WRITE
+from wavetank.systems.node.program import names_a_program
 
 MOST_SCENARIO_BYTES = 1024 * 1024
 STOCK = "stock:"
@@ -95,7 +96,7 @@ def choose(wanted: Sequence[str], subjects: Mapping[str, str]) -> list[Scenario]
 
 def _names_an_app(handlers: str) -> bool:
     """Whether these handlers are any Restate application, and not an offload in particular."""
-    if ":" not in handlers:
+    if ":" not in handlers and not names_a_program(handlers):
         return handlers in RestateApp.subjects["handlers"]
     try:
         return workers.call(_is_an_app, handlers)

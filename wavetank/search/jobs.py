@@ -21,6 +21,7 @@ from wavetank.search.trial import Trial
 from wavetank.sim.blame import is_under_test
 from wavetank.sim.plan import Plan
 from wavetank.sim.world import collection_paused
+from wavetank.systems.node.program import named_programs
 
 _runner: Runner | None = None
 
@@ -41,6 +42,7 @@ def load(scenarios: Sequence[Scenario]) -> str:
         runner_for(scenario)
     files = {str(getattr(module, "__file__", "")) for module in list(sys.modules.values())}
     files |= {name.partition(":")[0] for s in scenarios for name in s.subject_names.values()}
+    files |= {file for each in named_programs for file in each.bundle.inputs}
     paths = {Path(file).resolve() for file in files if is_under_test(file)}
     hashes = sorted(hashlib.sha256(path.read_bytes()).digest() for path in paths if path.is_file())
     return hashlib.sha256(b"".join(hashes)).hexdigest()

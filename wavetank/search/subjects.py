@@ -12,15 +12,19 @@ from typing import Any
 from wavetank.errors import BadInput, unknown
 from wavetank.sim import blame
 from wavetank.sim.ambient import patched
+from wavetank.systems.node.program import names_a_program, program_at
 
 
 def load_subject(name: str, built_in: Mapping[str, Any], role: str) -> Any:
-    """A built-in name, `module:attribute` or `file.py:attribute`."""
+    """A built-in name, `module:attribute`, `file.py:attribute`, `file.ts` or `file.ts:export`."""
     if name in built_in:
         return built_in[name]
+    if names_a_program(name):
+        return program_at(name)
     source, _, attribute = name.rpartition(":")
     if not source.strip() or not attribute.strip():
-        raise BadInput(f"{unknown(role, name, built_in)}, module:attribute or file.py:attribute")
+        forms = "module:attribute, file.py:attribute or file.ts"
+        raise BadInput(f"{unknown(role, name, built_in)}, {forms}")
     try:
         with patched():
             module = _load_file(Path(source).resolve()) if source.endswith(".py") else _load(source)

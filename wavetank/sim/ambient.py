@@ -29,7 +29,7 @@ from wavetank.sim.watchdog import refuse
 if TYPE_CHECKING:
     from wavetank.sim.world import World
 
-__all__ = ["Unsupported", "ambient", "patched", "refuse"]
+__all__ = ["Unsupported", "ambient", "outside_the_run", "patched", "refuse"]
 
 _current: tuple[World, int] | None = None  # and the thread that runs it
 
@@ -154,6 +154,17 @@ def patched() -> Iterator[None]:
     finally:
         for (owner, name, _), function in zip(_PATCHES, before, strict=True):
             setattr(owner, name, function)
+
+
+@contextlib.contextmanager
+def outside_the_run() -> Iterator[None]:
+    """For the harness's own use of real processes and random numbers, in the middle of a run."""
+    global _current
+    before, _current = _current, None
+    try:
+        yield
+    finally:
+        _current = before
 
 
 @contextlib.contextmanager

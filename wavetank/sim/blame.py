@@ -4,7 +4,8 @@ import linecache
 import os
 import re
 import sysconfig
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +33,24 @@ class Place(NamedTuple):
     def accused_of(self, what: str) -> str:
         """`chat.py:12 opens a real socket: socket.socket()`"""
         return f"{self.file}:{self.line} {what}: {linecache.getline(self.file, self.line).strip()}"
+
+
+class Thrown(Exception):
+    """An error from code under test that is not Python, with its own stack."""
+
+    stack: Sequence[Place] = ()
+
+    @staticmethod
+    def named(name: str, message: str, stack: Iterable[tuple[str, int]]) -> "Thrown":
+        """Its class has the name of the original's, which is what a story shows."""
+        error = _class_named(name)(message)
+        error.stack = [Place(*each) for each in stack]
+        return error
+
+
+@cache
+def _class_named(name: str) -> type[Thrown]:
+    return type(name, (Thrown, AssertionError) if name == "AssertionError" else (Thrown,), {})
 
 
 def is_under_test(file: str) -> bool:
@@ -69,6 +88,8 @@ def without_addresses(text: str) -> str:
 
 
 def raised_at(error: BaseException) -> list[Place]:
+    if isinstance(error, Thrown):
+        return list(error.stack)
     stack, entry = [], error.__traceback__
     while entry:
         stack.append(Place(entry.tb_frame.f_code.co_filename, entry.tb_lineno))
@@ -81,4 +102,4 @@ def _is_harness(file: str) -> bool:
 
 
 def _is_installed(file: str) -> bool:
-    return "site-packages" in file or "dist-packages" in file
+    return "site-packages" in file or "dist-packages" in file or "node_modules" in file

@@ -45,16 +45,24 @@ class Disk(Storage):
             for name in _names(path):
                 if name not in directory.entries:
                     directory.relink(self.world.clock.now_us, {name: Directory()})
-                directory = _as_directory(directory.entries[name], path)
+                directory = as_directory(directory.entries[name], path)
 
         await self.syscall("mkdir", path, make, is_write=False)
 
+    def begin_with(self, path: str) -> None:
+        """Makes a directory that has always been there, with no delay and no fault."""
+        directory = self._root
+        for name in _names(path):
+            if name not in directory.entries:
+                directory.always_hold(name, Directory())
+            directory = as_directory(directory.entries[name], path)
+
     async def open(self, path: str, *, truncate: bool = False) -> File:
         def open_file() -> File:
-            parent, name = self._parent(path)
+            parent, name = self.parent(path)
             if name not in parent.entries:
                 parent.relink(self.world.clock.now_us, {name: Inode()})
-            inode = _as_file(parent.entries[name], path)
+            inode = as_file(parent.entries[name], path)
             if truncate and inode.content:
                 inode.change(self.world.clock.now_us, 0, None)
             return File(self, path, inode)
@@ -75,7 +83,7 @@ class Disk(Storage):
 
     async def read(self, path: str) -> bytes:
         content: bytes = await self.syscall(
-            "read", path, lambda: bytes(_as_file(self._find(path), path).content), is_write=False
+            "read", path, lambda: bytes(as_file(self.find(path), path).content), is_write=False
         )
         return content
 
@@ -87,8 +95,9 @@ class Disk(Storage):
 
     async def rename(self, source: str, target: str) -> None:
         def rename() -> None:
-            node, now_us = self._find(source), self.world.clock.now_us
-            (old_parent, old), (new_parent, new) = self._parent(source), self._parent(target)
+            node, now_us = self.find(source), self.world.clock.now_us
+            (old_parent, old), (new_parent, new) = self.parent(source), self.parent(target)
+            _check_replacement(new_parent.entries.get(new), node, target)
             if isinstance(node, Inode):
                 node.renamed_to = target
             if old_parent is new_parent:
@@ -101,7 +110,7 @@ class Disk(Storage):
 
     async def remove(self, path: str) -> None:
         def remove() -> None:
-            parent, name = self._parent(path)
+            parent, name = self.parent(path)
             if name in parent.entries:
                 parent.relink(self.world.clock.now_us, {name: None})
 
@@ -115,7 +124,7 @@ class Disk(Storage):
 
     def peek(self, path: str) -> bytes | None:
         try:
-            return bytes(_as_file(self._find(path), path).content)
+            return bytes(as_file(self.find(path), path).content)
         except OSError:
             return None
 
@@ -170,7 +179,7 @@ class Disk(Storage):
         def perform(fault: Fault | None, topic: str) -> Any:
             if fault:
                 on_fault(fault)
-                raise _error(errno.ENOSPC if fault.kind == ENOSPC.name else errno.EIO, path)
+                raise os_error(errno.ENOSPC if fault.kind == ENOSPC.name else errno.EIO, path)
             return action()
 
         return await self._call(verb, path.rpartition("/")[2][:40], menu, perform, is_write)
@@ -188,19 +197,19 @@ class Disk(Storage):
             for name, child in node.entries.items():
                 self._drop_unsynced(child, f"{path}/{name}", topic)
 
-    def _find(self, path: str) -> Inode | Directory:
+    def find(self, path: str) -> Inode | Directory:
         node: Inode | Directory = self._root
         for name in _names(path):
-            child = _as_directory(node, path).entries.get(name)
+            child = as_directory(node, path).entries.get(name)
             if child is None:
-                raise _error(errno.ENOENT, path)
+                raise os_error(errno.ENOENT, path)
             node = child
         return node
 
     def _directory(self, path: str) -> Directory:
-        return _as_directory(self._find(path), path)
+        return as_directory(self.find(path), path)
 
-    def _parent(self, path: str) -> tuple[Directory, str]:
+    def parent(self, path: str) -> tuple[Directory, str]:
         directory, name = split(path)
         return self._directory(directory), _names(name)[0]
 
@@ -217,20 +226,25 @@ class File:
     def _name(self) -> str:
         return self._inode.renamed_to or self.path
 
-    async def write(self, offset: int, data: bytes) -> None:
+    async def write(self, offset: int | None, data: bytes) -> None:
+        """With no offset, it writes at the end that the file has by then."""
+
+        def start() -> int:
+            return len(self._inode.content) if offset is None else offset
+
         def write_part(fault: Fault) -> None:
             disk.writing = None
             if fault.kind == ENOSPC.name:
-                self._change(offset, data[: len(data) * fault.amount // 100])
+                self._change(start(), data[: len(data) * fault.amount // 100])
 
         def write_pages(pattern: int) -> None:
-            self._change(offset, data[: cuts[pattern % len(cuts)]])
+            self._change(start(), data[: cuts[pattern % len(cuts)]])
 
         def write_all() -> None:
             disk.writing = None
-            self._change(offset, data)
+            self._change(start(), data)
 
-        disk, cuts = self._disk, range(PAGE_BYTES - offset % PAGE_BYTES, len(data), PAGE_BYTES)
+        disk, cuts = self._disk, range(PAGE_BYTES - start() % PAGE_BYTES, len(data), PAGE_BYTES)
         if cuts:
             disk.writing = write_pages
             disk.world.clock.after(MS // 2, disk.world.moment, current_topic.get(), "writing", True)
@@ -256,6 +270,15 @@ class File:
         self._inode.change(self._disk.world.clock.now_us, offset, data)
 
 
+def _check_replacement(old: Inode | Directory | None, new: Inode | Directory, path: str) -> None:
+    if old is None or old is new:
+        return
+    if isinstance(new, Inode):
+        as_file(old, path)
+    elif as_directory(old, path).entries:
+        raise os_error(errno.ENOTEMPTY, path)
+
+
 def _walk(directory: Directory, prefix: str) -> list[tuple[str, Inode | Directory]]:
     found = []
     for name, node in directory.entries.items():
@@ -269,21 +292,21 @@ def _walk(directory: Directory, prefix: str) -> list[tuple[str, Inode | Director
 def _names(path: str) -> tuple[str, ...]:
     names = tuple(name for name in path.split("/") if name not in ("", "."))
     if any(len(name.encode()) > NAME_MAX for name in names):
-        raise _error(errno.ENAMETOOLONG, path)
+        raise os_error(errno.ENAMETOOLONG, path)
     return names
 
 
-def _as_directory(node: Inode | Directory, path: str) -> Directory:
+def as_directory(node: Inode | Directory, path: str) -> Directory:
     if not isinstance(node, Directory):
-        raise _error(errno.ENOTDIR, path)
+        raise os_error(errno.ENOTDIR, path)
     return node
 
 
-def _as_file(node: Inode | Directory, path: str) -> Inode:
+def as_file(node: Inode | Directory, path: str) -> Inode:
     if not isinstance(node, Inode):
-        raise _error(errno.EISDIR, path)
+        raise os_error(errno.EISDIR, path)
     return node
 
 
-def _error(code: int, path: str) -> OSError:
+def os_error(code: int, path: str) -> OSError:
     return OSError(code, os.strerror(code), path)

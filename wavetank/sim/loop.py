@@ -59,6 +59,7 @@ class Loop(asyncio.AbstractEventLoop):
         self.paused = False
         self.world = world
         self.blocked: dict[Stack, None] = {}  # in a synchronous call; a dict, for its order
+        self.at_death: list[Callable[[], None]] = []  # also when the run ends
         self._ready: deque[_Handle] = deque()
         self._runnable = False
         self._tasks: dict[asyncio.Task[Any], Context] = {}
@@ -113,6 +114,8 @@ class Loop(asyncio.AbstractEventLoop):
                 task._log_destroy_pending = False  # type: ignore[attr-defined]
                 # In its own context, where its `finally` blocks expect to find their variables.
                 context.run(_unwind, task.get_coro())
+        while self.at_death:
+            self.at_death.pop()()
         set_running(running)
 
     def unheard(self) -> list[BaseException]:

@@ -23,12 +23,20 @@ HOW_TO_SUPPLY = (
 def begin_request(world: World, method: str, url: str, body: bytes) -> Any:
     """Returns the transport that is to carry it. This runs in the stack of the code that asks."""
     node, http = current_loop().node, world.http
-    if http is None or http.server_at(url) is None:
-        refuse(world, lacks_host(url, http.how_to_supply if http else HOW_TO_SUPPLY))
+    if problem := why_unreachable(world, url):
+        refuse(world, problem)
+    assert http
     if node in http.transports:
         return http.transports[node]
     http.on_outgoing(method, url, body)
     return _Told(http, node)
+
+
+def why_unreachable(world: World, url: str) -> str:
+    http = world.http
+    if http and http.server_at(url):
+        return ""
+    return lacks_host(url, http.how_to_supply if http else HOW_TO_SUPPLY)
 
 
 def lacks_host(url: str, how_to_supply: str) -> str:

@@ -87,6 +87,9 @@ class Directory:
         self.dirty.append(_Relink(time_us, entries))
         self.dirty[-1].apply(self.entries)
 
+    def always_hold(self, name: str, node: Directory) -> None:
+        self.entries[name] = self._durable[name] = node
+
     def sync(self, until_us: int) -> None:
         while self.dirty and self.dirty[0].time_us <= until_us:
             self.dirty.pop(0).apply(self._durable)

@@ -19,16 +19,19 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from types import FrameType
-from typing import TYPE_CHECKING, Any, NoReturn
+from types import CodeType, FrameType
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from wavetank.sim.blame import Place, Unsupported, accuse, is_under_test, raised_at
 
 if TYPE_CHECKING:
     from wavetank.sim.world import World
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 BLOCKING_SECONDS = 4.0
 LOADING_SECONDS = 8.0  # outside a run, where an import or a factory may do real work
+CHILD_SECONDS = 90.0  # for a child process, whose own watchdog knows if it has had a core
 SAMPLE_EVERY = 499  # steps; a prime, so that it does not keep in time with a short loop
 MOST_SLEEPS = 120_000  # in one run, which is fewer than the smallest step bound has room for
 
@@ -77,6 +80,8 @@ class _Watch:
             self._unwind(own)
         if self._stalled < (BLOCKING_SECONDS if run else LOADING_SECONDS):
             return
+        if self._stalled < CHILD_SECONDS and any(each.f_code in _waiting for each in frames):
+            return
         # The harness judges a whole history in one step.
         if own or (run and run.node() != "harness"):
             what = "blocks the event loop" if run else "does not return"
@@ -115,6 +120,13 @@ class _Watch:
 
 
 _watch: _Watch | None = None
+_waiting: set[CodeType] = set()
+
+
+def waits_for_a_child(function: F) -> F:
+    """Marks a function in which a long wait need not be the fault of the code under test."""
+    _waiting.add(function.__code__)
+    return function
 
 
 @contextlib.contextmanager

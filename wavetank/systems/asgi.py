@@ -1,11 +1,13 @@
 """ASGI applications on the simulated network."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
 import httpx
 
+from wavetank.errors import BadInput
 from wavetank.sim import faults
 from wavetank.sim.asgi import AsgiServer
 from wavetank.sim.cache import Cache
@@ -17,6 +19,8 @@ from wavetank.sim.process import WALL_CLOCK_START
 from wavetank.sim.world import Disruption, World
 from wavetank.systems import factories
 from wavetank.systems.http import HttpSystem
+from wavetank.systems.node.hosting import checked_durability, factory_for
+from wavetank.systems.node.program import Program, names_a_program, program_named_by_caller
 from wavetank.systems.system import NO_DISK
 
 
@@ -40,7 +44,7 @@ class Asgi(HttpSystem):
     world: World
 
     def __init__(self, factory: Callable[..., Any]) -> None:
-        self.factory = factory
+        self.factory = factory_for(factory) if isinstance(factory, Program) else factory
         self.offers: Mapping[str, Any] = {}  # more that the function gets, if it names them
 
     @property
@@ -101,6 +105,26 @@ class Asgi(HttpSystem):
         self.http.on_extra_copy = lambda request: self.on_extra_copy(request)
         self.transport = Cache(self.http)
         self.world.allow(faults.PARTITION, self.http.partition)
+
+
+class Node(Asgi):
+    """A TypeScript or JavaScript file, which runs in Node and starts anew after each crash.
+
+    It serves HTTP, or exports functions that `call` can reach. `durability` is as for `Asgi`, and
+    replaces the file's own `export const durability`.
+    """
+
+    def __init__(self, file: str | os.PathLike[str], durability: str | None = None) -> None:
+        if not names_a_program(file):
+            raise BadInput(f"wavetank.Node takes a TypeScript or JavaScript file, and not {file!r}")
+        self.program = program_named_by_caller(file)
+        self._durability = durability and checked_durability(durability)
+        self.offers = {}
+
+    @property
+    def factory(self) -> Callable[..., Any]:  # type: ignore[override]
+        """Late, so that a test that is only collected needs no Node."""
+        return factory_for(self.program, self._durability)
 
 
 class Hosts(Asgi):

@@ -1,8 +1,11 @@
 """What a workload needs of a system that speaks HTTP, simulated or real."""
 
 from collections.abc import Callable
+from typing import Any
 
 from wavetank.sim.http import Request
+from wavetank.sim.world import World
+from wavetank.systems.node.hosting import call_export
 from wavetank.systems.system import System
 from wavetank_impl.http import Transport
 
@@ -16,3 +19,11 @@ class HttpSystem(System):
     # A workload sets these, to put in its history what no client sees.
     on_extra_copy: Callable[[Request], None] = staticmethod(lambda request: None)
     on_outage: Callable[[str], None] = staticmethod(lambda kind: None)
+
+    async def call(self, node: str, method: str, *arguments: Any, timeout: float = 1.0) -> Any:
+        """A host that is a Node program has its exported functions for methods."""
+        if isinstance(self.world, World) and (http := self.world.http):
+            for host, server in http.servers.items():
+                if server.process.name == node:
+                    return await call_export(http, host, method, arguments, timeout)
+        return await super().call(node, method, *arguments, timeout=timeout)

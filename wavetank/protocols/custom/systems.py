@@ -12,7 +12,8 @@ from wavetank.protocols.streams.system import StreamSystem
 from wavetank.protocols.underway import HARNESS
 from wavetank.sim import faults as kinds
 from wavetank.systems import factories
-from wavetank.systems.asgi import Asgi, Hosts
+from wavetank.systems.asgi import Asgi, Hosts, Node
+from wavetank.systems.node.program import names_a_program
 from wavetank.systems.restate import sdk
 from wavetank.systems.restate.system import Restate
 from wavetank.systems.system import System
@@ -95,6 +96,10 @@ def _application(named: Any, arguments: Mapping[str, Any]) -> Asgi:
 
 
 def _check_application(named: Any) -> None:
+    if isinstance(named, Node):
+        return
+    if names_a_program(named):
+        raise BadInput(f'write wavetank.Node("{named}"), or wavetank.Restate("{named}")')
     if sdk.is_servable(named) or sdk.definition_of(named):
         raise BadInput("a Restate application needs a server: write wavetank.Restate(app)")
     factory = named.factory if isinstance(named, Asgi) else named

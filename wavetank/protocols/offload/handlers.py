@@ -2,30 +2,39 @@
 
 import json
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import restate
 
 from wavetank.sim.ambient import Unsupported
 from wavetank.systems import factories
+from wavetank.systems.node.program import Program, names_a_program, program_named_by_caller
 from wavetank.systems.restate.archive import Port
+from wavetank.systems.restate.manifest import Handler, Kind
 
 _PORTS = {"files", "objects", "storage"}
 _SIZES = {"segment_size", "keep_segments"}
 _DECLARABLE = range(20_001)
 
 
+class Conversation(NamedTuple):
+    """The virtual object that has the append and the history."""
+
+    name: str
+    kinds: dict[str, Kind]  # of its handlers, by name
+
+
 @dataclass(frozen=True, eq=False)
 class Handlers:
     """Says how to call handlers whose names or messages are not those of the published protocol.
 
-    `code` is a virtual object, a list of services that has one, or a function that returns either.
-    `message` makes the argument of an append from a text. `rebuild` makes the list of messages
-    from what `history` returns. `offloads_by` is an append by which they have offloaded, or 0 if
-    they never do; it is found out if it is left out.
+    `code` is a virtual object, a list of services that has one, a function that returns either, or
+    a TypeScript file. `message` makes the argument of an append from a text. `rebuild` makes the
+    list of messages from what `history` returns. `offloads_by` is an append by which they have
+    offloaded, or 0 if they never do; it is found out if it is left out.
     """
 
     code: Any
@@ -34,6 +43,10 @@ class Handlers:
     message: Callable[[str], object] | None = None
     rebuild: Callable[[Any], list[Any]] | None = None
     offloads_by: int | None = None
+
+    def __post_init__(self) -> None:
+        if names_a_program(self.code):
+            object.__setattr__(self, "code", program_named_by_caller(self.code))
 
     @property
     def takes_sizes(self) -> bool:
@@ -66,6 +79,16 @@ class Handlers:
         wanted = {self.append, self.history}
         return next((each for each in objects if each.handlers.keys() >= wanted), None)
 
+    def conversation_among(self, discovered: Sequence[Handler]) -> Conversation | None:
+        objects = _objects_among(discovered)
+        wanted = {self.append, self.history}
+        return next((each for each in objects if each.kinds.keys() >= wanted), None)
+
+    def why_none_among(self, discovered: Sequence[Handler]) -> str:
+        for each in _objects_among(discovered):
+            return self._other_names(each.name, each.kinds)
+        return "they have no virtual object"
+
     def encode(self, text: str) -> bytes:
         if self.message is None:
             return json.dumps(text).encode()
@@ -74,6 +97,8 @@ class Handlers:
     def check(self) -> str | None:
         if self.offloads_by is not None and self.offloads_by not in _DECLARABLE:
             return f"its `offloads_by` is not a whole number from 0 to {_DECLARABLE[-1]:,}"
+        if isinstance(self.code, Program):
+            return None  # until it has started, nothing is known of it
         if callable(self.code):
             return factories.check_arguments(self.code, _PORTS | _SIZES)
         built = getattr(self.code, "virtual_object", self.code)
@@ -81,6 +106,8 @@ class Handlers:
 
     @property
     def _parameters(self) -> frozenset[str]:
+        if isinstance(self.code, Program) and self.code.uses_files:
+            return frozenset({"files"})
         return factories.parameters_of(self.code) if callable(self.code) else frozenset()
 
     def _check_services(self, services: list[Any]) -> str | None:
@@ -93,8 +120,11 @@ class Handlers:
                 "it is not a restate.VirtualObject, a list of services that has one, "
                 "or a function that returns either"
             )
+        return self._other_names(objects[0].name, objects[0].handlers)
+
+    def _other_names(self, service: str, handlers: Iterable[str]) -> str:
         return (
-            f"{objects[0].name} has the handlers {', '.join(objects[0].handlers)}, and not "
+            f"{service} has the handlers {', '.join(handlers)}, and not "
             f'{self.append} and {self.history}. Name yours: wavetank.Handlers(it, append="…", '
             'history="…")'
         )
@@ -117,6 +147,14 @@ class Handlers:
             f"{self.append} does not take {body.decode()}. Say how a text becomes its argument: "
             'wavetank.Handlers(it, message=lambda text: {"content": text})'
         )
+
+
+def _objects_among(discovered: Sequence[Handler]) -> list[Conversation]:
+    kinds: dict[str, dict[str, Kind]] = {}
+    for each in discovered:
+        if each.is_keyed and not each.in_workflow:
+            kinds.setdefault(each.service, {})[each.name] = each.kind
+    return [Conversation(name, own) for name, own in kinds.items()]
 
 
 def _from_pydantic(model: Any) -> Any:

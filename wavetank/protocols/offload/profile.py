@@ -140,7 +140,7 @@ class _Probe:
             return "the handlers write messages to files"
         if self._has_view:
             return "the history's answer has a place for an archive"
-        others = system.conversation.handlers.keys() - {handlers.append, handlers.history}
+        others = system.conversation.kinds.keys() - {handlers.append, handlers.history}
         return f"the object has the further handler `{min(others)}`" if others else ""
 
     async def _read(self) -> list[str] | None:

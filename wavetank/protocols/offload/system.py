@@ -1,7 +1,7 @@
 """Offload handlers on the simulated Restate, and what an operator can do to them."""
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -9,9 +9,12 @@ import msgspec
 
 from wavetank.protocols.offload.handlers import Handlers, handlers_of
 from wavetank.protocols.offload.settings import Settings
+from wavetank.sim.blame import Unsupported
 from wavetank.sim.faults import Fault, FaultKind
+from wavetank.systems.node.program import Program
 from wavetank.systems.restate.ingress import Reply
 from wavetank.systems.restate.invocation import Call
+from wavetank.systems.restate.manifest import Handler
 from wavetank.systems.restate.system import RestateSystem
 from wavetank_model.offload.published import META_KEY
 from wavetank_model.verdict import quote
@@ -35,17 +38,27 @@ class OffloadSystem(RestateSystem):
     def __init__(self, settings: Settings, handlers: Any) -> None:
         self.handlers = handlers_of(handlers)
         self._settings = settings
+        self._own_rebuild: Callable[[Any], list[Any]] | None = None
         super().__init__(self.handlers.port(settings.archive), settings.eager_state_bytes)
 
     def start(self) -> None:
         super().start()
         self.server.label = self._label
 
-    def services(self) -> list[Any]:
+    def services(self) -> Any:
+        if isinstance(self.handlers.code, Program):
+            return self.typescript(self.handlers.code)
         sizes = self._settings.segment_size, self._settings.keep_segments
         services = self.handlers.services(self.archive.port, *sizes)
-        self.conversation = self.handlers.conversation_in(services)
+        self._own_rebuild = getattr(self.handlers.conversation_in(services), "rebuild", None)
         return services
+
+    def note_discovery(self, discovered: Sequence[Handler]) -> None:
+        conversation = self.handlers.conversation_among(discovered)
+        if conversation is None:
+            problem = self.handlers.why_none_among(discovered)
+            raise Unsupported(f"the handlers cannot be tested: {problem}")
+        self.conversation = conversation
 
     def allow_faults(self) -> None:
         super().allow_faults()
@@ -57,7 +70,7 @@ class OffloadSystem(RestateSystem):
         lacking = super().lacks()
         if not self._has_published_handlers:
             lacking["published-handlers"] = "the object has no `offloadPrefix` and `applyOffload`"
-        if self.conversation.handlers[self.handlers.history].kind != "shared":
+        if self.conversation.kinds[self.handlers.history] != "shared":
             lacking["shared-reader"] = "the history's handler is exclusive, so it meets no writer"
         return lacking
 
@@ -75,7 +88,7 @@ class OffloadSystem(RestateSystem):
 
     @property
     def rebuild(self) -> Callable[[Any], list[Any]] | None:
-        return self.handlers.rebuild or getattr(self.conversation, "rebuild", None)
+        return self.handlers.rebuild or self._own_rebuild
 
     def upgrade(self, handlers: Handlers) -> None:
         """The documented steps: stop the old endpoint, register the new one, kill what is left."""
@@ -94,7 +107,7 @@ class OffloadSystem(RestateSystem):
 
     @property
     def _has_published_handlers(self) -> bool:
-        return bool(self.conversation.handlers.keys() >= {"offloadPrefix", "applyOffload"})
+        return bool(self.conversation.kinds.keys() >= {"offloadPrefix", "applyOffload"})
 
     def _call_by_hand(self, handler: str, fault: Fault, topic: str) -> None:
         busy = self.server.unfinished.get(topic)

@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from wavetank.protocols.offload.handlers import handlers_of
+from wavetank.protocols.offload.handlers import Handlers, handlers_of
 from wavetank.protocols.restate.system import problem_of
 from wavetank.sim.scratch import private_directory
 from wavetank.systems import factories
+from wavetank.systems.node.program import Program
 from wavetank.systems.restate import sdk
+from wavetank.systems.restate.system import Restate
 
 
 def is_an_app(subject: Any) -> bool:
@@ -14,6 +16,8 @@ def is_an_app(subject: Any) -> bool:
     if problem_of(subject):
         return False
     handlers = handlers_of(subject)
+    if isinstance(subject, Program):
+        return not _has_a_conversation(subject, handlers)
     if handlers.takes_port or handlers.takes_sizes:
         return False
     if callable(subject) and "receive" not in factories.parameters_of(subject):
@@ -23,3 +27,13 @@ def is_an_app(subject: Any) -> bool:
         services = list(subject) if isinstance(subject, list | tuple) else [subject]
         return handlers.conversation_in(services) is None
     return problem_of(subject) is None
+
+
+def _has_a_conversation(program: Program, handlers: Handlers) -> bool:
+    """Only a program that has started says what it serves."""
+    system = Restate(program)
+
+    async def look() -> bool:
+        return handlers.conversation_among(system.endpoint.handlers) is not None
+
+    return system.probe(look)

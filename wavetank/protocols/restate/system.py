@@ -1,5 +1,6 @@
 """An application on the simulated Restate, with the outside hosts that it calls."""
 
+import copy
 import inspect
 from collections.abc import Mapping
 from functools import partial
@@ -11,6 +12,7 @@ from wavetank.protocols.restate.settings import Settings
 from wavetank.sim import faults
 from wavetank.systems import factories
 from wavetank.systems.asgi import Asgi
+from wavetank.systems.node.program import Program
 from wavetank.systems.restate import replays, sdk
 from wavetank.systems.restate.invocation import Call
 from wavetank.systems.restate.system import Restate
@@ -36,7 +38,10 @@ class AppSystem(Restate):
         self._eager_state_bytes = settings.eager_state_bytes
         for host, answer in settings.answers.items():
             hosts[host.lower()] = partial(_answering, msgspec.json.encode(answer))
-        self.hosts = {host: Asgi(build) for host, build in hosts.items()}
+        self.hosts = {
+            host: copy.copy(each) if isinstance(each, Asgi) else Asgi(each)
+            for host, each in hosts.items()
+        }
 
     def start(self) -> None:
         super().start()
@@ -67,10 +72,12 @@ def problem_of(subject: Any) -> str | None:
         if sum(map(_is_restate, subject.values())) != 1:
             return "exactly one host of the dictionary must be a Restate application"
         for host, build in _parts(subject)[1].items():
+            if isinstance(build, Asgi):
+                continue
             if not callable(build) or factories.check_arguments(build, ("files", "http")):
                 return f"{host} needs a function that builds an ASGI application"
         return None
-    if _is_restate(subject) or is_asgi(subject):
+    if isinstance(subject, Program) or _is_restate(subject) or is_asgi(subject):
         return None
     if callable(subject):
         return factories.check_arguments(subject, ())

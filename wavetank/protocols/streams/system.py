@@ -5,7 +5,8 @@ from typing import Any
 
 from wavetank.protocols.streams.settings import Settings
 from wavetank.systems import factories
-from wavetank.systems.asgi import Asgi
+from wavetank.systems.asgi import Asgi, Node
+from wavetank.systems.node.program import Program
 from wavetank_impl.streams import Limits
 
 _COMPACT_BYTES = 200
@@ -15,7 +16,7 @@ class StreamSystem(Asgi):
     """A factory that names `limits` gets the scenario's."""
 
     def __init__(self, settings: Settings, server: Callable[..., Any]) -> None:
-        super().__init__(server)
+        super().__init__(server.factory if isinstance(server, Node) else server)
         self._limits = Limits(
             body_bytes=settings.body_bytes,
             page_bytes=settings.page_bytes,
@@ -36,6 +37,8 @@ class StreamSystem(Asgi):
 
 
 def check_server(subject: Any) -> str | None:
+    if isinstance(subject, Program | Node):
+        return None
     if not callable(subject) or "receive" in factories.parameters_of(subject):
         return "it is not a function that builds a new ASGI application for each run"
     return factories.check_arguments(subject, ("files", "limits"))

@@ -19,6 +19,7 @@ from wavetank.sim.happenings import AnyHappening, Noted
 from wavetank.sim.network import Socket
 from wavetank.sim.trace import current_topic
 from wavetank.sim.world import World
+from wavetank.systems.node.app import NodeApp
 from wavetank.systems.restate import manifest, sdk, wire
 from wavetank.systems.restate.commands import WORDS
 from wavetank.systems.restate.inbox import Inbox
@@ -35,7 +36,6 @@ _LAST_WORDS: dict[int, str] = {
 _WORDS: dict[int, str] = {**WORDS, **_LAST_WORDS, Type.RUN_PROPOSAL: "result"}
 # The end travels with the output, and the other is only a hint.
 _NOT_SENT = {Type.END, Type.AWAITING_ON}
-_END_OF_INPUT = {"type": "http.request", "body": b"", "more_body": False}
 
 
 class Endpoint(AsgiServer):
@@ -60,7 +60,7 @@ class Endpoint(AsgiServer):
         self.on_awakeable: Callable[[str, Any], None] = lambda awakeable_id, type_hint: None
         self.on_replay: Callable[[], None] = lambda: None
         self.offers_beginnings = False  # whether a fault can strike before a handler's first step
-        self.on_effect: Callable[[Stream, str], None] = lambda stream, what: None
+        self.on_effect: Callable[[Stream, str, str, bool], None] = lambda *effect: None
         self._on_discovered = on_discovered
         self._mount_path = ""
 
@@ -105,15 +105,13 @@ class Endpoint(AsgiServer):
 
     async def _discover(self, app: Any) -> bytes:
         answer: list[dict[str, Any]] = []
-
-        async def receive() -> dict[str, Any]:
-            return _END_OF_INPUT
+        (inbox := Inbox(self.process.loop)).put(b"")
 
         async def send(message: dict[str, Any]) -> None:
             answer.append(message)
 
         headers = [(b"accept", manifest.ACCEPT.encode())]
-        await app(self.scope("GET", "/discover", headers), receive, send)
+        await app(self.scope("GET", "/discover", headers), inbox, send)
         body = b"".join(message.get("body", b"") for message in answer)
         if (status := answer[0]["status"] if answer else "nothing") != 200:
             text = body[:200].decode(errors="replace")
@@ -126,7 +124,7 @@ class Stream:
 
     def __init__(self, endpoint: Endpoint, socket: Socket, invocation: Invocation) -> None:
         self.topic, self.attempt = invocation.topic, invocation.attempts
-        self.handler = invocation.call.code_name
+        self.handler, self.invocation_id = invocation.call.code_name, invocation.id
         self._endpoint, self._socket, self._world = endpoint, socket, endpoint.process.world
         self._path = f"/invoke/{invocation.call.service}/{invocation.call.handler}"
         self._is_replay = bool(invocation.journal)
@@ -146,9 +144,9 @@ class Stream:
     def note_awakeable(self, awakeable_id: str, type_hint: Any) -> None:
         self._endpoint.on_awakeable(awakeable_id, type_hint)
 
-    def note_effect(self, what: str) -> None:
+    def note_effect(self, what: str, place: str, is_replayed: bool) -> None:
         """The handler does something to the outside world, and not inside a `run`."""
-        self._endpoint.on_effect(self, what)
+        self._endpoint.on_effect(self, what, place, is_replayed)
 
     def record(self, what: AnyHappening) -> None:
         self._endpoint.process.record(self.topic, what)
@@ -250,6 +248,9 @@ class Stream:
         error = frame.decode()
         error.message = blame.without_addresses(error.message)
         explained = wire.pack(frame.type, error)
+        if isinstance(app := self._endpoint.app, NodeApp):
+            self._error = None  # the message's own stack says more than an earlier error
+            self.note_error(app.life.program.thrown(error.stack.partition("\n")[0], error.stack))
         if self._error:
             explained.place = blame.innermost_own(blame.raised_at(self._error))
         return explained

@@ -39,9 +39,8 @@ class ReplayWatch:
             self._server.process.record(invocation.topic, Changed("the replay does not match"))
             self.seen.mismatches.append(mismatch(invocation, setback, self._server.world.stamp()))
 
-    def _note_effect(self, stream: Stream, what: str) -> None:
-        place = blame.innermost_own(watchdog.stack(sys._getframe()))
-        time, is_replayed = self._server.world.stamp(), sdk.is_replaying()
+    def _note_effect(self, stream: Stream, what: str, place: str, is_replayed: bool) -> None:
+        time = self._server.world.stamp()
         effect = Effect(
             time, stream.topic, stream.handler, stream.attempt, what, place, is_replayed
         )
@@ -56,7 +55,12 @@ def mismatch(invocation: Invocation, setback: Setback, time: float) -> Mismatch:
 def note_request(method: str, url: str, body: bytes) -> None:
     """For `Http.on_outgoing`. Without its path and query, which may differ at each attempt."""
     if stream := _stream_outside_a_run():
-        stream.note_effect(f"sends a {method} to {url.split('/')[2]}")
+        _note_python_effect(stream, f"sends a {method} to {url.split('/')[2]}")
+
+
+def _note_python_effect(stream: Stream, what: str) -> None:
+    place = blame.innermost_own(watchdog.stack(sys._getframe()))
+    stream.note_effect(what, place, sdk.is_replaying())
 
 
 def _stream_outside_a_run() -> Stream | None:
@@ -87,7 +91,7 @@ def _note_file(verb: str, path: Any) -> None:
     if file.is_relative_to(Path.cwd()):
         file = file.relative_to(Path.cwd())  # each run has another working directory
     stream.record(Changed(f"{verb} {file.name}"))
-    stream.note_effect(f"{verb} {file}")
+    _note_python_effect(stream, f"{verb} {file}")
 
 
 def _is_housekeeping() -> bool:

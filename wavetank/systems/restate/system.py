@@ -1,7 +1,7 @@
 """A Restate server, an endpoint that runs some services, and the place where they keep files."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -19,14 +19,16 @@ from wavetank.sim.world import World
 from wavetank.systems import factories
 from wavetank.systems.asgi import Asgi, lacked_by_all
 from wavetank.systems.http import HttpSystem
+from wavetank.systems.node.program import Program, names_a_program, program_named_by_caller
 from wavetank.systems.restate import sdk, waits
 from wavetank.systems.restate.archive import Archive, Port
 from wavetank.systems.restate.endpoint import Endpoint
 from wavetank.systems.restate.ingress import Ingress
 from wavetank.systems.restate.invocation import Invocation
-from wavetank.systems.restate.manifest import EAGER_STATE_BYTES
+from wavetank.systems.restate.manifest import EAGER_STATE_BYTES, Handler
 from wavetank.systems.restate.routes import ADMIN_PORT, INGRESS_PORT, USUAL_NAMES, Routes
 from wavetank.systems.restate.server import Server
+from wavetank.systems.restate.typescript import TypeScriptApp
 
 _NO_PORT = "the handlers take no `files`, `objects` or `storage`; no fault touches ordinary files"
 
@@ -56,6 +58,10 @@ class RestateSystem(HttpSystem):
         """Built again at each start of the endpoint, since memory does not last."""
         raise NotImplementedError
 
+    def typescript(self, program: Program) -> TypeScriptApp:
+        disk = self.archive.port
+        return TypeScriptApp(program, disk if isinstance(disk, Disk) else None)
+
     def start(self) -> None:
         self.archive = Archive(self.world, self._port)
         self.server = Server(Network(self.world), self._eager_state_bytes)
@@ -65,11 +71,15 @@ class RestateSystem(HttpSystem):
 
     def deploy(self, once_registered: Callable[[], None] = lambda: None) -> None:
         def register(endpoint: Endpoint) -> None:
+            self.note_discovery(endpoint.handlers)
             self.server.register(endpoint)
             once_registered()
 
         self.endpoint = Endpoint(self.world, self.services, register)
         self.endpoint.after_run = self.archive.after_run
+
+    def note_discovery(self, discovered: Sequence[Handler]) -> None:
+        """Hears the handlers of each deployment, before the server does."""
 
     def allow_faults(self) -> None:
         allow, server = self.world.allow, self.server
@@ -145,20 +155,30 @@ class Restate(RestateSystem):
     """A Restate application, with a simulated server in front of it.
 
     `app` is what `restate.app` returns, a service, a list of services, or a function that returns
-    any of these. A function runs again at each start of the endpoint.
+    any of these. A function runs again at each start of the endpoint. Or it is the path of a
+    TypeScript or JavaScript file.
     """
 
     def __init__(self, app: Any) -> None:
-        if not (sdk.is_servable(app) or callable(app)):
+        if names_a_program(app):
+            app = program_named_by_caller(app)
+        if not (isinstance(app, Program) or sdk.is_servable(app) or callable(app)):
             raise BadInput(
-                "wavetank.Restate takes what `restate.app` returns, a service, a list of services "
-                f"or a function that returns one of these, and not {app!r}"
+                "wavetank.Restate takes what `restate.app` returns, a service, a list of services, "
+                f"a function that returns one of these or a TypeScript file, and not {app!r}"
             )
         super().__init__(None, EAGER_STATE_BYTES)
         self.app = app
         self.offers: Mapping[str, Any] = {}  # what a function gets, if it names them
 
+    def start(self) -> None:
+        if isinstance(self.app, Program) and self.app.uses_files:
+            self._port = "files"
+        super().start()
+
     def services(self) -> Any:
+        if isinstance(self.app, Program):
+            return self.typescript(self.app)
         if sdk.is_servable(self.app) or _is_application(self.app):
             return self.app
         offers = dict(self.offers)

@@ -1,0 +1,148 @@
+"""A program's HTTP server as an ASGI application, so that it goes wherever Python's do."""
+
+import asyncio
+import contextlib
+from base64 import b64decode
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
+from itertools import count
+from typing import Any
+
+from wavetank.errors import unknown
+from wavetank.sim import blame
+from wavetank.sim.blame import Place
+from wavetank.sim.disk import Disk
+from wavetank.sim.loop import current_loop, settle
+from wavetank.systems.node.fetch import fetch
+from wavetank.systems.node.files import Files
+from wavetank.systems.node.life import Life
+from wavetank.systems.node.program import Program
+
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Coroutine[Any, Any, None]]
+
+START_SECONDS = 60
+
+
+def new_life(program: Program, disk: Disk | None) -> Life:
+    """With the network, and a disk if it may have one. It has not started yet."""
+    life = Life(program)
+    life.services["fetch"] = partial(fetch, life)
+    life.services["file"] = Files(disk or Disk(current_loop().world), program).serve
+    return life
+
+
+class NodeApp:
+    """One life of the program. It starts with the lifespan."""
+
+    def __init__(self, program: Program, disk: Disk | None) -> None:
+        self.life = life = new_life(program, disk)
+        self.is_listening = False
+        self._why_it_died = ""
+        self._ids = count(1)
+        self._answers: dict[int, tuple[Send, asyncio.Future[bool]]] = {}
+        life.listeners |= {"listening": self._note_listening, "head": self._send_head}
+        life.listeners |= {"output": self._send_output, "end": self._end}
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            await self._serve(scope, receive, send)
+        elif problem := await self._start():
+            self.life.end()
+            await send({"type": "lifespan.startup.failed", "message": problem})
+        else:
+            await send({"type": "lifespan.startup.complete"})
+
+    def why_of_no_use(self) -> str:
+        """Asked once it has started, and serves nothing."""
+        program = self.life.program
+        if program.export:
+            return f"{program} is no Restate service, and no function from a Request to a Response"
+        return (
+            f"{program} starts no server, and exports no Restate service and no default `fetch` "
+            "handler"
+        )
+
+    async def _start(self) -> str:
+        """Why it does not start, if it does not. That may be for a fault, so it is tried again."""
+        life, export = self.life, self.life.program.export
+        life.on_death = self._note_early_death
+        life.start()
+        await life.settle_down(
+            lambda: life.is_loaded if export else self.is_listening, START_SECONDS
+        )
+        if not life.is_alive:
+            return self._why_it_died
+        life.on_death = None
+        if self.is_listening and not export:
+            return ""
+        if not life.is_loaded:
+            return f"{life.program} does not finish loading within {START_SECONDS} s"
+        names = life.call_now("describe")["names"]
+        if export and export not in names:
+            return f"{life.program.path.name}: {unknown('export', export, names)}"
+        return "" if life.call_now("serveExports", export) else self.why_of_no_use()
+
+    async def _serve(self, scope: Message, receive: Receive, send: Send) -> None:
+        first = await receive()
+        if first["type"] == "http.disconnect":
+            return
+        loop, exchange_id = current_loop(), next(self._ids)
+        ended: asyncio.Future[bool] = loop.create_future()
+        self._answers[exchange_id] = send, ended
+        self.life.tell("request", exchange_id, _incoming(scope), first["body"], first["more_body"])
+        feeding = loop.create_task(self._feed(exchange_id, receive))
+        is_whole = await ended
+        feeding.cancel()
+        if not is_whole:
+            raise ConnectionError("the program ended its answer early")
+
+    async def _feed(self, exchange_id: int, receive: Receive) -> None:
+        while (message := await receive())["type"] == "http.request":
+            self.life.tell("input", exchange_id, message["body"], message["more_body"])
+        if answer := self._answers.pop(exchange_id, None):
+            self.life.tell("disconnect", exchange_id)
+            settle(answer[1], True)
+
+    def _note_listening(self) -> None:
+        self.is_listening = True
+
+    def _note_early_death(self, what: str, places: list[Place]) -> None:
+        place = blame.innermost_own(places) or str(self.life.program)
+        self._why_it_died = f"it {what} ({place})"
+
+    def _send_head(self, exchange_id: int, status: int, headers: dict[str, str]) -> None:
+        fields = [(name.encode(), value.encode("latin-1")) for name, value in headers.items()]
+        self._send(
+            exchange_id, {"type": "http.response.start", "status": status, "headers": fields}
+        )
+
+    def _send_output(self, exchange_id: int, piece: str) -> None:
+        message = {"type": "http.response.body", "body": b64decode(piece), "more_body": True}
+        self._send(exchange_id, message)
+
+    def _end(self, exchange_id: int, is_whole: bool) -> None:
+        if is_whole:
+            self._send(exchange_id, {"type": "http.response.body"})
+        if answer := self._answers.pop(exchange_id, None):
+            settle(answer[1], is_whole)
+
+    def _send(self, exchange_id: int, message: Message) -> None:
+        """At once, as the program may block next. No `send` of the simulator ever waits."""
+        if answer := self._answers.get(exchange_id):
+            with contextlib.suppress(StopIteration):
+                answer[0](message).send(None)
+
+
+def _incoming(scope: Message) -> dict[str, Any]:
+    target = scope["raw_path"].decode()
+    if scope["query_string"]:
+        target += f"?{scope['query_string'].decode()}"
+    return {
+        "method": scope["method"],
+        "target": target,
+        "headers": {name.decode(): value.decode("latin-1") for name, value in scope["headers"]},
+        "port": scope["server"][1] if "server" in scope else -1,
+        "wantsHttp2": scope["http_version"] == "2",
+    }
