@@ -4,6 +4,7 @@ import asyncio
 import json
 import sys
 from collections import defaultdict
+from pathlib import Path
 
 from wavetank.cli import listening
 from wavetank_impl.asgi import Refusal
@@ -12,8 +13,24 @@ from wavetank_impl.streams import StreamServer
 conversations = defaultdict(dict)
 
 
-def ingress(append_status):
-    """It answers as Restate does for handlers that keep the whole conversation in state."""
+def whole(key):
+    return list(conversations[key])
+
+
+def offloaded(key):
+    """Segments of 10 go to the working directory, and the first offload is at 70 messages."""
+    messages = whole(key)
+    cold = max(0, len(messages) - 60) // 10 * 10
+    Path(key).mkdir(exist_ok=True)
+    for start in range(0, cold, 10):
+        if not (file := Path(key, f"{start:06}.json")).exists():
+            file.write_text(json.dumps(messages[start : start + 10]))
+    archive = {"directory": key, "messageCount": cold} if cold else None
+    return {"archive": archive, "recent": messages[cold:]}
+
+
+def ingress(append_status, view=whole):
+    """It answers as Restate does."""
 
     async def app(scope, receive, send):
         if scope["type"] != "http":
@@ -22,8 +39,10 @@ def ingress(append_status):
         while event.get("more_body"):
             body += (event := await receive()).get("body", b"")
         *_, key, handler = scope["path"].split("/")
-        status, answer = 200, list(conversations[key])
-        if handler == "append":
+        status, answer = 200, None
+        if handler == "history":
+            answer = view(key)
+        else:
             status, answer = append_status, dict(scope["headers"]).get(b"x-key", b"").decode()
             if status == 200 and body:
                 conversations[key][json.loads(body)] = None
@@ -45,6 +64,7 @@ def refusing(status, methods):
 
 KINDS = {
     "ingress": lambda: ingress(200),
+    "offloads": lambda: ingress(200, offloaded),
     "appends-fail": lambda: ingress(500),
     "appends-unavailable": lambda: ingress(503),
     "refuses-all": lambda: refusing(403, ("PUT", "POST", "GET", "HEAD", "DELETE")),

@@ -31,7 +31,7 @@ def serving(what, port):
 
 
 def live_on_mock(kind, protocol, folder, *options):
-    with announced([sys.executable, MOCKS, kind], folder / "server.log") as server:
+    with announced([sys.executable, MOCKS, kind], folder / "server.log", cwd=folder) as server:
         live = "live", protocol, "--url", server.url, "--out", "out"
         return wavetank_json(*live, *options, cwd=folder)
 
@@ -100,11 +100,26 @@ def test_a_server_that_does_not_come_back_fails(tmp_path):
 
 
 def test_an_offload_passes_and_says_what_it_cannot_see(tmp_path):
-    status, result = live_on_mock("ingress", "offload", tmp_path, "--seeds", 8, *AMPLE)
+    status, result = live_on_mock(
+        "offloads", "offload", tmp_path, "--archive", ".", "--seeds", 8, *AMPLE
+    )
     [scenario] = result["scenarios"]
     assert (status, scenario["doubts"]) == (0, [])
     assert scenario["checks"]["no-lost-message"]["state"] == "held"
     assert scenario["reasons"]["hot-state-bounded"] == "state cannot be seen from outside"
+    assert scenario["marks"].keys() >= {"view-with-archive", "offload-committed"}
+    for fault in "endpoint-crash", "endpoint-pause":
+        assert "--endpoint-start" in scenario["reasons"][fault]
+    for fault in "partition", "disconnect":
+        assert "--admin" in scenario["reasons"][fault]
+    # Its prefill stops short of an offload, so a round has set this one off.
+    assert list(tmp_path.glob("*-second/*.json"))
+
+
+def test_a_run_that_saw_no_offload_is_no_pass(tmp_path):
+    status, result = live_on_mock("ingress", "offload", tmp_path, "--seeds", 1, *AMPLE)
+    [doubt] = result["scenarios"][0]["doubts"]
+    assert (status, "shows no offload; --prefill 0" in doubt) == (3, True)
 
 
 def test_an_offload_whose_appends_all_fail_fails_and_quotes_no_credential(tmp_path):
@@ -128,11 +143,13 @@ def test_a_server_that_refuses_the_work_never_passes(tmp_path, kind, protocol):
 
 
 def test_rates_can_be_set_and_a_fault_that_cannot_strike_is_no_pass(tmp_path):
-    rates = "--set", "faults.drop=0", "--set", "faults.server-pause=0.1"
+    rates = "--set", "faults.drop=0", "--set", "faults.server-pause=0.1", "--prefill", 0
     status, result = live_on_mock("ingress", "offload", tmp_path, "--seeds", 3, *AMPLE, *rates)
     [scenario] = result["scenarios"]
     assert (status, "drop" in scenario["marks"]) == (3, False)
     assert "--start" in scenario["reasons"]["server-pause"]
+    assert [doubt.partition(":")[0] for doubt in scenario["doubts"]] == ["cannot strike"]
+    assert "--prefill 0" in scenario["reasons"]["offload-committed"]
 
 
 def test_a_live_target_feeds_the_gate_and_the_report(tmp_path):

@@ -9,7 +9,7 @@ from wavetank.cli import options
 from wavetank.cli.output import TerminalProgress, conclude
 from wavetank.search.campaign import Budget, run_campaign
 from wavetank.search.catalog import parse_assignment
-from wavetank.search.live.target import Durability, LiveTarget, Protocol
+from wavetank.search.live.target import LONGEST_PREFILL, Durability, LiveTarget, Protocol
 
 
 def live(
@@ -32,6 +32,30 @@ def live(
         str | None,
         typer.Option(help="For offload: the folder, or s3://bucket/prefix.", metavar="DIR"),
     ] = None,
+    endpoint: Annotated[
+        str | None, typer.Option(help="For offload: where the handlers are served.", metavar="URL")
+    ] = None,
+    endpoint_start: Annotated[
+        str | None,
+        typer.Option(help="Start the endpoint thus, and kill and pause it.", metavar="COMMAND"),
+    ] = None,
+    admin: Annotated[
+        str | None,
+        typer.Option(
+            help="Restate's admin API. For the run, the endpoint's deployment is pointed at a "
+            "proxy that holds and cuts its streams.",
+            metavar="URL",
+        ),
+    ] = None,
+    prefill: Annotated[
+        int,
+        typer.Option(
+            min=0,
+            max=LONGEST_PREFILL,
+            help="For offload: the most appends in search of the first offload; 0 for none.",
+            metavar="N",
+        ),
+    ] = LiveTarget("offload", "").prefill,
     time: options.Time = "30s",
     seed: options.Seed = 0,
     seeds: options.Seeds = None,
@@ -47,6 +71,7 @@ def live(
     target = LiveTarget(
         *(protocol, url, "", start, durability, header or [], time or "30s"),
         *(seed, seeds, object_name, archive, settings),
+        *(endpoint, endpoint_start, admin, prefill),
     )
     scenario = target.scenario().with_changes(allow=allow or [])
     options.prepare_folder(out)

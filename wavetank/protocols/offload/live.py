@@ -1,7 +1,9 @@
 """The offload workload, against any deployment of the protocol behind a real Restate."""
 
+import asyncio
+import dataclasses
+import itertools
 import math
-from dataclasses import dataclass, field
 from random import Random
 from typing import Any, Self
 
@@ -9,7 +11,9 @@ from msgspec.structs import replace
 
 from wavetank.errors import BadInput
 from wavetank.protocols.live import LiveWorkload
+from wavetank.protocols.offload.clients import decode_view
 from wavetank.protocols.offload.handlers import Handlers
+from wavetank.protocols.offload.live_prefill import Prefill
 from wavetank.protocols.offload.settings import Settings, generate
 from wavetank.protocols.offload.workload import Offload
 from wavetank.protocols.underway import HARNESS
@@ -18,10 +22,12 @@ from wavetank.sim.http import Request
 from wavetank.sim.plan import Step
 from wavetank.systems.live.ingress import RealArchive, RealIngress
 from wavetank_model.offload.checks import Faulty
+from wavetank_model.offload.contract import View
 from wavetank_model.offload.views import Append, Read, check_views
 
-_MOST_MESSAGES = 3_000
+_MOST_MESSAGES = 3_000  # beyond the prefill, since long views are slow to read and to judge
 _PROBE_SECONDS = 30
+_WRITE_LANDS_SECONDS = 0.01
 
 # Real appends fall behind the plan, so the readers are done long before the writers. A read that
 # a writer makes falls behind with them, and races the appends of the other writers.
@@ -36,21 +42,25 @@ class RealDeployment(RealIngress):
     archive: RealArchive
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class _Conversation:
     """It lasts for many rounds, since real sizes need a thousand messages to offload at all."""
 
     key: str
-    messages: list[str] = field(default_factory=list)  # as the round before left it
+    messages: list[str] = dataclasses.field(default_factory=list)  # as the last round left it
+    prefilled: int = 0
 
     def as_history(self) -> list[Append | Read]:
-        """To this round, all of it was appended and then read before its clock began."""
+        """To this round, all of it was appended and then read before its clock began.
+
+        But nobody has read a prefill whole, so this round's views judge it.
+        """
         done: dict[str, Any] = {"outcome": "ok", "conversation": self.key}
         history: list[Append | Read] = [
             Append(name=f"append {each}", start=-2, end=-1, message=each, **done)
             for each in self.messages
         ]
-        if self.messages:
+        if len(self.messages) > self.prefilled:
             name = "the last round"
             history.append(Read(name=name, start=-0.5, end=-0.4, messages=self.messages, **done))
         return history
@@ -68,10 +78,19 @@ class LiveOffload(LiveWorkload, Offload):
         super().__init__(replace(settings, upgrade_from="", unkeyed_share=0), prefix, missing)
         self._left: _Conversation | None = None  # for the next round
         self._go_on_with(_Conversation(prefix))
+        self.why_no_offload = ""  # if the prefill has met none
+        self._archive_sizes: set[int] = set()  # in messages, as this round's views give them
+        self._look: asyncio.Task[None] | None = None
+        self._look_numbers = itertools.count(1)
+
+    def start_from(self, prefill: Prefill) -> None:
+        """Called before `steps`."""
+        self._go_on_with(_Conversation(prefill.key, prefill.messages, len(prefill.messages)))
 
     def take_over(self, earlier: Self) -> None:
-        if earlier._left and len(earlier._left.messages) <= _MOST_MESSAGES:
-            self._go_on_with(earlier._left)
+        left = earlier._left
+        if left and len(left.messages) <= left.prefilled + _MOST_MESSAGES:
+            self._go_on_with(left)
 
     def lacks(self) -> dict[str, str]:
         return {}
@@ -103,15 +122,25 @@ class LiveOffload(LiveWorkload, Offload):
         system.on_extra_copy = self._note_repeated_request
 
     async def prepare(self) -> None:
-        """There is no state to watch, and the earlier rounds have filled the conversation."""
+        """One view before the faults, so that the round's first offload shows as a change."""
+        await self.patiently(self._read(HARNESS, "first"))
+        self.system.claim(self._conversation.key, self._look_now)
+
+    async def play(self, step: Step) -> None:
+        if step.action == "history":
+            await self._read(step.client, step.name)
+        else:
+            await super().play(step)
 
     async def finish(self) -> None:
         self._calm_from = self.world.stamp()
+        if self._look:
+            await self.patiently(asyncio.wait([self._look]))
         await self._fill(1)
-        last = await self.patiently(self.clients.read(HARNESS, self._conversation.key, "last"))
+        last = await self.patiently(self._read(HARNESS, "last"))
         appended = {each.message for each in self.history if isinstance(each, Append)}
         if appended <= set(last.messages):  # or else a lost one may still arrive
-            self._left = _Conversation(self._conversation.key, last.messages)
+            self._left = dataclasses.replace(self._conversation, messages=last.messages)
 
     def conclude(self) -> None:
         self.judgement = check_views([*self._conversation.as_history(), *self.history])
@@ -119,6 +148,11 @@ class LiveOffload(LiveWorkload, Offload):
             self._left = None
         if self._has_offloaded():
             self.world.marks.add("view-with-archive")
+        sizes = self._archive_sizes
+        if sizes and max(sizes) - min(sizes) > 1:  # a torn view is off by one, with no offload
+            self.world.marks.add("offload-committed")
+        elif self.why_no_offload and not self._has_offloaded():
+            self.undecided.append(self.why_no_offload)
         # Another round may kill the server at any time, and when it has recovered is not known.
         calm_from = math.inf if self.system.had_an_outage else self._calm_from
         self.faulty = Faulty(self.world.first_fault_at, calm_from)
@@ -130,6 +164,24 @@ class LiveOffload(LiveWorkload, Offload):
     def _go_on_with(self, conversation: _Conversation) -> None:
         self._conversation = conversation
         self.settings = replace(self.settings, conversations=(conversation.key,))
+
+    async def _read(self, client: str, name: str) -> Read:
+        read = await self.clients.read(client, self._conversation.key, name)
+        if read.outcome == "ok" and not read.problem:
+            view = decode_view(self.clients.last_answer)
+            if isinstance(view, View):
+                self._archive_sizes.add(view.archive.message_count if view.archive else 0)
+        return read
+
+    def _look_now(self) -> None:
+        """The state may be half written for a moment, which the planned reads would often miss."""
+
+        async def look() -> None:
+            await asyncio.sleep(_WRITE_LANDS_SECONDS)
+            await self._read("watcher", f"w{next(self._look_numbers)}")
+
+        if self.world.chooser.active and (self._look is None or self._look.done()):
+            self._look = self.world.spawn("watcher", look())
 
     def _has_offloaded(self) -> bool:
         return self.system.archive.was_read

@@ -15,6 +15,7 @@ from wavetank_model.general import Stall
 
 _LANES = 6
 _CLEAN_UP_SECONDS = 10
+_PREFILL_SHARE = 0.9  # of the time; if it is not done by then, rounds must still say so
 
 
 class Lanes:
@@ -28,22 +29,19 @@ class Lanes:
         seconds: float,
     ) -> None:
         self._rounds, self._allowed, self._on_trial = rounds, allowed, on_trial
+        self._rig = rounds.rig
         self._ends_at = time.monotonic() + seconds
         self._playing: list[Round] = []
         self._is_stopped = self._is_server_lost = False
 
-    async def run(self, seeds: Iterable[int], url: str) -> None:
-        rounds, server = self._rounds, self._rounds.server
-        async with rounds.proxy:
-            if server:
-                server.needed_at = self._ends_at
-                await server.first_start(self._seconds_left + deadline.GRACE_SECONDS)
-            elif not await rounds.proxy.upstream.answers():
-                raise BadInput(f"nothing answers at {url}")
+    async def run(self, seeds: Iterable[int]) -> None:
+        async with self._rig.running(self._ends_at, deadline.GRACE_SECONDS):
             await self._probe()
+            await self._rounds.fill_first(_PREFILL_SHARE * self._seconds_left)
             if self._seconds_left <= 0:
                 raise deadline.OutOfTime
-            await self._play(iter(seeds), server)
+            await self._rig.divert()  # only now, since the prefill is quicker without the proxy
+            await self._play(iter(seeds))
 
     @property
     def _seconds_left(self) -> float:
@@ -55,29 +53,26 @@ class Lanes:
         self._rounds.missing = await idle.workload.probe()
         await self._clean_up(idle)
 
-    async def _play(self, seeds: Iterator[int], server: OwnedServer | None) -> None:
-        lanes = {
-            asyncio.create_task(self._lane(seeds, is_load=bool(server) and number == 0))
-            for number in range(_LANES)
-        }
-        keeper = {asyncio.create_task(self._keep_up(server))} if server else set()
+    async def _play(self, seeds: Iterator[int]) -> None:
+        filling = asyncio.create_task(self._rounds.fill_second())
+        lanes = {asyncio.create_task(self._lane(n, seeds, filling)) for n in range(_LANES)}
+        helpers = {filling, *(asyncio.create_task(self._keep_up(each)) for each in self._rig.owned)}
         try:
             await self._wait(lanes)
         finally:
             # Even after an error or a Ctrl-C, each round removes what it has made.
             self._stop()
             await asyncio.wait(lanes)
-            await cancel_all(keeper)
-            errors = [task.exception() for task in (*keeper, *lanes) if not task.cancelled()]
+            await cancel_all(helpers)
+            errors = [task.exception() for task in (*helpers, *lanes) if not task.cancelled()]
         if error := next(filter(None, errors), None):
             raise error
 
     async def _wait(self, lanes: set[asyncio.Task[None]]) -> None:
-        server = self._rounds.server
         while not all(lane.done() for lane in lanes) and not self._is_stopped:
             is_late = self._seconds_left < -deadline.GRACE_SECONDS
             # A server that never comes back must not pass, so a restart is awaited however late.
-            if is_late and (server is None or server.is_steady):
+            if is_late and self._rig.is_steady:
                 return
             await asyncio.wait(lanes, timeout=0.05)
 
@@ -92,28 +87,31 @@ class Lanes:
         except StaysDown as error:
             self._is_server_lost = True
             if not self._playing:
-                raise BadInput(f"the server has stopped; {error.evidence}") from None
+                raise BadInput(f"the {server.role.name} has stopped; {error.evidence}") from None
             for each in self._playing:
                 now = each.system.world.stamp()
                 each.workload.stall = Stall(now, error.headline, error.evidence, "")
         finally:
             self._stop()
 
-    async def _lane(self, seeds: Iterator[int], is_load: bool) -> None:
+    async def _lane(self, number: int, seeds: Iterator[int], filling: asyncio.Task[None]) -> None:
+        """Only the first plays beside the prefill, which more would slow. Each keeps its seed."""
+        is_load = bool(self._rig.server) and number == 0
         current: Round | None = None
         try:
-            while await self._may_begin() and (seed := next(seeds, None)) is not None:
+            for seed in seeds:
+                if not await self._may_begin(filling if number else None):
+                    return
                 current = self._rounds.draw(seed, is_load, current)
                 await self._play_round(current)
         except Exception:
             self._stop()
             raise
 
-    async def _may_begin(self) -> bool:
+    async def _may_begin(self, after: asyncio.Task[None] | None) -> bool:
         """It waits for the end of an outage, since that would be missing from the history."""
-        server = self._rounds.server
         while not self._is_stopped and self._seconds_left > 0:
-            if server is None or server.is_steady:
+            if self._rig.is_steady and (after is None or after.done()):
                 return True
             await asyncio.sleep(0.01)
         return False

@@ -1,14 +1,18 @@
 """What a round against a real server is made of: a workload, a plan, and a system."""
 
+import contextlib
 import secrets
 from dataclasses import dataclass
 from functools import cache
 from random import Random
 from typing import Any
 
+from msgspec.structs import replace
+
 from wavetank.drive import drive, judge
 from wavetank.protocols.live import LiveWorkload
 from wavetank.protocols.offload.live import LiveOffload, RealDeployment
+from wavetank.protocols.offload.live_prefill import NoOffload, Prefill
 from wavetank.protocols.sessions.live import LivePipe
 from wavetank.protocols.streams.live import LiveStreams
 from wavetank.search.catalog import select
@@ -20,14 +24,20 @@ from wavetank.search.survey import Survey, survey_of
 from wavetank.search.trial import Trial
 from wavetank.sim.choices import Chooser
 from wavetank.sim.plan import Step
+from wavetank.systems.live.admin import Deployment
+from wavetank.systems.live.frames import FrameProxy
 from wavetank.systems.live.ingress import RealArchive
 from wavetank.systems.live.proxy import Proxy
-from wavetank.systems.live.server import OwnedServer
+from wavetank.systems.live.rig import Rig
+from wavetank.systems.live.server import ENDPOINT, SERVER, OwnedServer
 from wavetank.systems.live.stage import RealStage
 from wavetank.systems.live.system import RealServer
 from wavetank.systems.live.wire import Upstream
 
 Table = dict[str, Any]
+
+_NO_PREFILL = "with --prefill 0, no conversation is filled up to an offload"
+_ADMIN_STARTS_SECONDS = 10  # after the ingress, in a server that wavetank has just started
 
 
 @dataclass(frozen=True)
@@ -86,19 +96,41 @@ class Rounds:
     """Makes the rounds against one target, and holds what they share."""
 
     def __init__(self, target: LiveTarget, scenario: Scenario) -> None:
-        self.proxy = Proxy(Upstream(target.url, target.resolved_headers()))
-        self.server: OwnedServer | None = None
-        if target.start:
-            self.server = OwnedServer(target.start, self.proxy.upstream, target.may_kill)
+        self.rig = _rig_of(target)
         self.missing = frozenset[str]()  # the features, once the server has been probed
         self._target, self._scenario = target, scenario
         self._recipe = _RECIPES[target.protocol]
-        self._prefix = f"wavetank-{secrets.token_hex(4)}"
         self._untried = Untried(scenario.document.faults)
+        self._prefills: list[Prefill] = []  # that wait for a round
+        self._second_length = 0
+        self._why_no_offload = "" if target.prefill else _NO_PREFILL
 
     def survey(self) -> Survey:
         idle, declared = self.idle(), load_workload(self._scenario.document.workload).talks_to
-        return survey_of(idle.system, idle.workload, declared, ())
+        survey = survey_of(idle.system, idle.workload, declared, ())
+        not_checked = survey.not_checked | idle.system.faults_turned_off()
+        if self._why_no_offload:
+            not_checked |= dict.fromkeys(self._scenario.document.require, self._why_no_offload)
+        return replace(survey, not_checked=not_checked)
+
+    async def fill_first(self, seconds: float) -> None:
+        """For an offload: fills a conversation past its first offload, for the first round."""
+        if self._target.protocol != "offload" or not self._target.prefill:
+            return
+        scout = self._prefill("scout")
+        try:
+            self._second_length = await scout.past_first_offload(self._target.prefill, seconds)
+            self._prefills.append(scout)
+        except NoOffload as error:
+            self._why_no_offload = str(error)
+
+    async def fill_second(self) -> None:
+        """Fills one to just before that offload. It takes as long, so rounds may play meanwhile."""
+        if self._second_length:
+            second = self._prefill("second")
+            with contextlib.suppress(NoOffload):  # a round's fault may have made an append fail
+                await second.up_to(self._second_length)
+                self._prefills.append(second)
 
     def idle(self) -> Round:
         """A round with no step and no fault."""
@@ -110,25 +142,48 @@ class Rounds:
         workload = self._workload(str(seed), settings)
         if earlier:
             workload.take_over(earlier.workload)
+        if isinstance(workload, LiveOffload) and self._target.prefill:
+            workload.why_no_offload = self._why_no_offload
+            if self._prefills and not earlier:
+                workload.start_from(self._prefills.pop(0))
         steps = list(workload.steps(random))
         chooser = RoundChooser(self._scenario.document.faults, random, len(steps), self._untried)
         return self._bound(workload, steps, RealStage(chooser, seed))
 
+    def _prefill(self, name: str) -> Prefill:
+        ingress = RealDeployment(RealStage(Chooser(), -1), self._target.object_url, self.rig)
+        return Prefill(ingress, f"{self.rig.prefix}-{name}")
+
     def _workload(self, name: str, own: Table | str) -> LiveWorkload:
         table = (_stock(own) if isinstance(own, str) else own) | self._scenario.document.settings
         settings = convert(table, self._scenario.workload.settings, "settings")
-        return self._recipe.workload(settings, f"{self._prefix}-{name}", self.missing)
+        return self._recipe.workload(settings, f"{self.rig.prefix}-{name}", self.missing)
 
     def _bound(self, workload: LiveWorkload, steps: list[Step], stage: RealStage) -> Round:
         target = self._target
         system: RealServer
         if target.protocol == "offload":
-            system = RealDeployment(stage, target.object_url, self.proxy, self.server)
+            system = RealDeployment(stage, target.object_url, self.rig)
             system.archive = RealArchive(target.archive)
         else:
-            system = RealServer(stage, target.url, self.proxy, self.server)
+            system = RealServer(stage, target.url, self.rig)
         workload.bind(system, steps)
         return Round(system, workload)
+
+
+def _rig_of(target: LiveTarget) -> Rig:
+    upstream = Upstream(target.url, target.resolved_headers())
+    rig = Rig(target.url, f"wavetank-{secrets.token_hex(4)}", Proxy(upstream))
+    if target.start:
+        rig.server = OwnedServer(SERVER, target.start, upstream, target.may_kill)
+    if target.endpoint and target.endpoint_start:
+        address = Upstream(target.endpoint, {})
+        rig.endpoint = OwnedServer(ENDPOINT, target.endpoint_start, address, may_kill=True)
+    if target.endpoint and target.admin:
+        patience = _ADMIN_STARTS_SECONDS if target.start else 0
+        rig.deployment = Deployment(target.admin, target.endpoint, target.object, patience)
+        rig.frames = FrameProxy(target.endpoint, rig.endpoint)
+    return rig
 
 
 @cache

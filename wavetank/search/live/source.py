@@ -64,15 +64,17 @@ class LiveSource(Source):
         seeds = range(target.seed, target.seed + (target.seeds or MOST_SEEDS))
         try:
             with asyncio.Runner() as runner:
-                playing = runner.get_loop().create_task(lanes.run(seeds, target.url))
+                playing = runner.get_loop().create_task(lanes.run(seeds))
                 playing.add_done_callback(lambda _: trials.put_nowait(None))
                 try:
                     while trial := runner.run(trials.get()):
                         yield trial
                     playing.result()
                 finally:
-                    playing.cancel()
-                    runner.run(asyncio.wait([playing]))
+                    if playing.cancel():
+                        runner.run(asyncio.wait([playing]))
+                        # The user must hear of a deployment that could not be put back.
+                        if not playing.cancelled():
+                            playing.result()
         finally:
-            if rounds.server:
-                rounds.server.close()
+            rounds.rig.close()

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 import msgspec
@@ -17,6 +17,9 @@ from wavetank_impl.offload.state import OBJECT_NAME
 Protocol = Literal["streams", "sessions", "offload"]
 Durability = Literal["none", "process", "power"]
 
+LONGEST_PREFILL = 100_000
+
+_DEFAULT_PREFILL = 5_000
 _ROLES = {"streams": "server", "sessions": "runtime", "offload": "handlers"}
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
@@ -34,6 +37,10 @@ class LiveTarget(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     object: str = OBJECT_NAME
     archive: str | None = None
     settings: dict[str, Any] = {}
+    endpoint: str | None = None
+    endpoint_start: str | None = None
+    admin: str | None = None
+    prefill: Annotated[int, msgspec.Meta(ge=0, le=LONGEST_PREFILL)] = _DEFAULT_PREFILL
 
     @property
     def scenario_name(self) -> str:
@@ -49,16 +56,20 @@ class LiveTarget(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def scenario(self) -> Scenario:
         """Results are filed under it. It holds nothing secret."""
-        self._check_url()
+        _check_url(self.url, "the URL", "http://127.0.0.1:4437/v1/stream", "; use a header")
+        self._check_offload_options()
         self.resolved_headers()
         settings, rates = self._settings_and_rates()
-        table = {
+        table: dict[str, Any] = {
             "workload": self.protocol,
             "require": self._required_marks(),
             "subject": {_ROLES[self.protocol]: self.url},
             "settings": settings,
             "faults": self._default_rates() | rates,
         }
+        if self.protocol == "offload":
+            # A fault whose option is missing is only listed as not checked, unless it was set.
+            table |= {"adapts": True, "insist": [kind for kind, rate in rates.items() if rate]}
         return scenarios.check(self.scenario_name, "live", table)
 
     def resolved_headers(self) -> dict[str, str]:
@@ -89,17 +100,20 @@ class LiveTarget(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def _required_marks(self) -> list[str]:
         if self.protocol != "offload":
             return ["append-accepted"]  # a refusal is an answer too, and may break no rule
-        return ["view-with-archive"] if self.archive else []
+        return ["view-with-archive", "offload-committed"]
 
     def _default_rates(self) -> dict[str, float]:
-        """Only for the faults that this target can take."""
+        """For streams and sessions, only of the faults that this target can take."""
         rates = {"drop": 0.01, "delay": 0.03, "duplicate": 0.015}
         if self.protocol != "offload":  # to a client of the ingress, a cut reply is a lost one
             rates["cut"] = 0.03
-        if self.may_kill:
-            rates |= {"server-crash": 0.06, "server-pause": 0.004}
-        elif self.start:
+        else:
+            rates |= {"partition": 0.005, "disconnect": 0.0005}
+            rates |= {"endpoint-crash": 0.001, "endpoint-pause": 0.001}
+        if self.start and not self.may_kill:
             rates["server-pause"] = 0.06
+        elif self.start or self.protocol == "offload":
+            rates |= {"server-crash": 0.06, "server-pause": 0.004}
         return rates
 
     def _settings_and_rates(self) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -115,13 +129,35 @@ class LiveTarget(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 settings[key] = value
         return settings, rates
 
-    def _check_url(self) -> None:
-        try:
-            parts = urlsplit(self.url)
-            is_whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            is_whole = False
-        if not is_whole or not re.fullmatch(r"[!-~]+", self.url):
-            raise BadInput("the URL must look like http://127.0.0.1:4437/v1/stream")
-        if re.search(r"[@?#]", self.url):
-            raise BadInput("the URL takes no credentials, query or fragment; use a header")
+    def _check_offload_options(self) -> None:
+        uses_endpoint = self.endpoint_start is not None or self.admin is not None
+        if self.protocol != "offload":
+            if uses_endpoint or self.endpoint is not None or self.prefill != _DEFAULT_PREFILL:
+                raise BadInput(
+                    "--endpoint, --endpoint-start, --admin and --prefill are for offload alone"
+                )
+        elif self.endpoint is None:
+            if uses_endpoint:
+                raise BadInput("--endpoint-start and --admin need --endpoint, the endpoint's URL")
+        elif not uses_endpoint:
+            raise BadInput("--endpoint does nothing alone; add --endpoint-start, --admin or both")
+        else:
+            _check_url(self.endpoint, "--endpoint", "http://127.0.0.1:9080")
+            if self.endpoint_start is not None and not self.endpoint_start.strip():
+                raise BadInput("--endpoint-start needs a command")
+            if self.admin is not None:
+                _check_url(self.admin, "--admin", "http://127.0.0.1:9070")
+                if urlsplit(self.endpoint).scheme != "http":
+                    raise BadInput("with --admin, --endpoint must be http: the proxy has no TLS")
+
+
+def _check_url(url: str, name: str, example: str, advice: str = "") -> None:
+    try:
+        parts = urlsplit(url)
+        is_whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_whole = False
+    if not is_whole or not re.fullmatch(r"[!-~]+", url):
+        raise BadInput(f"{name} must look like {example}")
+    if re.search(r"[@?#]", url):
+        raise BadInput(f"{name} takes no credentials, query or fragment{advice}")

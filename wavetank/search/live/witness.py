@@ -13,6 +13,7 @@ from wavetank.search.scenario import Scenario
 from wavetank.search.trial import Trial
 from wavetank.sim.happenings import Answered, Ended
 from wavetank.sim.plan import Plan
+from wavetank.sim.trace import Event
 from wavetank_model.offload.views import Append
 from wavetank_model.streams.history import Exchange
 
@@ -45,16 +46,32 @@ def failure_of(target: LiveTarget, scenario: Scenario, trial: Trial, invariant: 
     births = [e for e in history if isinstance(e, Exchange) and e.path in paths and e.status == 201]
     topics = {*violation.witnesses, *(each.name for each in births)}
     since_us = min((each.start for each in own), default=0) * 1e6
+    shown = topics
+    if target.protocol == "offload" and own:
+        racing, since_us = _racing(trial.events, since_us, violation.time * 1e6)
+        shown = topics | racing
     events = [
-        e for e in trial.events if e.topic in topics or (not e.topic and e.time_us >= since_us)
+        e for e in trial.events if e.topic in shown or (not e.topic and e.time_us >= since_us)
     ]
-    plan = Plan(trial.plan.seed, [step for step in trial.plan.steps if step.topic in topics], [])
+    plan = Plan(trial.plan.seed, [step for step in trial.plan.steps if step.topic in shown], [])
     ends = [e.time_us / 1e6 for e in events if e.kind == "end" and e.topic in topics]
     told = Findings([violation._replace(time=max([violation.time, *ends]))])
     failure = Failure.of(scenario, Trial(plan, events, told, set(), [], ""), invariant)
     sent = [each for each in history if each.name in topics and each.outcome != "fail"]
     commands = [command for each in sent if (command := _curl(target, each))]
     return replace(failure, requests=commands[:2] + commands[2:][2 - _MOST_REQUESTS :] or ["#"])
+
+
+def _racing(events: list[Event], start_us: float, end_us: float) -> tuple[set[str], float]:
+    """The topics that a fault struck, and that were under way between those moments.
+
+    An offload round has one conversation, so any of them may be the cause. So may an outage
+    since the oldest call that was under way began, which is the moment that it also returns.
+    """
+    ended = {e.topic for e in events if e.kind == "end" and e.time_us < start_us}
+    open_events = [e for e in events if e.topic and e.topic not in ended and e.time_us <= end_us]
+    struck = {e.topic for e in open_events if e.kind == "fault"}
+    return struck, min([start_us, *(e.time_us for e in open_events if e.kind == "start")])
 
 
 def _curl(target: LiveTarget, operation: object) -> str | None:

@@ -1,22 +1,45 @@
 """A real Restate server, through its ingress, and the archive that its handlers write."""
 
 import asyncio
-from urllib.parse import quote
+from collections.abc import Callable
+from urllib.parse import quote, urlsplit
 
 import obstore
 from obstore.store import S3Store
 
 from wavetank.errors import BadInput
+from wavetank.sim import faults
 from wavetank.sim.scratch import LocalArchive
 from wavetank.sim.trace import current_topic
+from wavetank.systems.live.attempt import STEP_HEADER, Claim
 from wavetank.systems.live.system import RealServer
 from wavetank.systems.restate.ingress import Reply
 
 _OUTSIDE = "cannot be seen from outside"
 
+_OF_THE_ENDPOINT = faults.ENDPOINT_CRASH, faults.ENDPOINT_PAUSE
+_OF_THE_FRAMES = faults.PARTITION, faults.DISCONNECT
+_NOT_OWNED = "wavetank does not own the endpoint; give --endpoint and --endpoint-start"
+_NO_PROXY = "no proxy stands between the server and the endpoint; give --endpoint and --admin"
+
 
 class RealIngress(RealServer):
     """Its `url` is that of one virtual object."""
+
+    faults = (*RealServer.faults, *_OF_THE_ENDPOINT, *_OF_THE_FRAMES)
+
+    def claim(self, key: str, on_half_written: Callable[[], None]) -> None:
+        """This round's faults strike the invocations of that key, until another round claims it."""
+        if self._rig.frames:
+            self._rig.frames.claims[key] = Claim(self.world, on_half_written)
+
+    def faults_turned_off(self) -> dict[str, str]:
+        reasons: dict[str, str] = {}
+        if self._rig.endpoint is None:
+            reasons |= {kind.name: _NOT_OWNED for kind in _OF_THE_ENDPOINT}
+        if self._rig.frames is None:
+            reasons |= {kind.name: _NO_PROXY for kind in _OF_THE_FRAMES}
+        return reasons
 
     def lacks(self) -> dict[str, str]:
         lacking = super().lacks()
@@ -36,10 +59,9 @@ class RealIngress(RealServer):
     ) -> Reply | None:
         """None if there was no answer in time, or only one that says to try again."""
         current_topic.set(topic)
-        url = f"{self.url}/{quote(key, safe='')}/{handler}"
-        headers = {"content-type": "application/json"} if body else {}
-        if idempotency_key:
-            headers["idempotency-key"] = idempotency_key
+        url, headers = self._url_of(key, handler), _headers_of(body, idempotency_key)
+        if self._rig.frames:
+            headers[STEP_HEADER] = topic
         answer = bytearray()
         try:
             async with asyncio.timeout(max(timeout, self.timeout_seconds)):
@@ -51,7 +73,35 @@ class RealIngress(RealServer):
                     await response.aclose()
         except (ConnectionError, TimeoutError):
             return None
-        return None if response.status in (502, 503, 504) else Reply(response.status, bytes(answer))
+        return _reply_of(response.status, bytes(answer))
+
+    async def request_directly(
+        self, handler: str, key: str, body: bytes, idempotency_key: str | None
+    ) -> Reply | None:
+        """As `request`, but past the proxy, which would cost several times as much."""
+        path, headers = (
+            urlsplit(self._url_of(key, handler)).path,
+            _headers_of(body, idempotency_key),
+        )
+        try:
+            async with asyncio.timeout(self.timeout_seconds):
+                return _reply_of(*await self._rig.proxy.upstream.post(path, headers, body))
+        except OSError:
+            return None
+
+    def _url_of(self, key: str, handler: str) -> str:
+        return f"{self.url}/{quote(key, safe='')}/{handler}"
+
+
+def _headers_of(body: bytes, idempotency_key: str | None) -> dict[str, str]:
+    headers = {"content-type": "application/json"} if body else {}
+    if idempotency_key:
+        headers["idempotency-key"] = idempotency_key
+    return headers
+
+
+def _reply_of(status: int, body: bytes) -> Reply | None:
+    return None if status in (502, 503, 504) else Reply(status, body)
 
 
 class RealArchive:

@@ -4,7 +4,7 @@ The round's chooser decides each fault, at a site that is named for the step:
 
     append m5: request     drop, delay or duplicate
     append m5: writing     the server has just been sent a write, or has just answered one:
-                           it may be killed or paused
+                           it, or its endpoint, may be killed or paused
     append m5: reply       drop
     append m5: body        cut, at each piece of the reply's body
 """
@@ -45,8 +45,9 @@ class Link:
         proxy: Proxy,
         server: OwnedServer | None,
         on_extra_copy: Callable[[Request], None],
+        endpoint: OwnedServer | None = None,
     ) -> None:
-        self.stage, self.proxy, self.server = stage, proxy, server
+        self.stage, self.proxy, self.server, self.endpoint = stage, proxy, server, endpoint
         self.on_extra_copy = on_extra_copy
         self.answered_at_us = 0
         self.held = 0  # requests that a fault keeps back
@@ -158,11 +159,11 @@ class _Relay:
         client.send(h11.EndOfMessage())
 
     def _offer_outage(self) -> None:
-        server = self._link.server
-        if server and self._is_write and server.menu:
-            weight = server.weight(self._link.proxy.posts_in_flight)
-            if fault := self._choose(server.menu, "writing", weight):
-                server.strike(fault)
+        for owned in self._link.server, self._link.endpoint:
+            if owned and self._is_write and owned.menu:
+                weight = owned.weight(self._link.proxy.posts_in_flight)
+                if fault := self._choose(owned.menu, "writing", weight):
+                    owned.strike(fault)
 
     @contextlib.contextmanager
     def _holding(self) -> Iterator[None]:

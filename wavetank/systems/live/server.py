@@ -1,4 +1,4 @@
-"""Owning a server's process group: starting, killing and pausing it."""
+"""Owning the process group of a server or of an endpoint: starting, killing and pausing it."""
 
 import asyncio
 import contextlib
@@ -9,24 +9,37 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import IO
 
 from wavetank.errors import BadInput
 from wavetank.sim import faults
 from wavetank.sim.choices import Menu
-from wavetank.sim.faults import Fault
+from wavetank.sim.faults import Fault, FaultKind
 from wavetank.sim.trace import duration
 from wavetank.systems.live.wire import Upstream
 
 START_SECONDS = 60
 
-# Real time is dear, so these are shorter than in the simulator. A start takes its time on top.
-_PAUSE = replace(faults.SERVER_PAUSE, least=50, most=500)
-_CRASH = replace(faults.SERVER_CRASH, most=50)
-
 _REST_SECONDS = 1  # after an outage, so that the next one meets a server at work
 _WEIGHT_WITH_NO_OVERLAP = 0.1
+
+
+@dataclass(frozen=True)
+class Role:
+    name: str
+    option: str  # that gives its command
+    crash: FaultKind
+    pause: FaultKind
+
+
+def _role(name: str, option: str, crash: FaultKind, pause: FaultKind) -> Role:
+    """Real time is dear, so outages are shorter than in the simulator. A start adds its time."""
+    return Role(name, option, replace(crash, most=50), replace(pause, least=50, most=500))
+
+
+SERVER = _role("server", "--start", faults.SERVER_CRASH, faults.SERVER_PAUSE)
+ENDPOINT = _role("endpoint", "--endpoint-start", faults.ENDPOINT_CRASH, faults.ENDPOINT_PAUSE)
 
 
 class StaysDown(Exception):
@@ -39,9 +52,9 @@ class StaysDown(Exception):
 class OwnedServer:
     """All rounds share it, so an outage that one of them chooses strikes them all."""
 
-    def __init__(self, command: str, upstream: Upstream, may_kill: bool) -> None:
-        self.may_kill = may_kill
-        self.listeners: list[Callable[[Fault, str], None]] = []
+    def __init__(self, role: Role, command: str, upstream: Upstream, may_kill: bool) -> None:
+        self.role, self.may_kill = role, may_kill
+        self.listeners: list[Callable[[Fault, str, str], None]] = []  # with the node, and a text
         self.needed_at = math.inf  # no outage begins that would last past this moment
         self._command, self._upstream = command, upstream
         self._process: subprocess.Popen[bytes] | None = None
@@ -54,6 +67,10 @@ class OwnedServer:
     def is_steady(self) -> bool:
         return self._steady.is_set()
 
+    @property
+    def is_rested(self) -> bool:
+        return time.monotonic() >= self._steady_since + _REST_SECONDS
+
     async def until_steady(self) -> None:
         while not self.is_steady:  # the next outage may begin before a waiter wakes
             await self._steady.wait()
@@ -63,29 +80,32 @@ class OwnedServer:
         """The faults that it can take right now."""
         if not self.is_steady or time.monotonic() + self._start_took > self.needed_at:
             return ()
-        return (_PAUSE, _CRASH) if self.may_kill else (_PAUSE,)
+        return (self.role.pause, self.role.crash) if self.may_kill else (self.role.pause,)
 
     def weight(self, posts_in_flight: int) -> float:
         """Scales the rates of `menu`. Bugs hide where appends overlap."""
-        if time.monotonic() < self._steady_since + _REST_SECONDS:
+        if not self.is_rested:
             return 0
         return 1 if posts_in_flight > 1 else _WEIGHT_WITH_NO_OVERLAP
 
-    def strike(self, fault: Fault) -> None:
+    def strike(self, fault: Fault, where: str = "") -> None:
         """It sends the signal at once, while the write is under way. `keep_up` does the rest."""
-        is_crash = fault.kind == _CRASH.name
+        is_crash = fault.kind == self.role.crash.name
         text = "crashes: kill -9" if is_crash else f"freezes for {duration(fault.amount)}"
         for listener in self.listeners:
-            listener(fault, text)
+            listener(fault, self.role.name, text + where)
         self._signal(signal.SIGKILL if is_crash else signal.SIGSTOP)
         self._steady.clear()
         self._outage = fault
 
     async def first_start(self, seconds: float) -> None:
+        name, option = self.role.name, self.role.option
         if await self._upstream.answers():
-            raise BadInput("something answers at the URL already; stop it, or leave out --start")
+            raise BadInput(
+                f"something answers at the {name}'s URL already; stop it, or leave out {option}"
+            )
         if problem := await self._start(min(seconds, START_SECONDS)):
-            raise BadInput(f"the server does not start; {problem}")
+            raise BadInput(f"the {name} does not start; {problem}")
         self._become_steady()
 
     async def keep_up(self) -> None:
@@ -93,16 +113,24 @@ class OwnedServer:
         while True:
             while (fault := self._outage) is None:
                 if problem := self._why_it_exited():
-                    raise StaysDown("The server exits, though nothing killed it.", problem)
+                    headline = f"The {self.role.name} exits, though nothing killed it."
+                    raise StaysDown(headline, problem)
                 await asyncio.sleep(0.02)
             await asyncio.sleep(fault.amount / 1000)
-            if fault.kind == _CRASH.name:
-                await self._await_death()
-                if problem := await self._start(START_SECONDS):
-                    raise StaysDown("The server does not come back after a kill.", problem)
-            else:
-                self._signal(signal.SIGCONT)
-            self._become_steady()
+            await self.end_outage()
+
+    async def end_outage(self) -> None:
+        """Does nothing if there is none, or if a start has failed already."""
+        if self._outage is None:
+            return
+        if self._outage.kind == self.role.crash.name:
+            await self._await_death()
+            if problem := await self._start(START_SECONDS):
+                self._outage = None
+                raise StaysDown(f"The {self.role.name} does not come back after a kill.", problem)
+        else:
+            self._signal(signal.SIGCONT)
+        self._become_steady()
 
     def close(self) -> None:
         self._signal(signal.SIGKILL)
@@ -154,7 +182,9 @@ class OwnedServer:
             if not await self._upstream.answers():
                 return
             await asyncio.sleep(0.025)
-        raise BadInput("the server outlives a kill of its process group; run it in the foreground")
+        raise BadInput(
+            f"the {self.role.name} outlives a kill of its process group; run it in the foreground"
+        )
 
     def _signal(self, number: int) -> None:
         if self._process:

@@ -37,6 +37,9 @@ class Wire:
     async def receive_request_body(self) -> bytes:
         if self._http.they_are_waiting_for_100_continue:
             self.send(h11.InformationalResponse(status_code=100, headers=[]))
+        return await self.receive_body()
+
+    async def receive_body(self) -> bytes:
         body = bytearray()
         while isinstance(event := await self.receive(), h11.Data):
             body += event.data
@@ -86,6 +89,14 @@ class Upstream:
         except OSError:
             return False
         return True
+
+    async def post(self, path: str, headers: Mapping[str, str], body: bytes) -> tuple[int, bytes]:
+        """With no proxy on the way. Returns the status and the body."""
+        framing = {"host": self.authority, "content-length": "0", "connection": "close"}
+        head = h11.Request(method="POST", target=path, headers=[*{**framing, **headers}.items()])
+        with contextlib.closing(await self.connect()) as wire:
+            self.send(wire, head, body)
+            return (await wire.receive_response()).status_code, await wire.receive_body()
 
     def send(self, wire: Wire, head: h11.Request, body: bytes) -> None:
         """With the credentials, and a Content-Length however the client framed the body."""
