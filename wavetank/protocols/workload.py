@@ -86,6 +86,10 @@ class Workload:
     # Faults go on for this long after the last step is due, unless everything has ended by then.
     fault_seconds: float = 60
 
+    # While a failure is shrunk, `finish` may leave out what takes long. If the failure needs that,
+    # it is shrunk with no hurry.
+    is_hurried: bool = False
+
     system: Any
     world: Stage
     plan: list[Step]

@@ -67,13 +67,14 @@ def reproduce(scenario: Scenario, plan: Plan, invariant: str) -> Failure | None:
 
 def shrink(scenario: Scenario, plan: Plan, invariant: str) -> Failure | None:
     """The smallest failure that it reaches before it is done or cancelled."""
-    runner = runner_for(scenario)
-    if not (trial := runner.run_plan(plan)).violation(invariant):
-        return None
-    shrinker = Shrinker(cast(Runner, _Cancellable(runner)), trial, invariant)
-    with contextlib.suppress(_Cancelled):
-        shrinker.shrink()
-    return reproduce(scenario, shrinker.best.plan, invariant)
+    for runner in runner_for(scenario).hurried(), runner_for(scenario):
+        if (trial := runner.run_plan(plan)).violation(invariant):
+            shrinker = Shrinker(cast(Runner, _Cancellable(runner)), trial, invariant)
+            with contextlib.suppress(_Cancelled):
+                shrinker.shrink()
+            if failure := reproduce(scenario, shrinker.best.plan, invariant):
+                return failure
+    return None
 
 
 def run_plan(scenario: Scenario, plan: Plan) -> Trial:

@@ -1,6 +1,7 @@
 """Running one seed, or one plan. A runner imports the code under test, so it lives in a worker."""
 
 import contextlib
+import copy
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -33,6 +34,7 @@ class Runner:
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
         self.subjects = scenario.load_subjects()
+        self.is_hurried = False  # see `Workload.is_hurried`
         self._settings = scenario.settings
         self._declared = load_workload(scenario.document.workload)
         self._workload_type = self._declared.variant(self._settings)
@@ -68,6 +70,11 @@ class Runner:
         with _as_bad_input():
             return self._new_workload().opening(steps, Random(0)) + steps
 
+    def hurried(self) -> "Runner":
+        runner = copy.copy(self)
+        runner.is_hurried = True
+        return runner
+
     def run_seed(self, seed: int) -> Trial:
         return self._strategy.run(seed)
 
@@ -79,6 +86,7 @@ class Runner:
         findings, problem = Findings(), ""
         try:
             system, workload = self._new_pair()
+            workload.is_hurried = self.is_hurried
             findings = simulate(world, system, workload, steps)
             workload.after_the_run(findings, partial(self._call_elsewhere, seed))
         except Unsupported as error:

@@ -49,6 +49,10 @@ class Handlers:
             object.__setattr__(self, "code", program_named_by_caller(self.code))
 
     @property
+    def name(self) -> str:
+        return str(getattr(self.code, "__name__", self.code)).lower()
+
+    @property
     def takes_sizes(self) -> bool:
         return self._parameters >= _SIZES
 

@@ -1,14 +1,17 @@
 """Finding out how some handlers offload, by appending to them with no fault until they do."""
 
 import asyncio
+from collections import deque
 from dataclasses import dataclass, field
 from functools import cache
+from typing import Any
 
 import msgspec
 
 from wavetank.protocols.offload.clients import Clients, decode_view
 from wavetank.protocols.offload.handlers import Handlers
 from wavetank.protocols.offload.settings import Settings
+from wavetank.protocols.offload.snapshot import Snapshot
 from wavetank.protocols.offload.system import OffloadSystem
 from wavetank.protocols.offload.watch import Watch
 from wavetank.protocols.underway import HARNESS, Underway
@@ -20,11 +23,14 @@ from wavetank_impl.offload.state import OBJECT_NAME
 from wavetank_model.offload.checks import Bound
 from wavetank_model.offload.contract import View
 from wavetank_model.offload.published import is_published_layout
+from wavetank_model.offload.views import Append
 
 # How far to look for an offload: in handlers that show no sign of having one, and in the others.
 FEW_MESSAGES, MOST_MESSAGES = 2_200, 5_000
 
-_KEY = "probe"
+[_KEY] = Settings().conversations  # the usual one, so that runs can start from its snapshots
+_SNAPSHOT_EVERY = 32  # appends
+_SNAPSHOTS_BEFORE_AN_OFFLOAD = 3
 _IDLE_SECONDS = 10
 _ENOUGH_TO_SEE_STATE = 50
 
@@ -38,6 +44,7 @@ class Profile:
     state_bytes: int = 0  # the most that a conversation held
     lacks: dict[str, str] = field(default_factory=dict)
     doubt: str = ""  # why no run of these handlers can prove enough
+    snapshots: list[Snapshot] = field(default_factory=list)  # from shortly before each offload
 
 
 def profile_of(handlers: Handlers, settings: Settings) -> Profile:
@@ -57,7 +64,9 @@ class _Probe:
     def __init__(self, system: OffloadSystem, settings: Settings) -> None:
         self._system, self._settings, self._handlers = system, settings, system.handlers
         self._ledger = Watch(system).ledger
-        self._clients = Clients(system, Underway(system.world), [])
+        self._history: list[Any] = []
+        self._clients = Clients(system, Underway(system.world), self._history)
+        self._recent: deque[Snapshot] = deque(maxlen=_SNAPSHOTS_BEFORE_AN_OFFLOAD)
         self._profile = Profile()
         self._messages: list[str] = []
         self._offloads: list[tuple[int, Bound]] = []  # the append, and the hot state that it made
@@ -115,6 +124,15 @@ class _Probe:
                 has_offloaded = system.archive.files != files
             if has_offloaded:
                 self._offloads.append((len(self._messages), Bound(len(hot), sum(map(len, hot)))))
+                self._profile.snapshots += self._recent
+                self._recent.clear()
+            if len(self._messages) % _SNAPSHOT_EVERY == 0:
+                self._take_a_snapshot()
+
+    def _take_a_snapshot(self) -> None:
+        appends = [each for each in self._history if isinstance(each, Append)]
+        if snapshot := Snapshot.of(self._system, appends):
+            self._recent.append(snapshot)
 
     def _most_messages(self) -> int:
         if self._offloads:
@@ -145,7 +163,7 @@ class _Probe:
 
     async def _read(self) -> list[str] | None:
         async with asyncio.timeout(self._system.world.patience_seconds):
-            read = await self._clients.read(HARNESS, _KEY, "r1")
+            read = await self._clients.read(HARNESS, _KEY, "probe")
         if read.error or self._system.rebuild:
             return None if read.error or read.problem else read.messages
         try:

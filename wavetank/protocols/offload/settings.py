@@ -44,6 +44,15 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         bool, Meta(description="Check `append-never-waits-for-archive` after the faults")
     ] = False
     check_backlog: Annotated[bool, Meta(description="Check `backlog-drains`")] = False
+    first_offload_at: Annotated[
+        int,
+        Meta(
+            ge=0,
+            le=20_000,
+            description="For handlers with sizes of their own: the append that sets off their "
+            "first offload; 0 lets each seed choose",
+        ),
+    ] = 0
 
 
 def conversation_of(step: Step, settings: Settings) -> str:

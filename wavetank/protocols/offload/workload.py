@@ -105,8 +105,7 @@ class Offload(Workload):
         self._watch = Watch(self.system, self.settings.conversations if is_published else ())
         self.system.ingress.on_extra_copy = self._note_extra_copy
         if self._snapshot:
-            self.system.archive.restore(self._snapshot.archive)
-            self.system.server.restore(self._snapshot.server)
+            self._snapshot.restore(self.system)
             ledger = self._watch.ledger
             ledger.reclaimed |= ledger.archived.keys() - ledger.hot.keys()
             self._tell(HARNESS, f"has appended p1..p{len(self.prefilled)}")
@@ -132,7 +131,10 @@ class Offload(Workload):
         self.notes = [self._watch.describe(key) for key in self._watch.conversations]
         if self._has_offloaded():
             self.world.marks.add("offload-committed")
-        fills_pages = self.world.seed % (1 + 2 * page // _CALM_APPENDS) == 0
+        one_run_in = 1 + 2 * page // _CALM_APPENDS
+        fills_pages = self.world.seed % one_run_in == 0
+        if self.is_hurried and one_run_in > 1:
+            fills_pages = False
         if settings.hang_archive and fills_pages and "slow-archive" not in self.profile.lacks:
             await self._append_while_hanging(min(self.profile.first + page, 3 * page))
         if settings.check_backlog:
@@ -179,7 +181,7 @@ class Offload(Workload):
             return
         while not server.up or server.loop.paused:
             await asyncio.sleep(0.1)
-        self._tell(operator, f"upgrades to {self._next_version.code.__name__.lower()}")
+        self._tell(operator, f"upgrades to {self._next_version.name}")
         self._upgraded_at = self.world.stamp()  # it kills calls, as a fault would
         self.system.upgrade(self._next_version)
         self._next_version = None

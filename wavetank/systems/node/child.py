@@ -19,7 +19,11 @@ Action = tuple[str, int, list[Any]]  # its name, id and arguments
 
 _MOST_IDLE = 4
 _LAST_BYTES = 600
-_HEAP_MB = 4_096  # above the watchdog's limit, which can name a line
+_OPTIONS = (
+    "--max-old-space-size=4096",  # above the watchdog's limit, which can name a line
+    "--min-semi-space-size=16",  # most objects then die before a collection meets them
+    "--no-warnings",
+)
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(tuple[bool, list[Action]]).decode
@@ -38,9 +42,8 @@ class Child:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (`kill` closes it)
         with tempfile.NamedTemporaryFile(prefix="wavetank-", suffix=".cjs", buffering=0) as script:
             script.write(bundle.child.encode())
-            options = f"--max-old-space-size={_HEAP_MB}", "--no-warnings"
             self._process = subprocess.Popen(
-                [node, *options, script.name, str(its_input), str(its_output)],
+                [node, *_OPTIONS, script.name, str(its_input), str(its_output)],
                 stdin=subprocess.DEVNULL,
                 stdout=self._errors,
                 stderr=self._errors,

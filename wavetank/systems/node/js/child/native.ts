@@ -69,7 +69,12 @@ export function installNativeGuard(): void {
   for (const name of ["wait", "waitAsync"]) {
     Object.assign(Atomics, { [name]: life.refusing(`waits in real time through Atomics.${name}`) });
   }
-  createHook({ init: noteResource }).enable();
+  const hook = createHook({ init: noteResource });
+  // Node's own switch for a hook that need not hear of promises, of which a run has millions.
+  for (const key of Object.getOwnPropertySymbols(hook)) {
+    if (key.description === "kNoPromiseHook") Object.assign(hook, { [key]: true });
+  }
+  hook.enable();
 }
 
 function noteResource(_: number, type: string, __: number, resource: object): void {

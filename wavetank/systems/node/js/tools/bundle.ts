@@ -130,7 +130,6 @@ async function bundleProgram(): Promise<object> {
     footer: { js: "})" },
     plugins: [simulation],
     ignoreAnnotations: true, // Node runs each module that is imported, used or not
-    keepNames: true,
     sourcemap: "external",
     sourcesContent: false,
     metafile: true,
