@@ -24,7 +24,7 @@ URL = "http://127.0.0.1:1"
 
 
 class Ingress:
-    """Its handlers offload ten messages once they have `first`."""
+    """Its handlers offload 48 messages once they have `first`, and again after each 48 more."""
 
     def __init__(self, first, append_status=200):
         self.first, self.append_status, self.messages = first, append_status, []
@@ -34,15 +34,16 @@ class Ingress:
         if handler == "append":
             self.messages.append(json.loads(body))
             return self.append_status and Reply(self.append_status, b"no")
-        cold = 10 if len(self.messages) >= self.first else 0
+        cold = 48 * max(0, (len(self.messages) - self.first) // 48 + 1)
         archive = {"directory": key, "messageCount": cold} if cold else None
         return Reply(200, json.dumps({"archive": archive, "recent": self.messages[cold:]}).encode())
 
 
-@pytest.mark.parametrize("first", [50, 333, 1_024, 1_999])
-def test_the_prefill_stops_less_than_a_round_short_of_the_first_offload(first):
+@pytest.mark.parametrize("first", [50, 333, 1_024, 1_900])
+def test_the_prefill_stops_less_than_a_round_short_of_an_offload(first):
     async def main():
-        length = await Prefill(Ingress(first), "scout").past_first_offload(2_000, 60)
+        length = await (scout := Prefill(Ingress(first), "scout")).past_first_offload(2_000, 60)
+        assert first + 48 - 40 < len(scout.messages) < first + 48
         await (second := Prefill(ingress := Ingress(first), "second")).up_to(length)
         assert first - 40 < len(ingress.messages) < first
         assert sorted(second.messages) == sorted(set(ingress.messages))

@@ -1,10 +1,13 @@
 """Filling real conversations with no fault, so that the rounds meet an offload.
 
 Nothing outside tells when handlers offload. So a *scout* conversation is filled until a view of it
-names the archive, and a second one can then be filled to just short of that length.
+names the archive, and on to just short of its next offload. A second one can then be filled to
+just short of the first.
 """
 
 import asyncio
+import math
+import time
 from typing import Any
 
 import msgspec
@@ -21,6 +24,7 @@ _APPENDS_BETWEEN_VIEWS = 12
 _LEAD = 32
 
 _LAST_OFFLOAD_SECONDS = 1  # for an offload that the last append has set off
+_TOP_UP_SHARE = 0.7  # of the time; after it, what is left is better spent on rounds
 
 _TURN_OFF = "--prefill 0 tests the handlers without an offload"
 
@@ -37,34 +41,40 @@ class Prefill:
         self.messages: list[str] = []  # each was acknowledged
         self._ingress = ingress
         self._sent = 0
-        self._cold_at: int | None = None  # the length of the first view that named the archive
+        self._cold = 0  # the messages in the archive, at the last offload that a view showed
+        self._length_then = 0
 
     async def past_first_offload(self, most: int, seconds: float) -> int:
-        """Returns a length that is just short of the first offload."""
+        """Stops just short of the second. Returns a length that is just short of the first."""
+        tops_up_until = time.monotonic() + _TOP_UP_SHARE * seconds
         try:
             async with asyncio.timeout(seconds):
                 await self._look()
                 await self.up_to(most)
-                if self._cold_at is None:
+                if not self._cold:
                     await asyncio.sleep(_LAST_OFFLOAD_SECONDS)
                     await self._look()
+                short_of_first = self._length_then - _LEAD
+                # The next is due when as many messages have come as that one took away.
+                await self.up_to(min(most, short_of_first + self._cold), tops_up_until)
         except TimeoutError:
             raise NoOffload(
-                f"the time allowed only {len(self.messages):,} appends, too few to reach an "
-                "offload; give more --time, or make the handlers offload sooner"
+                f"the time allowed only {len(self.messages):,} appends, too few to prefill up "
+                "to an offload; give more --time, or make the handlers offload sooner"
             ) from None
-        if self._cold_at is None:
+        if not self._cold:
             raise NoOffload(
                 f"no view showed an offload in {most:,} appends; raise --prefill, or make the "
                 f"handlers offload sooner; {_TURN_OFF}"
             )
-        return max(0, self._cold_at - _LEAD)
+        return max(0, short_of_first)
 
-    async def up_to(self, length: int) -> None:
-        """It stops sooner if a view names the archive."""
+    async def up_to(self, length: int, until: float = math.inf) -> None:
+        """It stops sooner if a view shows an offload, or at `until` on the monotonic clock."""
+        cold = self._cold
 
         async def write() -> None:
-            while self._sent < length and self._cold_at is None:
+            while self._sent < length and self._cold == cold and time.monotonic() < until:
                 self._sent += 1
                 await self._call("append", message := f"m{self._sent}")
                 self.messages.append(message)
@@ -85,8 +95,10 @@ class Prefill:
             raise NoOffload(f"in the prefill, history answers with no view: {error}") from None
         if isinstance(view, list):
             raise NoOffload(f"history answers with a list, which shows no offload; {_TURN_OFF}")
-        if view.archive and view.archive.message_count and self._cold_at is None:
-            self._cold_at = view.archive.message_count + len(view.recent)
+        # One message more may be no offload, but the end of a torn view.
+        if view.archive and view.archive.message_count > self._cold + 1:
+            self._cold = view.archive.message_count
+            self._length_then = self._cold + len(view.recent)
 
     async def _call(self, handler: str, message: str | None = None) -> bytes:
         """It tries until it has an answer, so its caller bounds the time."""

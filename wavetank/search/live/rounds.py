@@ -114,7 +114,7 @@ class Rounds:
         return replace(survey, not_checked=not_checked)
 
     async def fill_first(self, seconds: float) -> None:
-        """For an offload: fills a conversation past its first offload, for the first round."""
+        """For an offload: fills a conversation up to its second offload, for the first round."""
         if self._target.protocol != "offload" or not self._target.prefill:
             return
         scout = self._prefill("scout")
@@ -125,7 +125,7 @@ class Rounds:
             self._why_no_offload = str(error)
 
     async def fill_second(self) -> None:
-        """Fills one to just before that offload. It takes as long, so rounds may play meanwhile."""
+        """Fills one to just before its first. It takes as long, so rounds may play meanwhile."""
         if self._second_length:
             second = self._prefill("second")
             with contextlib.suppress(NoOffload):  # a round's fault may have made an append fail

@@ -1,5 +1,6 @@
 """What all rounds against one target share: the proxies, and the processes that wavetank owns."""
 
+import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator
@@ -9,7 +10,7 @@ from wavetank.errors import BadInput
 from wavetank.systems.live.admin import Deployment
 from wavetank.systems.live.frames import FrameProxy
 from wavetank.systems.live.proxy import Proxy
-from wavetank.systems.live.server import OwnedServer, StaysDown
+from wavetank.systems.live.server import OwnedServer
 
 
 @dataclass
@@ -44,7 +45,12 @@ class Rig:
                     await self.deployment.find()
                 yield
             finally:
-                await self._restore()
+                restoring = asyncio.create_task(self._restore())
+                try:
+                    await asyncio.shield(restoring)
+                except asyncio.CancelledError:  # a Ctrl-C just now must not leave it half done
+                    await restoring
+                    raise
 
     async def divert(self) -> None:
         """From now on, the server reaches the endpoint through the frame proxy."""
@@ -57,7 +63,6 @@ class Rig:
 
     async def _restore(self) -> None:
         if self.deployment and self.deployment.is_changed:
-            for each in self.owned:  # a Ctrl-C may have come in the middle of an outage
-                with contextlib.suppress(StaysDown):
-                    await each.end_outage()
+            for each in self.owned:  # the server takes back only an address that answers
+                await each.revive()
             await self.deployment.restore(self.prefix)

@@ -117,13 +117,19 @@ class OwnedServer:
                     raise StaysDown(headline, problem)
                 await asyncio.sleep(0.02)
             await asyncio.sleep(fault.amount / 1000)
-            await self.end_outage()
+            await self._end_outage(fault)
 
-    async def end_outage(self) -> None:
-        """Does nothing if there is none, or if a start has failed already."""
-        if self._outage is None:
-            return
-        if self._outage.kind == self.role.crash.name:
+    async def revive(self) -> None:
+        """Once `keep_up` has ended: one more try to have it running, wherever that left it."""
+        if self._outage:
+            with contextlib.suppress(StaysDown):
+                await self._end_outage(self._outage)
+        elif self._why_it_exited():
+            self.close()
+            await self._start(START_SECONDS)
+
+    async def _end_outage(self, fault: Fault) -> None:
+        if fault.kind == self.role.crash.name:
             await self._await_death()
             if problem := await self._start(START_SECONDS):
                 self._outage = None
