@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,6 +14,7 @@ from wavetank.protocols.streams.library import ReferenceClient, Target
 from wavetank.protocols.streams.payloads import CONTENT_TYPES, kind_of
 from wavetank.protocols.streams.recorder import Recorder, describe
 from wavetank.protocols.streams.requests import Requests, stream_of
+from wavetank.protocols.streams.storms import Storms
 from wavetank.protocols.underway import HARNESS, Underway
 from wavetank.sim.happenings import Answered
 from wavetank.sim.plan import Step
@@ -38,6 +40,8 @@ class Clients:
         self.requests = requests
         self._underway = underway
         self.followers: dict[str, Follower] = {}  # by topic, while they read
+        self.on_storm: Callable[[Exchange], None] = lambda answer: None
+        self._storms = Storms()
         self._library = library
         self._writers: dict[tuple[str, str], tuple[Any, Recorder]] = {}
 
@@ -73,6 +77,7 @@ class Clients:
         has = {
             "resending": hasattr(writer, "retry_pending"),
             "resuming": any(hasattr(reader, "offset") for reader in readers),
+            "big-numbers": getattr(self._library, "keeps_big_numbers", True),
             "catch-up": any(map(self._catches_up, payloads.KINDS)),
         }
         return {name for name, is_there in has.items() if not is_there}
@@ -92,6 +97,8 @@ class Clients:
 
     def _on_answer(self, client: str, answer: Exchange) -> None:
         self.requests.learn(answer)
+        if self._storms.is_one(answer):
+            self.on_storm(answer)
         if answer.method == "GET" or answer.status != 200:
             self._underway.world.record(client, answer.name, Answered(describe(answer)))
 

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
+from wavetank.protocols.streams.payloads import is_json
 from wavetank.protocols.streams.requests import Requests, stream_of
 from wavetank.protocols.underway import HARNESS
 from wavetank.sim.cache import is_cacheable
@@ -14,9 +17,13 @@ PROBES = ("json-probe", "json-probe-fork", "json-probe-cut", "json-probe-ttl", "
 
 # Where one of these is missing, `without` leaves out the steps that use it.
 WITH_STEPS = {"fork", "sub-offset", "delete", "close", "expiry", "producer", "long-poll", "sse"}
+WITH_STEPS |= {"big-numbers"}
 
 # Why a feature counts as missing. Faults, marks and invariants name features in their `needs`.
 _REASONS = {
+    "big-numbers": "the client's language rounds whole numbers above 2^53, so no payload has one",
+    "disk": "the server was not seen to use its disk",
+    "storage": "the server was not seen to use its disk",
     "cacheable": "the server lets no shared cache keep a read",
     "catch-up": "the client has no `catch_up`",
     "close-repeat": "the server does not answer 204 to the tuple that closed a stream",
@@ -85,6 +92,8 @@ def reasons(missing: Iterable[str]) -> dict[str, str]:
 def without(missing: frozenset[str], steps: list[Step]) -> list[Step]:
     if not missing:
         return steps
+    if "big-numbers" in missing:
+        steps = list(map(_with_no_big_number, steps))
     actions = {"fork": ["fork"], "delete": ["delete"], "close": ["close", "follow"]}
     actions |= {"producer": ["write", "produce"], "long-poll": ["poll", "follow"]}
     actions["catch-up"] = ["catch-up"]  # or the cases of ours would be credited to their client
@@ -106,3 +115,9 @@ def without(missing: frozenset[str], steps: list[Step]) -> list[Step]:
         for s in steps
         if s.action not in dropped and stream_of(s) not in forks
     ]
+
+
+def _with_no_big_number(step: Step) -> Step:
+    if step.details.get("flavour") == "big" and is_json(stream_of(step)):
+        return replace(step, details=step.details | {"flavour": "plain"})
+    return step

@@ -5,7 +5,9 @@ from typing import Any
 
 import httpx
 
+from wavetank.protocols.streams.typescript import TypeScriptClient
 from wavetank.sim.httpx_bridge import httpx_client
+from wavetank.systems.node.program import Program
 from wavetank_impl.http import Transport
 from wavetank_impl.streams import ByteReader, ByteWriter, JsonReader, JsonWriter, Retry
 
@@ -59,7 +61,14 @@ def _options(target: Target) -> dict[str, Any]:
     return {"transport": target.transport, "retry": Retry(target.retries, target.timeout)}
 
 
+def library_of(subject: Any) -> Any:
+    """A new adapter, for one run."""
+    return TypeScriptClient(subject) if isinstance(subject, Program) else subject()
+
+
 def check_client(subject: Any) -> str | None:
+    if isinstance(subject, Program):
+        return None  # until it has started, nothing is known of it
     parts = "reader", "writer", "catch_up"
     if isinstance(subject, type) and any(hasattr(subject, part) for part in parts):
         return None

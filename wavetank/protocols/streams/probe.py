@@ -5,7 +5,7 @@ from typing import Any
 
 from wavetank.protocols.streams.clients import Clients
 from wavetank.protocols.streams.features import NoStreams, missing_features
-from wavetank.protocols.streams.library import ReferenceClient
+from wavetank.protocols.streams.library import ReferenceClient, library_of
 from wavetank.protocols.streams.requests import Requests, Site
 from wavetank.protocols.streams.settings import Settings
 from wavetank.protocols.streams.system import StreamSystem
@@ -32,8 +32,11 @@ def missing_in(server: Any = StreamServer, client: Any = ReferenceClient) -> fro
             cause = system.explain("probe")
             problem = f"{error} ({cause})" if cause else str(error)
             raise Unsupported(f"the application is no stream server: {problem}") from None
+        if system.has_disk and not system.disk.offered:
+            missing |= {"disk", "storage"}
         if system.has_disk and FAILED_FSYNC not in system.disk.offered:
             missing |= {"fsync"}
-        return missing | Clients(requests, Underway(system.world), client()).missing_features()
+        clients = Clients(requests, Underway(system.world), library_of(client))
+        return missing | clients.missing_features()
 
     return system.probe(look)

@@ -8,22 +8,24 @@ from wavetank.protocols.streams import features, marks
 from wavetank.protocols.streams.clients import Clients
 from wavetank.protocols.streams.closing import Closing
 from wavetank.protocols.streams.generate import Generator
-from wavetank.protocols.streams.library import ReferenceClient, check_client
+from wavetank.protocols.streams.library import ReferenceClient, check_client, library_of
 from wavetank.protocols.streams.probe import missing_in
-from wavetank.protocols.streams.recorder import exchange
+from wavetank.protocols.streams.recorder import describe, exchange
 from wavetank.protocols.streams.requests import Requests, Site
 from wavetank.protocols.streams.series import series
 from wavetank.protocols.streams.settings import Settings
+from wavetank.protocols.streams.storms import MOST_REPEATS
 from wavetank.protocols.streams.system import StreamSystem, check_server
-from wavetank.protocols.workload import Mark, Series, Workload
+from wavetank.protocols.workload import Enough, Mark, Series, Workload
 from wavetank.sim.happenings import StorageChanged
 from wavetank.sim.http import Request
 from wavetank.sim.plan import Step
+from wavetank.sim.world import World
 from wavetank.systems.http import HttpSystem
 from wavetank.systems.system import System
 from wavetank_impl.streams import StreamServer
 from wavetank_model.check import Check, Judgement, Part
-from wavetank_model.general import Ends
+from wavetank_model.general import Ends, Stall
 from wavetank_model.streams.check import check
 from wavetank_model.streams.existence import CLEAN_UP_SECONDS
 from wavetank_model.streams.history import Declared, Exchange, Outage
@@ -100,7 +102,9 @@ class Streams(Workload):
         system, timeout = self.system, self.system.timeout_seconds
         self.site = Site(system.url, system.transport, self.world.stamp, timeout, self.live_seconds)
         self.site.locate, self.site.history = self.locate, self.history
-        self.clients = Clients(self.requests_type(self.site), self.underway, self.code["client"]())
+        library = library_of(self.code["client"])
+        self.clients = Clients(self.requests_type(self.site), self.underway, library)
+        self.clients.on_storm = self._end_in_a_storm
 
     async def play(self, step: Step) -> None:
         await self.clients.perform(step)
@@ -142,6 +146,13 @@ class Streams(Workload):
 
     def series(self) -> Series:
         return series(self.history)
+
+    def _end_in_a_storm(self, answer: Exchange) -> None:
+        headline = "A client repeats a refused request without end."
+        evidence = f"{answer.name} got {describe(answer)} {MOST_REPEATS} times, with no pause"
+        self.stall = Stall(self.world.stamp(), headline, evidence, answer.name)
+        if isinstance(self.world, World):
+            self.world.abort(Enough())
 
     def _note_extra_copy(self, request: Request) -> None:
         method, url, headers, body, topic = request

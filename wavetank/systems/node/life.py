@@ -46,10 +46,12 @@ class Life:
             "listening": _ignore,
             "sdkIsWatched": _ignore,
             "effect": _ignore,
+            "awakeable": _ignore,
         }
         loop = current_loop()
         self._world, self._process = loop.world, loop.world.processes[loop.node]
         self._child: Child | None = None
+        self._is_blocked = False
         self._ids = count(1)
         self._results: dict[int, asyncio.Future[Any]] = {}  # of our calls
         self._serving: dict[int, asyncio.Future[Any]] = {}  # its requests
@@ -107,6 +109,8 @@ class Life:
         return blame.accuse(places, what) if places else f"{self.program.path} {what}"
 
     def _step(self, command: str, call_id: int, arguments: tuple[Any, ...]) -> None:
+        if self._is_blocked:  # only a client's program is shared by several processes
+            self.refuse("makes a synchronous file call, which a client library must not", "")
         is_blocked = True
         while is_blocked and self._child:
             clocks = self._process.wall_time_ns() / 1e6, self._world.clock.now_us / MS
@@ -122,7 +126,9 @@ class Life:
                     self.listeners[name](*given)
             if blocking:
                 name, request_id, given = blocking
+                self._is_blocked = True
                 outcome = block_on(_outcome_of(self.services[name](request_id, *given)))
+                self._is_blocked = False
                 command, call_id, arguments = "settle", 0, (request_id, *outcome)
 
     def _serve(self, request_id: int, work: Awaitable[Any]) -> None:
@@ -163,9 +169,15 @@ class Life:
 
     def _die(self, what: str, places: list[Place]) -> None:
         if self.on_death is None:
-            self._abort(Unsupported(self.accuse(places, what)))
+            self._abort(Unsupported(self.accuse(places, what) + self._circumstances()))
         self.on_death(what, places)
         self.end()
+
+    def _circumstances(self) -> str:
+        kinds = ", ".join(dict.fromkeys(fault.kind for fault in self._world.fired))
+        return (
+            f"\nThat was in seed {self._world.seed}, after these faults: {kinds}" if kinds else ""
+        )
 
     def _abort(self, error: BaseException) -> NoReturn:
         self._world.abort(error)

@@ -103,10 +103,17 @@ function exchange(outgoing: Outgoing, signal: AbortSignal | undefined): Promise<
       piece: (chunk) => body?.enqueue(new Uint8Array(chunk)),
       end(cause): void {
         signal?.removeEventListener("abort", abort);
-        if (cause) fail(new TypeError(body ? "terminated" : "fetch failed", { cause }));
+        if (cause) fail(failureOf(outgoing, body ? "terminated" : "fetch failed", cause));
         else body?.close();
       },
     });
     signal?.addEventListener("abort", abort, { once: true });
   });
+}
+
+/** With the stack of the call, so that it names the program's line. */
+function failureOf({ stack }: Outgoing, message: string, cause: Error): TypeError {
+  const error = new TypeError(message, { cause });
+  error.stack = stack.replace("Error", `TypeError: ${message}`);
+  return error;
 }

@@ -2,6 +2,7 @@
 
 import { Script } from "node:vm";
 import { Worker } from "node:worker_threads";
+import "./adapter.ts";
 import { installClocks, restartClocks } from "./clocks.ts";
 import { keepExports } from "./exports.ts";
 import { installFetch } from "./fetch.ts";

@@ -11,6 +11,7 @@ type Class<T> = { new (): T; prototype: T };
 
 interface Context {
   run(...args: unknown[]): unknown;
+  awakeable(...args: unknown[]): { id: string };
   setRunInterceptor(interceptor: unknown): void; // called once, as an attempt begins
   isProcessing(): boolean;
   request(): { id: string; attemptCompletedSignal: AbortSignal };
@@ -42,7 +43,7 @@ life.cleanUps.push(() => {
 
 export const sdkHooks = {
   ContextImpl({ prototype }: Class<Context>): void {
-    const { run, setRunInterceptor } = prototype;
+    const { run, awakeable, setRunInterceptor } = prototype;
     if (![run, setRunInterceptor, prototype.isProcessing].every(Boolean)) return;
     prototype.setRunInterceptor = function (interceptor): void {
       attempts.add(this);
@@ -57,6 +58,11 @@ export const sdkHooks = {
         typeof each === "function" ? () => runWatched(count, each as Action) : each,
       );
       return run.apply(this, watched);
+    };
+    prototype.awakeable = function (...args): { id: string } {
+      const made = awakeable.apply(this, args);
+      life.tell("awakeable", made.id, life.stackHere()); // its line leads to its type
+      return made;
     };
     life.tell("sdkIsWatched");
   },

@@ -1,0 +1,70 @@
+// The readers and writers that a stream client's adapter makes. See protocols/streams/typescript.py.
+
+import { exported } from "./exports.ts";
+import * as life from "./life.ts";
+import { fromBase64, toBase64 } from "./pipe.ts";
+
+type Method = (...args: unknown[]) => unknown;
+
+interface Opened {
+  members: Record<string, unknown>;
+  ending: AbortController;
+  items?: AsyncIterator<unknown>;
+}
+
+const opened = new Map<number, Opened>();
+
+life.cleanUps.push(() => opened.clear());
+
+life.commands.adapterParts = (name: string, parts: string[]): string[] =>
+  parts.filter((part) => typeof exported(name)?.[part] === "function");
+
+/** Returns the id of the new reader or writer, or nothing if the adapter declines. */
+life.commands.open = (name: string, part: string, target: object, args: unknown[]): unknown => {
+  const ending = new AbortController();
+  const made = (exported(name)[part] as Method)({ ...target, signal: ending.signal }, ...args);
+  if (made === undefined || made === null) return null;
+  if (made instanceof Promise) {
+    life.refuse(`has an async \`${part}\`; write a plain function, or an \`async function*\``, "");
+  }
+  const id = life.newId();
+  opened.set(id, { members: made as Opened["members"], ending });
+  return id;
+};
+
+life.commands.has = (id: number, name: string): boolean => name in find(id).members;
+
+life.commands.offsetOf = (id: number): unknown => find(id).members.offset;
+
+life.commands.nextItem = async (id: number): Promise<object> => {
+  const reader = find(id);
+  reader.items ??= (reader.members as unknown as AsyncIterable<unknown>)[Symbol.asyncIterator]();
+  const { done, value } = await reader.items.next();
+  if (done) return {};
+  return value instanceof Uint8Array ? { bytes: toBase64(value) } : { value: value ?? null };
+};
+
+/** It does not wait, since an iterator that awaits its next item would not end before that. */
+life.commands.closeReader = (id: number): void => {
+  const { items, ending } = find(id);
+  items?.return?.().catch(() => {});
+  ending.abort();
+};
+
+life.commands.append = (id: number, given: unknown[] | string, close: boolean): Promise<void> =>
+  invoke(
+    id,
+    "append",
+    typeof given === "string" ? new Uint8Array(fromBase64(given)) : given,
+    close,
+  );
+
+life.commands.retryPending = (id: number): Promise<void> => invoke(id, "retryPending");
+
+function find(id: number): Opened {
+  return opened.get(id) as Opened;
+}
+
+async function invoke(id: number, method: string, ...args: unknown[]): Promise<void> {
+  await (find(id).members[method] as Method)(...args);
+}
