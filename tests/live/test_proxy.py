@@ -11,7 +11,7 @@ import pytest
 from tests.support import free_port
 from wavetank.search.live.choices import RoundChooser, Untried
 from wavetank.sim.choices import Chooser
-from wavetank.sim.faults import DROP, Fault
+from wavetank.sim.faults import DROP, PARTITION, Fault
 from wavetank.sim.trace import current_topic
 from wavetank.systems.live.link import Link
 from wavetank.systems.live.proxy import Proxy
@@ -164,3 +164,8 @@ def test_a_kind_with_any_rate_strikes_once_in_the_first_rounds():
     choosers = [RoundChooser(rates, Random(seed), 0, untried) for seed in range(3)]
     chosen = [chooser.choose((DROP,), "site") for _ in range(10) for chooser in choosers]
     assert [fault.kind for fault in chosen if fault] == ["drop"]
+
+
+def test_no_round_goes_without_held_streams():
+    choosers = [RoundChooser({"partition": 1}, Random(seed), 0, Untried({})) for seed in range(30)]
+    assert all(chooser.choose((PARTITION,), "site", weight=2) for chooser in choosers)

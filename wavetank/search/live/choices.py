@@ -6,7 +6,7 @@ from random import Random
 from wavetank.search.strategies.base import MOST_FAULTS
 from wavetank.search.strategies.swarm import draw_rates
 from wavetank.sim.choices import Chooser, Menu, draw_amount
-from wavetank.sim.faults import Fault
+from wavetank.sim.faults import PARTITION, Fault
 
 _FIRST_STRIKE_AT = 8  # late enough that a kill has something to lose
 
@@ -35,7 +35,11 @@ class RoundChooser(Chooser):
     def __init__(
         self, rates: Mapping[str, float], random: Random, steps: int, untried: Untried
     ) -> None:
-        super().__init__((), (), draw_rates(rates, random), random, MOST_FAULTS + steps)
+        drawn = draw_rates(rates, random)
+        # A held stream masks no other fault, and a short run has too few rounds to spare one.
+        if rate := rates.get(PARTITION.name):
+            drawn.setdefault(PARTITION.name, rate)
+        super().__init__((), (), drawn, random, MOST_FAULTS + steps)
         self.active = True  # even if the swarm has left it no rate
         self._untried = untried
 

@@ -33,6 +33,7 @@ class Lanes:
         self._ends_at = time.monotonic() + seconds
         self._playing: list[Round] = []
         self._is_stopped = self._is_server_lost = False
+        self._has_played = asyncio.Event()
 
     async def run(self, seeds: Iterable[int]) -> None:
         async with self._rig.running(self._ends_at, deadline.GRACE_SECONDS):
@@ -54,7 +55,8 @@ class Lanes:
         await self._clean_up(idle)
 
     async def _play(self, seeds: Iterator[int]) -> None:
-        filling = asyncio.create_task(self._rounds.fill_second())
+        # After the first round, which is the likeliest to find something, and should not be slowed.
+        filling = asyncio.create_task(self._rounds.fill_second(self._has_played))
         lanes = {asyncio.create_task(self._lane(n, seeds, filling)) for n in range(_LANES)}
         helpers = {filling, *(asyncio.create_task(self._keep_up(each)) for each in self._rig.owned)}
         try:
@@ -122,6 +124,7 @@ class Lanes:
             self._on_trial(await current.play(self._allowed))
         finally:
             self._playing.remove(current)
+            self._has_played.set()
             await self._clean_up(current)
 
     async def _clean_up(self, ended: Round) -> None:

@@ -1,5 +1,6 @@
 """What a round against a real server is made of: a workload, a plan, and a system."""
 
+import asyncio
 import contextlib
 import secrets
 from dataclasses import dataclass
@@ -124,9 +125,10 @@ class Rounds:
         except NoOffload as error:
             self._why_no_offload = str(error)
 
-    async def fill_second(self) -> None:
+    async def fill_second(self, may_begin: asyncio.Event) -> None:
         """Fills one to just before its first. It takes as long, so rounds may play meanwhile."""
         if self._second_length:
+            await may_begin.wait()
             second = self._prefill("second")
             with contextlib.suppress(NoOffload):  # a round's fault may have made an append fail
                 await second.up_to(self._second_length)

@@ -14,7 +14,7 @@ from wavetank.search.trial import Trial
 from wavetank.sim.happenings import Answered, Ended
 from wavetank.sim.plan import Plan
 from wavetank.sim.trace import Event
-from wavetank_model.offload.views import Append
+from wavetank_model.offload.views import Append, Read
 from wavetank_model.streams.history import Exchange
 
 _MOST_REQUESTS = 8
@@ -49,7 +49,8 @@ def failure_of(target: LiveTarget, scenario: Scenario, trial: Trial, invariant: 
     shown = topics
     if target.protocol == "offload" and own:
         racing, since_us = _racing(trial.events, since_us, violation.time * 1e6)
-        shown = topics | racing
+        reads = {each.name for each in history if isinstance(each, Read)}  # they change nothing
+        shown = topics | (racing - reads)
     events = [
         e for e in trial.events if e.topic in shown or (not e.topic and e.time_us >= since_us)
     ]
