@@ -91,7 +91,8 @@ class Callers:
         for each in stuck.lineage():
             if setting := self._guesses.get(each.call.service):
                 error = stuck.setback.failure.message if stuck.setback else "a pause"
-                return f"a value made up with no schema left it stuck on {error}; set {setting}"
+                advice = self._system.how_to_replace_a_guess(setting)
+                return f"a value made up with no schema left it stuck on {error}; {advice}"
         return ""
 
     def hear(self, topic: str, frame: Frame) -> None:
@@ -173,7 +174,7 @@ class Callers:
         random = Random(f"{self._world.seed} {name} {index}")
         if examples := self._settings.awakeables.get(name):
             return random.choice(examples)
-        schema = values.schema_of(self._hints.get(awakeable_id))
+        schema = self._system.awakeable_schema(self._hints.get(awakeable_id))
         # An id that it gave to another handler may be that handler's to resolve, and nobody else's.
         is_passed_on = any(awakeable_id.encode() in frame.data for frame in invocation.journal)
         if is_passed_on or values.is_vague(schema):

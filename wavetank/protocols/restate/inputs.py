@@ -33,6 +33,11 @@ class Input:
         """Whether nothing tells what the handler expects, so that it may rightly choke."""
         return self.schema is not None and not self.examples and values.is_vague(self.schema)
 
+    @property
+    def is_blind_guess(self) -> bool:
+        """Whether it takes JSON of which not even the outermost shape is known."""
+        return self.is_guess and self.schema is True and _takes_json(self.handler)
+
     def draw(self, random: Random, keys: tuple[str, ...]) -> Any:
         if self.examples:
             return msgspec.to_builtins(random.choice(self.examples))  # TOML has dates
@@ -80,9 +85,7 @@ def _schema(system: AppSystem, handler: Handler) -> values.Schema | None:
         return None
     if not _takes_json(handler):
         return True
-    hinted = values.schema_of(system.input_hint(handler.service, handler.name))
-    declared: values.Schema = handler.input.get("jsonSchema") or True
-    return declared if hinted is True else hinted
+    return system.input_schema(handler)
 
 
 def _takes_json(handler: Handler) -> bool:

@@ -8,13 +8,16 @@ from typing import Any
 
 import msgspec
 
+from wavetank.protocols.restate import values
 from wavetank.protocols.restate.settings import Settings
 from wavetank.sim import faults
 from wavetank.systems import factories
 from wavetank.systems.asgi import Asgi
 from wavetank.systems.node.program import Program
+from wavetank.systems.node.schemas import types_of
 from wavetank.systems.restate import replays, sdk
 from wavetank.systems.restate.invocation import Call
+from wavetank.systems.restate.manifest import Handler
 from wavetank.systems.restate.system import Restate
 
 _HOW_TO_SUPPLY = (
@@ -58,7 +61,29 @@ class AppSystem(Restate):
         self._is_calm = True
         await super().calm()
 
-    def input_hint(self, service: str, handler: str) -> Any:
+    def input_schema(self, handler: Handler) -> values.Schema | None:
+        """Of a handler that is declared to take JSON. None if its type shows that it takes none."""
+        declared: values.Schema = (handler.input or {}).get("jsonSchema") or True
+        if not isinstance(self.app, Program):
+            hinted = values.schema_of(self._input_hint(handler.service, handler.name))
+            return declared if hinted is True else hinted
+        if declared is not True:
+            return declared
+        siblings = [e.name for e in self.endpoint.handlers if e.service == handler.service]
+        return types_of(self.app).of_input(handler.service, handler.name, siblings)
+
+    def awakeable_schema(self, hint: Any) -> values.Schema:
+        """The hint is a Python type, or the lines of TypeScript that made the awakeable."""
+        if isinstance(self.app, Program):
+            return types_of(self.app).of_awakeable(hint or ())
+        return values.schema_of(hint)
+
+    def how_to_replace_a_guess(self, setting: str) -> str:
+        if isinstance(self.app, Program) and (problem := types_of(self.app).problem):
+            return f"set {setting}; or {problem}"
+        return f"set {setting}"
+
+    def _input_hint(self, service: str, handler: str) -> Any:
         """The annotation of its input, which says more than the SDK puts in the JSON schema."""
         if mount := sdk.mount_in(self.endpoint.app):
             hint = mount[1].services[service].handlers[handler].handler_io.input_type

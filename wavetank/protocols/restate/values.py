@@ -12,6 +12,8 @@ from typing import Any
 
 import msgspec
 
+from wavetank.systems.node.schemas import GUESS
+
 Schema = Mapping[str, Any] | bool
 
 _DEEPEST = 5  # a schema can refer to itself
@@ -68,7 +70,7 @@ def _of_a_model(type_hint: Any) -> dict[str, Any]:
 
 def is_vague(schema: Schema) -> bool:
     """Whether a value made from it may be one that the handler was never meant to take."""
-    if isinstance(schema, bool):
+    if isinstance(schema, bool) or GUESS in schema:
         return True
     kinds = _kinds(schema)
     choices = [*schema.get("anyOf", ()), *schema.get("oneOf", ()), *schema.get("allOf", ())]
@@ -111,6 +113,8 @@ class _Maker:
             others = [each for each in choices if each not in nulls] or nulls
             if {"type": "number"} in others:  # as in a Decimal, whose strings must be numbers too
                 others = [each for each in others if _kinds(each) != ["string"]]
+            if depth > _DEEPEST:
+                others = self._shallowest(others)
             return None if is_null else self.value(choose(others), name, depth + 1)
         kinds = _kinds(schema)
         if kinds == ["null"]:
@@ -125,6 +129,26 @@ class _Maker:
         if kind == "string":
             return self._string(schema, name)
         return self._number(schema, is_whole=kind == "integer")
+
+    def _shallowest(self, choices: list[Schema]) -> list[Schema]:
+        """So that a tree ends in its leaves, and is not cut off where its schema wants more."""
+        for levels in range(_DEEPEST):
+            if ending := [each for each in choices if self._can_end(each, levels)]:
+                return ending
+        return choices
+
+    def _can_end(self, schema: Schema, levels: int) -> bool:
+        """Whether it has a value that follows no more than this many references in a row."""
+        if isinstance(schema, bool):
+            return True
+        if "$ref" in schema:
+            return levels > 0 and self._can_end(self._referred(schema["$ref"]), levels - 1)
+        if choices := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf"):
+            return any(self._can_end(each, levels) for each in choices)
+        members = schema.get("properties", {})
+        needed = [members[name] for name in schema.get("required", ()) if name in members]
+        needed += schema.get("prefixItems", ())
+        return all(self._can_end(each, levels) for each in needed)
 
     def _referred(self, reference: str) -> Schema:
         found: Any = self._root

@@ -14,6 +14,7 @@ from wavetank.protocols.restate.system import AppSystem, problem_of
 from wavetank.protocols.workload import Elsewhere, Enough, Mark, Reach, Workload
 from wavetank.sim.happenings import Changed
 from wavetank.sim.plan import Step
+from wavetank.systems.node.program import Program
 from wavetank.systems.restate import wire
 from wavetank.systems.restate.invocation import Failure
 from wavetank.systems.restate.replays import ReplayWatch
@@ -24,6 +25,7 @@ from wavetank_model.check import Check, Judgement
 from wavetank_model.restate import CHECKS, REPLAY_CHECKS, Endings, Replays
 
 _BY_AN_OPERATOR = "killed", "canceled", "cancelled"
+_BLIND = "a value made up with no schema may have left most of it untested"
 _OTHER_PROCESS = "process 2"
 # A handler may rightly poll without end, and a clock that is behind makes its timers fire at once.
 _MOST_COMMANDS, _MORE_FOR_EACH_CALL = 5_000, 500
@@ -112,8 +114,12 @@ class RestateApp(Workload):
 
     def reach(self) -> dict[str, Reach]:
         reach = {each.title: Reach() for each in self.system.endpoint.handlers}
-        for name in self._inputs:
+        for name, wanted in self._inputs.items():
             reach[name].is_public = True
+            # Python raises where a value lacks a member. JavaScript goes on with `undefined`.
+            if wanted.is_blind_guess and isinstance(self.system.app, Program):
+                advice = self.system.how_to_replace_a_guess(f'examples."{name}"')
+                reach[name].doubt = f"{_BLIND}; {advice}"
         for name, doubt in self._doubts.items():
             reach[name].doubt = doubt
         for invocation in self.system.server.invocations.values():

@@ -22,6 +22,7 @@ class TypeScriptApp(NodeApp):
         self._is_watched = False
         self.life.services["run"] = self._run
         self.life.listeners |= {"sdkIsWatched": self._note_watched, "effect": self._note_effect}
+        self.life.listeners["awakeable"] = self._note_awakeable
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and not self._is_watched:
@@ -39,6 +40,10 @@ class TypeScriptApp(NodeApp):
 
         stream = _current_stream()
         return stream.run(count, closure) if stream else closure()
+
+    def _note_awakeable(self, awakeable_id: str, stack: str) -> None:
+        if stream := _current_stream():
+            stream.note_awakeable(awakeable_id, self.life.program.places_in(stack))
 
     def _note_effect(self, what: str, stack: str, replaying: list[str]) -> None:
         if stream := _current_stream():
