@@ -1,6 +1,7 @@
 import pytest
 
 from tests.peers.restate_server import restate_server
+from tests.restate_rules import typescript
 from tests.restate_rules.driver import EAGER_STATE_BYTES
 from tests.restate_rules.real import Real
 from tests.restate_rules.simulated import Simulated
@@ -16,10 +17,21 @@ def real_server(tmp_path_factory):
         yield server
 
 
+@pytest.fixture(scope="session")
+def real_endpoint(tmp_path_factory):
+    with typescript.real_endpoint(tmp_path_factory.mktemp("twins")) as endpoint:
+        yield endpoint
+
+
 @pytest.fixture(params=["simulated", pytest.param("real", marks=pytest.mark.peers)])
 def runtime(request):
-    """Each test gets services of its own, named after it."""
+    """Each test gets services of its own, named after it. `expects` adds the TypeScript two."""
     name = request.function.__name__
     if request.param == "simulated":
         return Simulated(name)
-    return Real(name, request.getfixturevalue("real_server"))
+    if request.param == "simulated-typescript":
+        return typescript.SimulatedTypeScript(name)
+    server = request.getfixturevalue("real_server")
+    if request.param == "real":
+        return Real(name, server)
+    return typescript.RealTypeScript(name, server, request.getfixturevalue("real_endpoint"))

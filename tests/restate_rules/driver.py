@@ -3,7 +3,9 @@
 import asyncio
 import inspect
 import json
+import time
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from datetime import timedelta
 
 from restate import InvocationRetryPolicy, Service, TerminalError, VirtualObject, Workflow
@@ -38,9 +40,11 @@ class Driver(ABC):
 
     A handler is known by its name alone, so no two of them may share one.
 
-    Handlers run in the probe's own process under both drivers. So they report through `log`, and
-    stop at a `gate`, without Restate seeing either.
+    Handlers report with `note` and `keep`, and stop at a `gate`, without Restate seeing any of
+    these. They share nothing else with the probe, since their twins in TypeScript could not.
     """
+
+    is_typescript = False
 
     def __init__(self, name):
         self.object = VirtualObject(name)
@@ -49,6 +53,8 @@ class Driver(ABC):
         self.services = [self.object, self.service, self.workflow]
         self.handler = self.object.handler
         self.log = []
+        self.times = defaultdict(list)  # at which each entry was logged
+        self.kept = defaultdict(list)
         self.patience = PATIENCE
         self._open = set()
 
@@ -76,7 +82,17 @@ class Driver(ABC):
     def note(self, entry):
         """Logs an entry, and returns how often it has been logged."""
         self.log.append(entry)
+        self.times[entry].append(self.now())
         return self.log.count(entry)
+
+    def keep(self, name, value):
+        """For a handler: adds a value to `kept[name]`."""
+        self.kept[name].append(value)
+
+    async def value(self, name):
+        """Waits until a handler has kept a value under that name, and returns the latest."""
+        await self.until(lambda: self.kept[name], f"a value of {name!r}")
+        return self.kept[name][-1]
 
     async def gate(self, name):
         """For a handler: logs `name`, and waits until the probe opens that gate."""
@@ -113,7 +129,7 @@ class Driver(ABC):
             await asyncio.sleep(0.01)
 
     def now(self):
-        return asyncio.get_running_loop().time()
+        return time.monotonic()
 
     @abstractmethod
     def run(self, probe):

@@ -74,14 +74,23 @@ class Real(Driver):
                 gc.collect()
 
     async def deploy(self, **options):
+        app = self._cutting(restate.app(self.declared(), **options))
+        await self.register({"uri": self.serve(app)})
+
+    def serve(self, app):
+        """The URL of an ASGI application, which is served until the probe ends."""
         listener = listening.listen("127.0.0.1", 0)
         url = listening.url_of(listener)
         config = listening.endpoint_config(*listener.getsockname())
         config.bind, config.graceful_timeout = [f"fd://{listener.detach()}"], 0.1
-        app = self._cutting(restate.app(self.declared(), **options))
         serving = hypercorn.asyncio.serve(app, config, shutdown_trigger=self._stop.wait)
         self._serving.append(asyncio.create_task(serving))
-        await asyncio.to_thread(self.server.register, url)
+        return url
+
+    async def register(self, deployment):
+        request = deployment | {"force": True}
+        answer = await asyncio.to_thread(self.server.admin.post, "/deployments", json=request)
+        assert answer.is_success, answer.text
         # The ingress learns of a deployment a moment after the admin port has answered.
         await self.until(self._is_served, "the ingress to know the object")
 

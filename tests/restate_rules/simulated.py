@@ -32,8 +32,11 @@ class Simulated(Driver):
 
     async def deploy(self, **options):
         app = restate.app(self.declared(), **options)
+        await self.start_endpoint(lambda: app)
+
+    async def start_endpoint(self, build):
         name = f"endpoint {len(self.world.processes)}"
-        self.endpoint = Endpoint(self.world, lambda: app, self.server.register, name)
+        self.endpoint = Endpoint(self.world, build, self.server.register, name)
         await self.until(lambda: self.endpoint.handlers, "discovery")
 
     async def call(self, handler, argument=None, key="k", idempotency_key=None):

@@ -9,7 +9,7 @@ from restate import RunOptions
 from restate.exceptions import RetryableError
 
 from tests.restate_rules.driver import NEVER, SOON, caught, retries
-from tests.restate_rules.probe import expects
+from tests.restate_rules.probe import LEFT_OUT, expects
 
 NAMES = ["b", "a/10", "é", "a/9", "zz", "B"]
 
@@ -19,7 +19,8 @@ NAMES = ["b", "a/10", "é", "a/9", "zz", "B"]
         "eager": ["B", "a/10", "a/9", "b", "zz", "é"],
         "lazy": ["B", "b", "zz", "é", "a/9", "a/10"],
         "only some preloaded": {"a": "old", "b": "new"},
-    }
+    },
+    in_typescript={"only some preloaded": LEFT_OUT},  # its state is lazy or eager as a whole
 )
 async def test_rule_05_key_order_and_preloading(rt):
     async def keys(ctx):
@@ -36,6 +37,8 @@ async def test_rule_05_key_order_and_preloading(rt):
     await rt.deploy()
     await rt.call("put", dict.fromkeys(NAMES, 0))
     observed = {"eager": await rt.call("eager"), "lazy": await rt.call("lazy")}
+    if rt.is_typescript:
+        return observed
     await rt.call("put", {"a": "old", "b": "old"})
     reader = await rt.send("some")
     await rt.seen("some")
@@ -89,7 +92,7 @@ async def test_rule_06_what_a_replay_compares(rt):
     return observed
 
 
-@expects({"result": "done", "journaled": 2, "runs": 2})
+@expects({"result": "done", "journaled": 2, "runs": 2}, only="python")  # as in rule 27
 async def test_rule_06_explicit_recovery(rt):
     @rt.handler(explicit_recovery=True, **retries(2))
     async def recovering(ctx):
@@ -146,6 +149,12 @@ async def test_rule_10_request_response(rt):
     return await rt.call("waits")
 
 
+@expects(SUSPENDS_AT_EACH | {"runs": 1}, only="typescript")
+async def test_rule_10_request_response_over_http1(rt):
+    await rt.deploy()
+    return await rt.call("waits")
+
+
 @expects({"result": "done", "attempts": 2})
 async def test_rule_10_a_message_puts_off_the_abort(rt):
     @rt.handler(
@@ -194,7 +203,15 @@ async def test_rule_09_a_suspension_resets_the_count(rt):
         "RetryableError outside a run": {"result": "done", "executions": 6},
         "max_duration, passed between attempts": "gave up",
         "a second run counts afresh": [3, 3],
-    }
+    },
+    # It reports an error by its message alone, and drops the code of a RetryableError.
+    in_typescript={
+        "max_attempts alone": {"result": [500, "3"], "executions": 3},
+        "an interval and max_attempts": {"result": [500, "4"], "executions": 4},
+        "RetryableError with none": {"result": 500, "executions": 2},
+        "RetryableError and max_attempts": {"result": [500, "3"], "executions": 3},
+        "max_duration, passed in one attempt": {"result": [500, "1"], "executions": 1},
+    },
 )
 async def test_rule_18_run_retries(rt):
     quick = {"initial_retry_interval": SOON, "retry_interval_factor": 1.0}
@@ -252,11 +269,8 @@ async def test_rule_18_run_retries(rt):
 
 @expects({"grows by the factor": [True, True], "stops at the longest": "done"})
 async def test_rule_18_run_intervals(rt):
-    times = []
-
     async def flaky():
-        times.append(rt.now())
-        if len(times) % 4:
+        if rt.note("flaky") % 4:
             raise ValueError("try again")
         return "done"
 
@@ -268,7 +282,7 @@ async def test_rule_18_run_intervals(rt):
 
     await rt.deploy()
     await rt.call("attempt", 3.0)
-    _, second, third = (later - earlier for earlier, later in pairwise(times))
+    _, second, third = (later - earlier for earlier, later in pairwise(rt.times["flaky"]))
     invocation = await rt.send("attempt", 1e5)
     await rt.reaches(invocation, "completed")
     return {

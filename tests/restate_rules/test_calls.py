@@ -7,7 +7,7 @@ from restate import TerminalError
 from restate.serde import BytesSerde
 
 from tests.restate_rules.driver import NEVER, SOON, caught, retries
-from tests.restate_rules.probe import expects
+from tests.restate_rules.probe import LEFT_OUT, expects
 
 # The two servers word a refusal differently, so the probes look for the words that name its cause.
 NO_WRITES = "cannot write state"
@@ -48,7 +48,6 @@ async def test_rule_14_forbidden_commands(rt):
         "peek": lambda ctx: ctx.promise("p").peek(),
         "resolve": lambda ctx: ctx.promise("p").resolve(1),
     }
-    sends = []
 
     async def act(ctx, action):
         actions[action](ctx)
@@ -60,7 +59,7 @@ async def test_rule_14_forbidden_commands(rt):
     rt.workflow.handler("beside", **once)(act)
 
     @rt.workflow.main()
-    async def main(ctx):
+    async def run(ctx):
         pass
 
     @rt.service.handler()
@@ -68,11 +67,11 @@ async def test_rule_14_forbidden_commands(rt):
         handler, action = case.split()
         key = None if handler == "stateless" else "k"
         call = ctx.generic_call(rt.owner(handler).name, handler, f'"{action}"'.encode(), key)
-        return with_cause(await caught(call))
+        return await caught(call)
 
     @rt.handler()
     async def receive(ctx, when):
-        sends.append(when)
+        rt.keep("sends", when)
 
     @rt.handler(kind="shared", **retries(3))
     async def writer(ctx):
@@ -86,9 +85,10 @@ async def test_rule_14_forbidden_commands(rt):
     cases = [f"shared {action}" for action in ("set", "clear", "clear_all", "promise")]
     cases += [f"stateless {action}" for action in ("get", "keys", "set", "resolve")]
     cases += ["exclusive peek", "beside set"]
-    observed = {case: await rt.call("attempt", case) for case in cases}
+    observed = {case: with_cause(await rt.call("attempt", case)) for case in cases}
     observed["state"] = await rt.state()
     await rt.reaches(await rt.send("writer"), "paused")
+    sends = rt.kept["sends"]
     await rt.until(lambda: sends, "the first send")
     await rt.call("put", {})  # queues behind a second send, if there is one
     refused = {"attempts": rt.log.count("writer"), "sends": sends, "state": await rt.state()}
@@ -111,11 +111,17 @@ BAD_ARGUMENTS = {
     "malformed attach target": "nonsense",
     "a message of 33 MiB": "message size limit",
 }
+NEGATIVE_SLEEP = "negative sleep duration"  # in TypeScript's words
 
 
 @expects(
     {case: {"code": 500, "cause": cause, "attempts": 2} for case, cause in BAD_ARGUMENTS.items()}
-    | {"no key for an object": ""}
+    | {"no key for an object": ""},
+    in_typescript={
+        "negative sleep": {"code": 500, "cause": NEGATIVE_SLEEP, "attempts": 2},
+        "negative delay": {"code": 200, "cause": "", "attempts": 1},  # it sends at once
+        "a state name that is no string": LEFT_OUT,  # the compiler refuses it
+    },
 )
 async def test_rule_14_bad_arguments(rt):
     @rt.service.handler()
@@ -158,11 +164,15 @@ async def test_rule_14_bad_arguments(rt):
     async def keyless(ctx):
         return json.loads(await ctx.generic_call(rt.object.name, "own_key", b""))
 
+    if rt.is_typescript:
+        del by_the_sdk["a state name that is no string"]
     await rt.deploy()
     observed = {"no key for an object": await rt.call("keyless")}
     for case in by_the_sdk | by_the_server:
-        code, message = await rt.call("attempt", case)
-        cause = BAD_ARGUMENTS[case] if BAD_ARGUMENTS[case] in message else message
+        code, message = await rt.call("attempt", case) or (200, "")
+        cause = next(
+            (each for each in (BAD_ARGUMENTS[case], NEGATIVE_SLEEP) if each in message), message
+        )
         observed[case] = {"code": code, "cause": cause, "attempts": rt.log.count(case)}
     return observed
 
@@ -247,7 +257,7 @@ async def test_rule_15_calls(rt):
     }
 )
 async def test_rule_16_timers(rt):
-    delay, arrivals, waiting = timedelta(milliseconds=300), {}, {}
+    delay = timedelta(milliseconds=300)
 
     @rt.handler()
     async def nap(ctx):
@@ -265,7 +275,8 @@ async def test_rule_16_timers(rt):
 
     @rt.handler()
     async def arrive(ctx, name):
-        arrivals[name] = rt.now()
+        rt.note(name)
+        rt.keep("arrivals", name)
         return "ran"
 
     @rt.handler()
@@ -279,7 +290,7 @@ async def test_rule_16_timers(rt):
         sent = await ctx.object_send(arrive, "k", action, NEVER, action).invocation_id()
         attached = ctx.attach_invocation(sent)
         await ctx.object_call(arrive, "k", "barrier")  # it travels behind the attach
-        waiting[action] = sent
+        rt.keep(action, sent)
         before = await caught(attached)
         again = await ctx.object_call(arrive, "k", action, idempotency_key=action)
         return {"attached before": before, "key used again": again}
@@ -298,17 +309,18 @@ async def test_rule_16_timers(rt):
     observed["a retry keeps the wake-up time"] = await rt.call("interrupted")
     began = rt.now()
     await rt.call("spread")
+    arrivals = rt.kept["arrivals"]
     await rt.until(lambda: len(arrivals) == 3, "three sends")
     observed["order"] = list(arrivals)
-    observed["delayed long enough"] = arrivals["later"] - began >= 1.199
+    observed["delayed long enough"] = rt.times["later"][0] - began >= 1.199
     for action in "cancel", "kill":
         sender = await rt.send("postpone", action)
-        await rt.until(lambda action=action: action in waiting, "the delayed send")
+        waiting = await rt.value(action)
         observed["waiting"] = {
-            "status": await rt.status(waiting[action]),
+            "status": await rt.status(waiting),
             "holds the lock": "barrier" not in arrivals,
         }
-        await rt.operate(action, waiting[action])
+        await rt.operate(action, waiting)
         observed[action] = await rt.result(sender)
     return observed | {"cancelled and called at once": await rt.call("replace")}
 

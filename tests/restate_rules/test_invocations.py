@@ -30,21 +30,19 @@ async def test_rule_07_run_at_least_once(rt):
 
         return await ctx.run_typed("flaky", closure)
 
-    ends = []
-
     @rt.handler(inactivity_timeout=BRIEF, abort_timeout=BRIEF, **retries(500))
     async def stuck(ctx):
         async def closure():
             if rt.note("began") > 1:
                 await rt.seen("zombie ended")
-                ends.append("fresh")
+                rt.keep("ends", "fresh")
                 return "fresh"
             try:
                 await asyncio.sleep(PATIENCE)
             except asyncio.CancelledError:  # ignored, as a thread or a call in flight would
                 rt.note("cancelled")
             await rt.seen("began", 2)
-            ends.append("stale")
+            rt.keep("ends", "stale")
             rt.note("zombie ended")
             return "stale"
 
@@ -55,7 +53,7 @@ async def test_rule_07_run_at_least_once(rt):
         "executions until a result": await rt.call("flaky"),
         "result": await rt.call("stuck"),
         "first closure": "cancelled" if "cancelled" in rt.log else "left alone",
-        "ends": list(dict.fromkeys(ends)),
+        "ends": list(dict.fromkeys(rt.kept["ends"])),
     }
 
 
@@ -68,16 +66,16 @@ async def test_rule_07_run_at_least_once(rt):
     }
 )
 async def test_rule_08_sends(rt):
-    sees, order = [], {"k": [], "other": []}
+    keys = "k", "other"
 
     @rt.handler(kind="shared")
     async def look(ctx):
-        sees.append(await ctx.get("a"))
+        rt.keep("sees", await ctx.get("a"))
         rt.note("looked")
 
     @rt.handler()
     async def receive(ctx, number):
-        order[ctx.key()].append(number)
+        rt.keep(ctx.key(), number)
         rt.note("received")
 
     @rt.handler()
@@ -86,7 +84,7 @@ async def test_rule_08_sends(rt):
         await ctx.object_send(look, "k", None).invocation_id()
         await rt.gate("sent")
         for number in range(5):
-            for key in order:
+            for key in keys:
                 ctx.object_send(receive, key, number)
         raise TerminalError("refused", 422)
 
@@ -98,9 +96,9 @@ async def test_rule_08_sends(rt):
     await rt.seen("received", 10)
     return {
         "sender when the first arrives": status,
-        "the first sees": sees[0],
+        "the first sees": rt.kept["sees"][0],
         "sender": await rt.result(invocation),
-        "order": order,
+        "order": {key: rt.kept[key] for key in keys},
     }
 
 
@@ -114,12 +112,9 @@ async def test_rule_08_sends(rt):
     }
 )
 async def test_rule_09_retries(rt):
-    times, sent = [], []
-
     @rt.handler()
     async def by_default(ctx):
-        times.append(rt.now())
-        if len(times) < 3:
+        if rt.note("by default") < 3:
             raise RuntimeError("try again")
 
     @rt.handler(**retries(3))
@@ -141,7 +136,7 @@ async def test_rule_09_retries(rt):
 
     @rt.handler(**retries(3, "kill"))
     async def dying(ctx):
-        sent.append(await ctx.object_send(child, ctx.key(), None).invocation_id())
+        rt.keep("sent", await ctx.object_send(child, ctx.key(), None).invocation_id())
         await rt.gate("dying")
         raise RuntimeError("try again")
 
@@ -151,7 +146,7 @@ async def test_rule_09_retries(rt):
     await rt.deploy()
     defaults = await rt.defaults()
     await rt.call("by_default")
-    waits = [later - earlier for earlier, later in pairwise(times)]
+    waits = [later - earlier for earlier, later in pairwise(rt.times["by default"])]
 
     invocation, pauses = await rt.send("pausing", key="k1"), []
     await rt.reaches(invocation, "paused")
@@ -167,12 +162,13 @@ async def test_rule_09_retries(rt):
     doomed, behind = await rt.send("dying"), await rt.send("put", {})
     await rt.seen("child")
     await rt.seen("dying")
-    await rt.reaches(sent[0], "running")
+    sent = await rt.value("sent")
+    await rt.reaches(sent, "running")
     rt.open("dying")
     killed = {"result": await rt.result(doomed), "next in line": await rt.result(behind)}
     await rt.call("put", {})  # a kill of the send, on this key, would have landed by now
     rt.open("child")
-    killed |= {"attempts": rt.log.count("dying"), "its send": await rt.result(sent[0])}
+    killed |= {"attempts": rt.log.count("dying"), "its send": await rt.result(sent)}
     names = "first retry", "factor", "longest retry", "attempts", "then"
     return {
         "defaults": [defaults[name] for name in names],
@@ -292,8 +288,6 @@ async def test_rule_11_idempotency_keys(rt):
     }
 )
 async def test_rule_12_cancel_and_kill(rt):
-    sent, raised = {}, {}
-
     async def child(ctx, case):
         await rt.gate(f"children of {case}")
         return "ran"
@@ -304,11 +298,11 @@ async def test_rule_12_cancel_and_kill(rt):
     async def parent(ctx, case):
         # One send runs beside the parent, one queues behind it, and one runs on another key.
         targets = (shared, ctx.key()), (exclusive, ctx.key()), (exclusive, f"not-{ctx.key()}")
-        sent[case] = [await ctx.object_send(*target, case).invocation_id() for target in targets]
+        rt.keep(case, [await ctx.object_send(*target, case).invocation_id() for target in targets])
         try:
             await (ctx.sleep(NEVER) if case == "cancel at an await" else rt.gate(case))
         except TerminalError as error:
-            raised[case] = [error.status_code]
+            rt.keep(f"raised by {case}", error.status_code)
             raise
         return "done"
 
@@ -332,8 +326,8 @@ async def test_rule_12_cancel_and_kill(rt):
     for number, case in enumerate(["cancel at an await", "cancel with none left", "kill"]):
         invocation = await rt.send("parent", case, f"k{number}", idempotency_key="i")
         await rt.seen(f"children of {case}", 2)
-        await rt.until(lambda case=case: case in sent, "the ids of the sends")
-        await rt.reaches(sent[case][1], "queued")
+        sent = await rt.value(case)
+        await rt.reaches(sent[1], "queued")
         await rt.operate(case.split()[0], invocation)
         if case != "kill":  # a kill must end all four while they still stand at their gates
             rt.open(case)
@@ -341,8 +335,8 @@ async def test_rule_12_cancel_and_kill(rt):
             rt.open(f"children of {case}")
         observed[case] = {
             "result": await rt.result(invocation),
-            "sends": [await fate_of(each) for each in sent[case]],
-            "raised": raised.get(case, []),
+            "sends": [await fate_of(each) for each in sent],
+            "raised": rt.kept[f"raised by {case}"],
         }
 
     observed["killed, then retried with its key"] = await rt.call("parent", "kill", "k2", "i")

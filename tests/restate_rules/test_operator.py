@@ -12,12 +12,11 @@ KILLED = [409, "killed"]
 
 
 def declare_tree(rt):
-    """`root` calls `middle`, which calls `leaf`. Returns the ids, by the names of the cases."""
-    ids = {}
+    """`root` calls `middle`, which calls `leaf`."""
 
     @rt.service.handler()
     async def leaf(ctx, name):
-        ids[name] = ctx.request().id
+        rt.keep(name, ctx.request().id)
         sleep = ctx.sleep(NEVER)
         await ctx.sleep(timedelta(0))
         rt.note(name)
@@ -25,18 +24,18 @@ def declare_tree(rt):
 
     @rt.service.handler()
     async def middle(ctx):
-        ids["middle"] = ctx.request().id
+        rt.keep("middle", ctx.request().id)
         seen = await caught(ctx.service_call(leaf, "leaf"))
         await ctx.sleep(timedelta(0))  # a cancel is raised once, so a handler can go on
         return seen
 
     @rt.handler()
-    async def root(ctx):
+    async def root(ctx, other):
         ctx.service_call(leaf, "unawaited call")
         ctx.service_call(leaf, "joined call", idempotency_key="i")
         ctx.service_send(leaf, "send")
-        ids["delayed send"] = await ctx.service_send(leaf, "never", NEVER).invocation_id()
-        attached = ctx.attach_invocation(ids["attached"])
+        rt.keep("delayed send", await ctx.service_send(leaf, "never", NEVER).invocation_id())
+        attached = ctx.attach_invocation(other)
         await ctx.service_call(middle, None)
         await attached
 
@@ -44,16 +43,16 @@ def declare_tree(rt):
     async def outcome_of(ctx, invocation):
         return await caught(ctx.attach_invocation(invocation))
 
-    return ids
 
-
-async def grow_tree(rt, ids):
+async def grow_tree(rt):
+    """Returns the ids, by the names of the cases."""
+    declare_tree(rt)
     await rt.deploy()
     await rt.send("leaf", "joined call", idempotency_key="i")
-    ids["attached"] = await rt.send("leaf", "attached")
-    ids["root"] = await rt.send("root")
+    root = await rt.send("root", await rt.send("leaf", "attached"))
     for name in "leaf", "unawaited call", "joined call", "send", "attached":
         await rt.seen(name)
+    return {"root": root} | {name: values[-1] for name, values in rt.kept.items()}
 
 
 @expects(
@@ -65,8 +64,7 @@ async def grow_tree(rt, ids):
     }
 )
 async def test_rule_22_cancel_in_a_tree(rt):
-    ids = declare_tree(rt)
-    await grow_tree(rt, ids)
+    ids = await grow_tree(rt)
     await rt.operate("cancel", ids["root"])
     ended = "root", "middle", "leaf", "unawaited call", "joined call"
     observed = {name: await rt.call("outcome_of", ids[name]) for name in ended}
@@ -85,8 +83,7 @@ async def test_rule_22_cancel_in_a_tree(rt):
     }
 )
 async def test_rule_22_kill_in_a_tree(rt):
-    ids = declare_tree(rt)
-    await grow_tree(rt, ids)
+    ids = await grow_tree(rt)
     await rt.operate("kill", ids["root"])
     ended = "root", "middle", "leaf", "unawaited call", "joined call", "send", "delayed send"
     observed = {name: await rt.call("outcome_of", ids[name]) for name in ended}
@@ -97,11 +94,9 @@ async def test_rule_22_kill_in_a_tree(rt):
 
 @expects({"cancel": [CANCELLED, CANCELLED], "kill": [KILLED, KILLED]})
 async def test_rule_22_callers_of_an_ended_callee(rt):
-    ids = {}
-
     @rt.service.handler()
     async def callee(ctx, action):
-        ids[action] = ctx.request().id
+        rt.keep(action, ctx.request().id)
         await ctx.sleep(NEVER)
 
     @rt.handler()
@@ -113,8 +108,7 @@ async def test_rule_22_callers_of_an_ended_callee(rt):
     observed = {}
     for action in "cancel", "kill":
         callers = [await rt.send("caller", action, key) for key in ("k1", "k2")]
-        await rt.until(lambda action=action: action in ids, "the callee")
-        await rt.operate(action, ids[action])
+        await rt.operate(action, await rt.value(action))
         observed[action] = [await rt.result(each) for each in callers]
     return observed
 
@@ -130,10 +124,7 @@ async def test_rule_22_callers_of_an_ended_callee(rt):
     }
 )
 async def test_rule_23_when_a_cancel_arrives(rt):
-    times, calls = [], []
-
     async def fail_once(ctx, case):
-        times.append(rt.now())
         if rt.note(case) == 1:
             raise RuntimeError("try again")
         return await caught(ctx.sleep(NEVER))
@@ -156,7 +147,7 @@ async def test_rule_23_when_a_cancel_arrives(rt):
 
     @rt.handler(explicit_cancellation=True)
     async def explicit(ctx):
-        calls.append(await ctx.service_call(sleeper, 1).invocation_id())
+        rt.keep("call", await ctx.service_call(sleeper, 1).invocation_id())
         await _preview.cancellation(ctx)
         try:
             await ctx.sleep(SOON)
@@ -177,7 +168,8 @@ async def test_rule_23_when_a_cancel_arrives(rt):
     await rt.seen("short")
     await rt.operate("cancel", invocation)
     result = await rt.result(invocation)
-    observed["short backoff"] = {"result": result, "waited it out": times[-1] - times[-2] >= 0.49}
+    first, second = rt.times["short"]
+    observed["short backoff"] = {"result": result, "waited it out": second - first >= 0.49}
 
     invocation = await rt.send("sleeper", 2)
     await rt.reaches(invocation, "suspended")
@@ -195,12 +187,12 @@ async def test_rule_23_when_a_cancel_arrives(rt):
         observed[case] = await rt.result(invocation)
 
     invocation = await rt.send("explicit")
-    await rt.until(lambda: calls, "the call")
-    await rt.reaches(calls[0], "suspended")
+    call = await rt.value("call")
+    await rt.reaches(call, "suspended")
     await rt.operate("cancel", invocation)
     observed["explicit"] = {"sleep": await rt.result(invocation)}
-    observed["explicit"]["its call"] = await rt.status(calls[0])
-    await rt.operate("kill", calls[0])
+    observed["explicit"]["its call"] = await rt.status(call)
+    await rt.operate("kill", call)
     return observed
 
 

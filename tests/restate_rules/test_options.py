@@ -6,7 +6,7 @@ import restate
 from restate import InvocationRetryPolicy, VirtualObject, _preview
 
 from tests.restate_rules.driver import NEVER, SOON, caught, retries
-from tests.restate_rules.probe import expects
+from tests.restate_rules.probe import LEFT_OUT, expects
 
 
 @expects(
@@ -20,7 +20,9 @@ from tests.restate_rules.probe import expects
         "its own, all": ["old", "old", "old"],
         "its own, none": ["new", "new", "new"],
         "a private service": 400,
-    }
+    },
+    # Its state is lazy or eager as a whole.
+    in_typescript={"the service's preload": ["new", "new", "new"], "its own names": LEFT_OUT},
 )
 async def test_rule_26_a_handler_inherits_options(rt):
     options = retries(2, "kill") | {"inactivity_timeout": timedelta(0)}
@@ -68,6 +70,8 @@ async def test_rule_26_a_handler_inherits_options(rt):
     for case, handler in ("the service's timeout", "nap"), ("its own timeout", "nap_on"):
         observed[case] = await rt.call(handler, case)
     for number, case in enumerate(preloads):
+        if rt.is_typescript and case == "its own names":
+            continue
         key = f"k{number}"
         await rt.call("write", "old", key)
         reader = await rt.send(f"read{number}", key=key)
@@ -105,7 +109,8 @@ async def test_rule_26_a_journal_codec(rt):
     {
         "a retry": {"run": 2, "state": 2, "call": 2, "call with a key": 1},
         "an awakeable": 573,
-    }
+    },
+    only="python",  # the TypeScript SDK lacks the option
 )
 async def test_rule_27_explicit_recovery_repeats_every_step(rt):
     recovering = rt.declare(VirtualObject, "recovering", explicit_recovery=True)

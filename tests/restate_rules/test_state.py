@@ -97,7 +97,8 @@ async def test_rule_02_no_transaction(rt):
         "at the end": ["a", "b"],
         "crashed": [["a"], ["a", "b"], ["a", "b", "c"]],
         "retried": [["a", "b", "c"]] * 3,
-    }
+    },
+    in_typescript={"after an eager read": ["a"]},  # it sends its buffer at every await
 )
 async def test_rule_03_command_buffer(rt):
     @rt.handler()

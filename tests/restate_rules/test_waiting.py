@@ -21,11 +21,10 @@ ALREADY_COMPLETED = [409, "promise was already completed"]
         "twice while it is awaited": "first",
         "same id after a retry": True,
         "after the end": "ignored",
-    }
+    },
+    in_typescript={"twice before it is awaited": "second"},  # the later replaces one not yet read
 )
 async def test_rule_19_awakeables(rt):
-    ids = {}
-
     @rt.service.handler()
     async def complete(ctx, request):
         name, values = request
@@ -50,21 +49,22 @@ async def test_rule_19_awakeables(rt):
 
     @rt.handler(**retries(2))
     async def retried(ctx):
-        attempt = rt.note("retried")
-        ids[attempt], _ = ctx.awakeable()
-        if attempt == 1:
+        name, _ = ctx.awakeable()
+        rt.keep("ids", name)
+        if rt.note("retried") == 1:
             raise RuntimeError("try again")
 
     await rt.deploy()
     await rt.call("retried")
+    first, second = rt.kept["ids"]
     return {
         "resolved": await rt.call("wait", ["yes"]),
         "rejected": await rt.call("wait", ["no"]),
         "before it is awaited": await rt.call("wait_late", ["early"]),
         "twice before it is awaited": await rt.call("wait_late", ["first", "second"]),
         "twice while it is awaited": await rt.call("wait", ["first", "second"]),
-        "same id after a retry": ids[1] == ids[2],
-        "after the end": await rt.call("complete", [ids[1], ["late"]]),
+        "same id after a retry": first == second,
+        "after the end": await rt.call("complete", [first, ["late"]]),
     }
 
 
@@ -163,7 +163,7 @@ async def test_rule_19_signals(rt):
 )
 async def test_rule_20_workflow_runs_once(rt):
     @rt.workflow.main()
-    async def main(ctx, name):
+    async def run(ctx, name):
         ctx.set("name", name)
         await ctx.sleep(timedelta(0))
         await rt.gate(ctx.key())
@@ -175,13 +175,13 @@ async def test_rule_20_workflow_runs_once(rt):
 
     @rt.service.handler()
     async def again(ctx, original):
-        call = await caught(ctx.workflow_call(main, "k", "second"))
-        sent = await ctx.workflow_send(main, "k", "third").invocation_id()
+        call = await caught(ctx.workflow_call(run, "k", "second"))
+        sent = await ctx.workflow_send(run, "k", "third").invocation_id()
         return {"call": call, "send gives its id": sent == original}
 
     await rt.deploy()
     observed = {"state before it starts": await rt.call("look")}
-    first = await rt.send("main", "first")
+    first = await rt.send("run", "first")
     await rt.seen("k")
     observed["state while it runs"] = await rt.call("look")
     observed["again while it runs"] = await rt.call("again", first)
@@ -189,20 +189,20 @@ async def test_rule_20_workflow_runs_once(rt):
     rt.open("other")
     observed["result"] = await rt.result(first)
     observed["again after its end"] = await rt.call("again", first)
-    observed["again from the ingress"] = await rt.call("main", "fourth")
+    observed["again from the ingress"] = await rt.call("run", "fourth")
     observed["state after its end"] = await rt.call("look")
-    observed["another key"] = await rt.call("main", "other", key="other")
-    doomed = await rt.send("main", "doomed", key="doomed")
+    observed["another key"] = await rt.call("run", "other", key="other")
+    doomed = await rt.send("run", "doomed", key="doomed")
     await rt.seen("doomed")
     await rt.operate("kill", doomed)
     rt.open("doomed")
-    observed["again after a kill"] = await rt.call("main", "revived", key="doomed")
+    observed["again after a kill"] = await rt.call("run", "revived", key="doomed")
     return observed | {"executions": rt.log.count("k")}
 
 
 def declare_forgetful_workflow(rt, retention):
     @rt.workflow.main(workflow_retention=retention)
-    async def main(ctx):
+    async def run(ctx):
         found = [await ctx.get("a"), await ctx.promise("p").peek()]
         ctx.set("a", "set")
         await caught(ctx.promise("p").resolve("resolved"))
@@ -220,16 +220,16 @@ async def test_rule_20_workflow_retention(rt):
 
     declare_forgetful_workflow(rt, SOON)
     await rt.deploy()
-    first = await rt.call("main")
+    first = await rt.call("run")
     await rt.until(is_forgotten, "the workflow to expire")
-    return {"first run finds": first, "second run finds": await rt.call("main")}
+    return {"first run finds": first, "second run finds": await rt.call("run")}
 
 
 @expects({"first run finds": [None, None], "second run finds": ["set", "resolved"]})
 async def test_rule_20_workflow_with_no_retention(rt):
     declare_forgetful_workflow(rt, timedelta(0))
     await rt.deploy()
-    return {"first run finds": await rt.call("main"), "second run finds": await rt.call("main")}
+    return {"first run finds": await rt.call("run"), "second run finds": await rt.call("run")}
 
 
 @expects(
@@ -246,11 +246,16 @@ async def test_rule_20_workflow_with_no_retention(rt):
         "a second waiter gets": "yes",
         "peek after the end": ["yes", [403, "no"]],
         "another key": None,
-    }
+    },
+    # Its `reject` takes no code.
+    in_typescript={
+        "the workflow gets": ["early", "yes", [500, "no"]],
+        "peek after the end": ["yes", [500, "no"]],
+    },
 )
 async def test_rule_21_promises(rt):
     @rt.workflow.main()
-    async def main(ctx):
+    async def run(ctx):
         ctx.clear_all()  # which leaves promises alone
         return [await caught(ctx.promise(name).value()) for name in ("early", "good", "bad")]
 
@@ -279,7 +284,7 @@ async def test_rule_21_promises(rt):
         "peek before": await rt.call("peek", "good"),
         "resolve before the workflow starts": await rt.call("resolve", ["early", "early"]),
     }
-    workflow, waiter = await rt.send("main"), await rt.send("wait")
+    workflow, waiter = await rt.send("run"), await rt.send("wait")
     await rt.seen("waiting")
     return observed | {
         "resolve": await rt.call("resolve", ["good", "yes"]),
