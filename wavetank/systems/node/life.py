@@ -47,6 +47,7 @@ class Life:
             "sdkIsWatched": _ignore,
             "effect": _ignore,
             "awakeable": _ignore,
+            "aborts": _ignore,
         }
         loop = current_loop()
         self._world, self._process = loop.world, loop.world.processes[loop.node]

@@ -18,7 +18,7 @@ export function installProcess(): void {
     cwd: (): string => "/",
     chdir: life.refusing("changes the working directory"),
     kill: life.refusing("sends a real signal"),
-    binding: life.refusing("reaches for Node's internals"),
+    binding,
     dlopen: life.refusing("loads native code"),
     execve: life.refusing("starts a real process"),
   });
@@ -43,6 +43,12 @@ export function restartProcess(entry: string): void {
 export function noteUncaught(thrown: unknown): void {
   life.tell("uncaught", ...life.described(thrown));
   life.die();
+}
+
+/** Express and lodash ask for these two as they load, and do without them. */
+function binding(name: string): never {
+  if (name === "buffer" || name === "util") throw new Error(`No such module: ${name}`);
+  return life.refuse("reaches for Node's internals");
 }
 
 function exit(status: unknown = 0): never {

@@ -13,6 +13,7 @@ interface Context {
   run(...args: unknown[]): unknown;
   awakeable(...args: unknown[]): { id: string };
   setRunInterceptor(interceptor: unknown): void; // called once, as an attempt begins
+  abortAttempt(error: unknown, ...rest: unknown[]): void;
   isProcessing(): boolean;
   request(): { id: string; attemptCompletedSignal: AbortSignal };
 }
@@ -43,7 +44,7 @@ life.cleanUps.push(() => {
 
 export const sdkHooks = {
   ContextImpl({ prototype }: Class<Context>): void {
-    const { run, awakeable, setRunInterceptor } = prototype;
+    const { run, awakeable, abortAttempt, setRunInterceptor } = prototype;
     if (![run, setRunInterceptor, prototype.isProcessing].every(Boolean)) return;
     prototype.setRunInterceptor = function (interceptor): void {
       attempts.add(this);
@@ -63,6 +64,10 @@ export const sdkHooks = {
       const made = awakeable.apply(this, args);
       life.tell("awakeable", made.id, life.stackHere()); // its line leads to its type
       return made;
+    };
+    prototype.abortAttempt = function (...args): void {
+      life.tell("aborts", life.stackHere()); // inside the call that a replay does not expect
+      abortAttempt.apply(this, args);
     };
     life.tell("sdkIsWatched");
   },
