@@ -7,8 +7,9 @@ import pytest
 LEFT_OUT = ...  # an observation that the probe does not make
 
 _ALL = "WAVETANK_ALL_PROBES"
+_SLOW_WHEN_SIMULATED = {"test_rule_14_bad_arguments"}  # 33 MiB cross the child's pipe, twice
 # The twins that meet the real server by default: quick ones that ask the most of the SDK.
-_USUAL_TWINS = {
+_USUAL_WHEN_REAL = {
     "test_rule_03_command_buffer",
     "test_rule_04_snapshot_per_attempt",
     "test_rule_05_lazy_state",
@@ -66,12 +67,16 @@ def _in_typescripts_words(expected):
 
 
 def _runtimes(name, only):
-    peers, runtimes = pytest.mark.peers, []
+    runtimes = []
     if only != "typescript":
-        runtimes += ["simulated", pytest.param("real", marks=peers)]
+        runtimes += ["simulated", pytest.param("real", marks=pytest.mark.peers)]
     if only != "python":
-        is_wanted = name in _USUAL_TWINS or os.environ.get(_ALL)
-        on_request = pytest.mark.skipif(not is_wanted, reason=f"set {_ALL}=1 to run it")
-        runtimes.append(pytest.param("simulated-typescript", marks=peers))
-        runtimes.append(pytest.param("real-typescript", marks=[peers, on_request]))
+        runtimes.append(_twin("simulated-typescript", is_usual=name not in _SLOW_WHEN_SIMULATED))
+        runtimes.append(_twin("real-typescript", is_usual=name in _USUAL_WHEN_REAL))
     return runtimes
+
+
+def _twin(runtime, is_usual):
+    is_wanted = is_usual or os.environ.get(_ALL)
+    on_request = pytest.mark.skipif(not is_wanted, reason=f"set {_ALL}=1 to run it")
+    return pytest.param(runtime, marks=[pytest.mark.peers, on_request])

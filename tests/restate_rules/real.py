@@ -238,7 +238,15 @@ class Real(Driver):
         return f"{column} IN ({names})"
 
     async def _query(self, sql):
-        return await asyncio.to_thread(self.server.query, sql)
+        """Just after a restart, the server can still send a query to the node that it was."""
+        deadline = self.now() + self.patience
+        while True:
+            try:
+                return await asyncio.to_thread(self.server.query, sql)
+            except AssertionError as error:
+                if "was shut down or removed" not in str(error) or self.now() > deadline:
+                    raise
+            await asyncio.sleep(0.05)
 
 
 def _frame(row):

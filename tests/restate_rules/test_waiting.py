@@ -22,7 +22,7 @@ ALREADY_COMPLETED = [409, "promise was already completed"]
         "same id after a retry": True,
         "after the end": "ignored",
     },
-    in_typescript={"twice before it is awaited": "second"},  # the later replaces one not yet read
+    in_typescript={"twice before it is awaited": "second"},  # on both servers alike
 )
 async def test_rule_19_awakeables(rt):
     @rt.service.handler()
