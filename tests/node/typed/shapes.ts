@@ -28,6 +28,14 @@ export const shapes = restate.service({
     record: async (_: Context, input: Record<string, boolean>) => input,
     both: async (_: Context, input: { a: string } & { b: Date }) => input,
     sum: async (_: Context, input: Sum) => input,
+    compared: async (_: Context, event: { topic: string }) => {
+      switch (event.topic) {
+        case "paid":
+          return 1;
+        default:
+          return event.topic !== "failed" && event.topic !== "";
+      }
+    },
     map: async (_: Context, input: { counts: Map<string, number> }) => input,
     branded: async (_: Context, input: string & { brand: "Email" }) => input,
     template: async (_: Context, input: `id-${number}`) => input,

@@ -28,7 +28,7 @@ from wavetank.systems.restate import wire
 from wavetank.systems.restate.wire import Frame, Type
 
 _MOST_FRAMES = 2_000  # before handlers that never rest are stopped
-_ROUNDS = 4
+_ROUNDS = 5
 _SECONDS_A_ROUND = 20
 _NAMING_AN_INVOCATION = {Type.SEND_SIGNAL, Type.ATTACH, Type.GET_OUTPUT}
 
@@ -68,7 +68,10 @@ class _Probe:
         system.http.on_outgoing = self._note_request
         random, numbers = Random(0), itertools.count(1)
         for turn in range(_ROUNDS):
-            for name, wanted in inputs.items():
+            calls = list(inputs.items())
+            if turn == _ROUNDS - 1:  # on a new key, as one handler may leave the next nothing to do
+                calls.reverse()
+            for name, wanted in calls:
                 value = wanted.draw(random, settings.keys)
                 if turn % 2 == 0 and not wanted.examples:
                     value = with_strings(value, self._marker(wanted))

@@ -48,16 +48,17 @@ export type TypeFlag =
   | ("String" | "Number" | "Boolean" | "StringLiteral" | "NumberLiteral" | "BooleanLiteral")
   | ("StringLike" | "NumberLike" | "Union" | "Intersection" | "Object" | "NonPrimitive");
 
+type Kind =
+  | ("CallExpression" | "PropertyAssignment" | "ShorthandPropertyAssignment")
+  | ("BinaryExpression" | "SwitchStatement" | "StringLiteral");
+
 export interface Compiler {
   readonly files: readonly SourceFile[]; // the user's own
   readonly checker: Checker;
   // The numbers behind these names differ between versions.
   readonly typeFlags: Record<TypeFlag, number>;
   readonly symbolFlags: Record<"Optional", number>;
-  readonly kinds: Record<
-    "CallExpression" | "PropertyAssignment" | "ShorthandPropertyAssignment",
-    number
-  >;
+  readonly kinds: Record<Kind, number>;
   /** The types that a union or an intersection is made of. */
   partsOf(type: Type): readonly Type[];
   fileOf(signature: Signature): string;
@@ -78,6 +79,11 @@ export function isOwn(file: string): boolean {
 /** Such a file may declare global types, with no import that leads to it. */
 export function isDeclarations(file: string): boolean {
   return /\.d\.[cm]?ts$/.test(file);
+}
+
+export function walk(node: Node, visit: (node: Node) => void): void {
+  visit(node);
+  node.forEachChild((child) => walk(child, visit));
 }
 
 export function is(compiler: Compiler, type: Type, ...flags: TypeFlag[]): boolean {

@@ -1,5 +1,6 @@
 // Finds the services and the awakeables in the user's files, and the types that they take.
 
+import { type Comparisons, comparisonsIn } from "./comparisons.ts";
 import {
   type Compiler,
   choicesOf,
@@ -9,6 +10,7 @@ import {
   type SourceFile,
   type Type,
   typeOfMember,
+  walk,
 } from "./compiler.ts";
 import { guessed, type Schema, schemaOf } from "./json-schema.ts";
 
@@ -39,6 +41,10 @@ interface SdkCall {
   inputPosition: number; // among a handler's parameters: a generator has no context before it
 }
 
+interface Reader extends Compiler {
+  readonly comparisons: Comparisons;
+}
+
 export interface Definitions {
   services: Service[];
   awakeables: Awakeable[];
@@ -61,16 +67,12 @@ export function definitionsIn(compiler: Compiler): Definitions {
     });
   }
   const untyped = new Set(calls.filter((each) => hidesAnInput(compiler, each)).map(resultOf));
+  const reader = { ...compiler, comparisons: comparisonsIn(compiler) };
   return {
-    services: calls.flatMap((each) => asService(compiler, each, untyped) ?? []),
-    awakeables: calls.flatMap((each) => asAwakeable(compiler, each) ?? []),
+    services: calls.flatMap((each) => asService(reader, each, untyped) ?? []),
+    awakeables: calls.flatMap((each) => asAwakeable(reader, each) ?? []),
     hasOwnSerde,
   };
-}
-
-function walk(node: Node, visit: (node: Node) => void): void {
-  visit(node);
-  node.forEachChild((child) => walk(child, visit));
 }
 
 function resultOf(call: SdkCall): Type {
@@ -107,7 +109,7 @@ function hidesAnInput(compiler: Compiler, { lastArgument, inputPosition }: SdkCa
   return is(compiler, wrapped.getTypeParameterAtPosition(inputPosition), "Void");
 }
 
-function asService(compiler: Compiler, call: SdkCall, untyped: Set<Type>): Service | undefined {
+function asService(compiler: Reader, call: SdkCall, untyped: Set<Type>): Service | undefined {
   const name = typeOfMember(compiler, call.result, "name");
   const members = call.lastArgument && typeOfMember(compiler, call.lastArgument, "handlers");
   if (!name || !members) return undefined;
@@ -119,7 +121,7 @@ function asService(compiler: Compiler, call: SdkCall, untyped: Set<Type>): Servi
   return { name: is(compiler, name, "StringLiteral") ? String(name.value) : null, handlers };
 }
 
-function inputOf(compiler: Compiler, handler: Type, position: number): Input {
+function inputOf(compiler: Reader, handler: Type, position: number): Input {
   // A wrapped generator is an object. A wrapped function whose input is optional is a union of one
   // that takes it and one that does not.
   const functions = choicesOf(compiler, typeOfMember(compiler, handler, "_genFn") ?? handler);
@@ -129,7 +131,7 @@ function inputOf(compiler: Compiler, handler: Type, position: number): Input {
   const [type, ...others] = taking.map((each) => each.getTypeParameterAtPosition(position));
   if (type === undefined) return null;
   if (is(compiler, type, "Any")) return true;
-  const schema = schemaOf(compiler, type);
+  const schema = schemaOf(compiler, compiler.comparisons, type);
   return others.every((each) => each === type) ? schema : guessed(schema ?? {});
 }
 
@@ -143,11 +145,11 @@ function takes(compiler: Compiler, signature: Signature, position: number): bool
   return parameters.length - 1 + checker.getTypeArguments(rest).length > position;
 }
 
-function asAwakeable(compiler: Compiler, { call, file, result }: SdkCall): Awakeable | undefined {
+function asAwakeable(compiler: Reader, { call, file, result }: SdkCall): Awakeable | undefined {
   const promise = result.getProperty("id") && typeOfMember(compiler, result, "promise");
   if (!promise || !/\bawakeable$/.test(call.expression.getText())) return undefined;
   const type = valueOfPromise(compiler, promise);
-  const schema = type ? (schemaOf(compiler, type) ?? { type: "null" }) : {};
+  const schema = type ? (schemaOf(compiler, compiler.comparisons, type) ?? { type: "null" }) : {};
   return {
     file: file.fileName,
     line: file.getLineAndCharacterOfPosition(call.expression.end).line + 1,

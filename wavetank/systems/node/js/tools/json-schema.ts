@@ -3,6 +3,7 @@
 // It is for making values up, so it may allow less than the type does. Where it may allow more,
 // it says `x-guess`, and then a handler is not blamed for choking on such a value.
 
+import type { Comparisons } from "./comparisons.ts";
 import { type Compiler, choicesOf, is, type Type } from "./compiler.ts";
 
 export type Schema = Record<string, unknown>;
@@ -16,9 +17,9 @@ export function guessed(schema: Schema): Schema {
 }
 
 /** Null if JSON has no value for it, as for `void`. */
-export function schemaOf(compiler: Compiler, type: Type): Schema | null {
+export function schemaOf(compiler: Compiler, comparisons: Comparisons, type: Type): Schema | null {
   for (const deepest of DEPTHS) {
-    const writer = new Writer(compiler, deepest);
+    const writer = new Writer(compiler, comparisons, deepest);
     const schema = writer.write(type);
     if (writer.typesMet > MOST_TYPES) continue;
     const hasDefinitions = Object.keys(writer.definitions).length > 0;
@@ -39,6 +40,7 @@ class Writer {
 
   constructor(
     private readonly compiler: Compiler,
+    private readonly comparisons: Comparisons,
     private readonly deepest: number,
   ) {}
 
@@ -136,7 +138,7 @@ class Writer {
       const isNamedBySymbol = member.name.startsWith("__@");
       const schema = isNamedBySymbol ? null : this.write(memberType);
       if (schema === null) continue;
-      properties[member.name] = schema;
+      properties[member.name] = this.withComparedStrings(member.name, schema);
       const isOptional = (member.flags & compiler.symbolFlags.Optional) !== 0;
       if (!isOptional && !choices.some((each) => is(compiler, each, "Undefined"))) {
         required.push(member.name);
@@ -145,6 +147,12 @@ class Writer {
     // A Map, or an instance of a class, does not come through JSON as it went in.
     const schema = { type: "object", properties, required };
     return hasMethods ? guessed(schema) : schema;
+  }
+
+  private withComparedStrings(name: string, schema: Schema): Schema {
+    const compared = this.comparisons.get(name);
+    if (!compared || !isBareKind(schema) || schema.type !== "string") return schema;
+    return { anyOf: [{ enum: [...compared] }, schema] };
   }
 
   private record(type: Type): Schema {
