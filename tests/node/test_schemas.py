@@ -72,12 +72,16 @@ def handlers(types, service):
     return found
 
 
-def reach_of(file, seeds):
-    """What became of each handler, in runs that break no invariant."""
+def trials_of(file, seeds):
     settings = ["another_process=false"]
     [chosen] = customize(select(["restate/replays"]), {"handlers": str(file)}, settings)
+    return map(Runner(chosen).run_seed, range(seeds))
+
+
+def reach_of(file, seeds):
+    """What became of each handler, in runs that break no invariant."""
     reached = {}
-    for trial in map(Runner(chosen).run_seed, range(seeds)):
+    for trial in trials_of(file, seeds):
         assert not trial.findings.violations
         reach.add_to(reached, trial.findings.reach)
     return reached
@@ -103,6 +107,11 @@ def test_each_kind_of_type_has_its_schema(types):
     assert shapes["pair"] == {"type": "array", "prefixItems": [STRING, NUMBER]}
     assert shapes["record"] == {"type": "object", "additionalProperties": {"type": "boolean"}}
     assert shapes["both"]["properties"] == {"a": STRING, "b": STRING | {"format": "date-time"}}
+
+
+def test_a_string_is_often_one_that_the_program_compares_it_with(types):
+    topic = handlers(types, "Shapes")["compared"]["properties"]["topic"]
+    assert topic == {"anyOf": [{"enum": ["paid", "failed"]}, STRING]}
 
 
 def test_a_type_that_json_cannot_be_sure_to_fit_is_a_guess(types):
@@ -198,3 +207,10 @@ def test_with_no_compiler_a_guess_neither_fails_nor_passes(tmp_path):
     assert "may have left most of it untested" in lenient.doubt
     for each in stuck, lenient:
         assert each.doubt.endswith("run: npm install -D typescript")
+
+
+def test_a_mismatch_names_the_line_of_typescript():
+    trials = trials_of(TYPED / "unsteady.ts", seeds=20)
+    violation = next(each.findings.violations[0] for each in trials if each.findings.violations)
+    assert violation.invariant == "replay-matches-journal"
+    assert 'unsteady.ts:14: ctx.set("die", Math.random());' in violation.evidence
