@@ -46,16 +46,19 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and n
 Handlers = Annotated[
     str | None,
     typer.Option(
-        help="A Restate application or an offload: file.py:attribute or module:attribute.",
+        help="A Restate app or an offload: file.py:attribute, module:attribute or file.ts.",
         metavar="NAME",
     ),
 ]
 Server = Annotated[
     str | None,
-    typer.Option(help="The stream server: a factory of an ASGI application.", metavar="NAME"),
+    typer.Option(
+        help="The stream server: a factory of an ASGI application, or file.ts.", metavar="NAME"
+    ),
 ]
 Client = Annotated[
-    str | None, typer.Option(help="The stream client: an adapter class.", metavar="NAME")
+    str | None,
+    typer.Option(help="The stream client: an adapter class, or file.ts.", metavar="NAME"),
 ]
 Runtime = Annotated[
     str | None, typer.Option(help="The host of agents: a `SessionServer` class.", metavar="NAME")

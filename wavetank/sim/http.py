@@ -47,6 +47,10 @@ class Host(Protocol):
         """None while it refuses connections."""
 
 
+class HangsUp(Exception):
+    """Raised by an application that breaks its connection on purpose, which ASGI cannot say."""
+
+
 class _Head(NamedTuple):
     status: int
     headers: dict[str, str]
@@ -229,6 +233,8 @@ class Connection:
         serving.append(topic)
         try:
             await app(scope, self._receive, self._send)
+        except HangsUp:
+            self.reset("the server broke the connection")
         except Exception as error:
             self.server.last_error = f"it raised {type(error).__name__}: {error}"
             self.server.process.record(topic, Changed(f"raises {type(error).__name__}: {error}"))

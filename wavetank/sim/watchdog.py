@@ -71,6 +71,8 @@ class _Watch:
         spent = self._spent(frame)
         if progress != self._progress or any(map(_is_a_debugger, frames)):
             self._progress, self._stalled = progress, 0.0
+        elif any(each.f_code in _waiting for each in frames):
+            self._stalled += spent * BLOCKING_SECONDS / CHILD_SECONDS
         else:
             self._stalled += spent
         if self._on_tick:
@@ -79,8 +81,6 @@ class _Watch:
         if self.error and own:
             self._unwind(own)
         if self._stalled < (BLOCKING_SECONDS if run else LOADING_SECONDS):
-            return
-        if self._stalled < CHILD_SECONDS and any(each.f_code in _waiting for each in frames):
             return
         # The harness judges a whole history in one step.
         if own or (run and run.node() != "harness"):

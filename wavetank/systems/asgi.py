@@ -85,7 +85,8 @@ class Asgi(HttpSystem):
     def lacks(self) -> dict[str, str]:
         lacking: dict[str, str] = {}
         if not self.has_disk:
-            lacking |= dict.fromkeys(("disk", "storage"), NO_DISK)
+            why = getattr(self.factory, "why_no_disk", NO_DISK)
+            lacking |= dict.fromkeys(("disk", "storage"), why)
         if self.durability == "none":
             lacking["restarts"] = 'the server does not declare `durability = "process"`'
         if self.durability != "power":

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import math
 from collections.abc import Coroutine, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from random import Random
 from typing import Any, ClassVar, TypeVar
 
@@ -92,7 +92,7 @@ class Offload(Workload):
         self.clients = Clients(system, self.underway, self.history)
         self._next_version: Handlers | None = None
         if self.settings.upgrade_from and "takeover" not in self.profile.lacks:
-            self._next_version, system.handlers = system.handlers, handlers_of(Original)
+            self._next_version, system.handlers = system.handlers, self._old_version()
         self.prefilled = prefill.messages_of(plan, self.settings)
         self._snapshot = prefill.snapshot_of(system.handlers, self.settings, self.prefilled)
         names = [step.name[1:] for step in plan if step.action == "append"]
@@ -175,6 +175,13 @@ class Offload(Workload):
         ]
         return {"boundary": rows}
 
+    def _old_version(self) -> Handlers:
+        """With the sizes of the new one, since an upgrade must keep them."""
+        profile = self.profile
+        if handlers_of(self.code["handlers"]).takes_sizes or not profile.page:
+            return handlers_of(Original)
+        return _original_with(profile.page, max(1, profile.first // profile.page))
+
     async def _upgrade(self, operator: str) -> None:
         server = self.system.server.process
         if self._next_version is None:
@@ -253,3 +260,10 @@ class Offload(Workload):
     def _note_extra_copy(self, call: Call) -> None:
         if call.handler == self.system.handlers.append:
             self.clients.note_extra_copy(call.key, call.body, call.idempotency_key is not None)
+
+
+@cache
+def _original_with(segment_size: int, keep_segments: int) -> Handlers:
+    return Handlers(
+        lambda storage: Original(storage, segment_size=segment_size, keep_segments=keep_segments)
+    )

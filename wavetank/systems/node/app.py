@@ -12,6 +12,7 @@ from wavetank.errors import unknown
 from wavetank.sim import blame
 from wavetank.sim.blame import Place
 from wavetank.sim.disk import Disk
+from wavetank.sim.http import HangsUp
 from wavetank.sim.loop import current_loop, settle
 from wavetank.systems.node.fetch import fetch
 from wavetank.systems.node.files import Files
@@ -96,7 +97,7 @@ class NodeApp:
         is_whole = await ended
         feeding.cancel()
         if not is_whole:
-            raise ConnectionError("the program ended its answer early")
+            raise HangsUp("the program ended its answer early")
 
     async def _feed(self, exchange_id: int, receive: Receive) -> None:
         while (message := await receive())["type"] == "http.request":

@@ -19,6 +19,8 @@ from wavetank.sim.disk import Disk, File, as_directory, as_file, os_error
 from wavetank.sim.page_cache import Directory, Inode
 from wavetank.systems.node.program import Program
 
+WRITES = {"write", "write_file", "copy_file", "truncate", "rename"}
+
 _PROJECT = "/project/"
 _FIRST_DESCRIPTOR = 20
 

@@ -13,7 +13,7 @@ from wavetank.sim.disk import Disk
 from wavetank.sim.http import Http
 from wavetank.sim.watchdog import refuse
 from wavetank.systems.node.app import Message, NodeApp, Receive, Send
-from wavetank.systems.node.program import Program
+from wavetank.systems.node.program import NO_FS, Program
 
 _DURABILITIES = "none", "process", "power"
 _DECLARATION = re.compile(r"""^export const durability\b[^=]*=\s*["'`](\w*)""", re.MULTILINE)
@@ -59,6 +59,7 @@ def factory_for(program: Program, durability: str | None = None) -> Callable[...
 
     factory: Any = with_a_disk if program.uses_files else with_no_disk
     factory.durability = checked_durability(durability or _declared_by(program))
+    factory.why_no_disk = NO_FS
     factory.__name__ = str(program)
     return factory  # type: ignore[no-any-return]
 

@@ -15,6 +15,7 @@ from wavetank.systems.node import toolchain
 
 SUFFIXES = (".ts", ".mts", ".cts", ".tsx", ".js", ".mjs", ".cjs", ".jsx")
 BUNDLE_NAME = "wavetank-bundle"  # in a stack
+NO_FS = "the program does not import node:fs"
 
 _FRAME = re.compile(rf"{BUNDLE_NAME}:(\d+):(\d+)")
 _NAMED_ERROR = re.compile(r"(\w+)(?: \[\w+\])?: (.*)", re.DOTALL)  # a stack adds Node's code

@@ -135,6 +135,10 @@ class Stream:
         socket.stop_listening()
         socket.on_frame = self._begin
 
+    @property
+    def is_lost(self) -> bool:
+        return self._inbox.is_disconnected
+
     def note_error(self, error: BaseException) -> None:
         """The first explains the attempt's end: the SDK raises its own after a failed `run`."""
         self._error = self._error or error

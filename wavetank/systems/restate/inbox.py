@@ -19,7 +19,7 @@ class Inbox:
         self._loop = loop
         self._messages: deque[Message] = deque()
         self._readers: deque[asyncio.Future[None]] = deque()
-        self._is_input_closed = self._is_disconnected = False
+        self._is_input_closed = self.is_disconnected = False
         self._closing: asyncio.Future[None] | None = None
 
     def put(self, body: bytes) -> None:
@@ -30,13 +30,13 @@ class Inbox:
         self._wake_a_reader()
 
     def disconnect(self) -> None:
-        self._is_disconnected = True
+        self.is_disconnected = True
         self._close_input()
         self._wake_a_reader()
 
     async def __call__(self) -> Message:
         while not self._messages:
-            if self._is_disconnected:
+            if self.is_disconnected:
                 return {"type": "http.disconnect"}
             self._readers.append(woken := self._loop.create_future())
             try:
@@ -57,7 +57,7 @@ class Inbox:
             await self._closing
 
     async def close(self) -> None:
-        self._is_disconnected = self._is_input_closed = True
+        self.is_disconnected = self._is_input_closed = True
 
     def _close_input(self) -> None:
         self._is_input_closed = True

@@ -19,7 +19,7 @@ from wavetank.sim.world import World
 from wavetank.systems import factories
 from wavetank.systems.asgi import Asgi, lacked_by_all
 from wavetank.systems.http import HttpSystem
-from wavetank.systems.node.program import Program, names_a_program, program_named_by_caller
+from wavetank.systems.node.program import NO_FS, Program, names_a_program, program_named_by_caller
 from wavetank.systems.restate import sdk, waits
 from wavetank.systems.restate.archive import Archive, Port
 from wavetank.systems.restate.endpoint import Endpoint
@@ -31,6 +31,7 @@ from wavetank.systems.restate.server import Server
 from wavetank.systems.restate.typescript import TypeScriptApp
 
 _NO_PORT = "the handlers take no `files`, `objects` or `storage`; no fault touches ordinary files"
+_NO_STORE = "TypeScript gets a simulated disk, and no object store"
 
 
 class RestateSystem(HttpSystem):
@@ -49,6 +50,7 @@ class RestateSystem(HttpSystem):
     hosts: Mapping[str, Asgi] = {}  # the outside services that handlers call, by host name
 
     world: World
+    _is_typescript = False
 
     def __init__(self, port: Port, eager_state_bytes: int) -> None:
         self._port = port
@@ -59,6 +61,7 @@ class RestateSystem(HttpSystem):
         raise NotImplementedError
 
     def typescript(self, program: Program) -> TypeScriptApp:
+        self._is_typescript = True
         disk = self.archive.port
         return TypeScriptApp(program, disk if isinstance(disk, Disk) else None)
 
@@ -98,6 +101,12 @@ class RestateSystem(HttpSystem):
             allow(faults.POWER_LOSS, lambda *at: disk.lose_power(self.endpoint.process, *at))
 
     def lacks(self) -> dict[str, str]:
+        lacking = self._lacks_of_storage()
+        if self._is_typescript:
+            return {need: _NO_STORE if need == "object-store" else NO_FS for need in lacking}
+        return lacking
+
+    def _lacks_of_storage(self) -> dict[str, str]:
         if self._port is None:
             lacking = dict.fromkeys(("storage", "disk", "object-store"), _NO_PORT)
             if with_disks := [host.lacks() for host in self.hosts.values() if host.has_disk]:

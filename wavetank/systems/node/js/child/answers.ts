@@ -69,8 +69,17 @@ export function responderOf(handler: (request: Request) => Promise<Response>): R
     const options = { method, headers, body, duplex: "half", signal: gone.signal };
     const request = new Request(url, options);
 
+    async function answerOrError(): Promise<Response> {
+      try {
+        return await handler(request);
+      } catch (thrown) {
+        console.error(thrown);
+        return new Response(null, { status: 500 });
+      }
+    }
+
     async function respond(): Promise<void> {
-      const response = await handler(request);
+      const response = await answerOrError();
       answer.head(response.status, Object.fromEntries(response.headers));
       const output = new WritableStream<Uint8Array>({ write: (chunk) => answer.write(chunk) });
       await response.body?.pipeTo(output, { signal: gone.signal });

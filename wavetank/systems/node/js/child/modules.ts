@@ -4,7 +4,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { createRequire, isBuiltin } from "node:module";
 import { callbackFiles, promiseFiles } from "./files.ts";
 import * as life from "./life.ts";
-import { withoutThreads } from "./native.ts";
+import { expecting, withoutThreads } from "./native.ts";
 import { randomFunctions } from "./random.ts";
 import { clientFunctions } from "./requests.ts";
 import { createHttp2Server, createHttpServer, HttpServer } from "./servers.ts";
@@ -77,7 +77,11 @@ export function load(path: string): unknown {
     throw Object.assign(new Error(`Cannot find module '${path}'`), { code: "MODULE_NOT_FOUND" });
   }
   const name = path.replace(/^node:/, "");
-  if (!loaded.has(name)) loaded.set(name, build(name));
+  if (!loaded.has(name))
+    loaded.set(
+      name,
+      expecting(() => build(name)),
+    ); // `dns` opens a channel
   return loaded.get(name);
 }
 

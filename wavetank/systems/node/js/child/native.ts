@@ -86,7 +86,8 @@ function noteResource(_: number, type: string, __: number, resource: object): vo
   }
 }
 
-function expecting<T>(work: () => T): T {
+/** The hook lets by what this starts. */
+export function expecting<T>(work: () => T): T {
   const before = isExpected;
   isExpected = true;
   try {

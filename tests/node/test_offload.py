@@ -1,0 +1,67 @@
+"""The offload scenarios on examples/typescript/chat.ts, and on mistakes made in it."""
+
+from pathlib import Path
+
+import pytest
+
+import wavetank
+from tests.node.support import TYPESCRIPT, changed
+
+pytestmark = pytest.mark.peers
+
+CHAT = TYPESCRIPT / "chat.ts"
+
+# The commit drops a page and counts it in two writes, and a reader can come between them.
+TORN = (
+    (
+        '  return (await ctx.get<Log>("log")) ?? { archived: 0, recent: [] };',
+        '  const archived = (await ctx.get<number>("archived")) ?? 0;\n'
+        '  return { archived, recent: (await ctx.get<Log>("log"))?.recent ?? [] };',
+    ),
+    ("(PAGE) };\n", '(PAGE) };\nctx.set("log", log); ctx.set("archived", log.archived); return;\n'),
+)
+
+
+def test_a_torn_read_is_found_replayed_and_pinned(cli, write):
+    write("chat.ts", changed(CHAT, *TORN))
+    script = '[[script]]\nfault = "endpoint-crash"\nat = "commit*: set"\namount = 500\n'
+    settings = "[settings]\nappends = 2\nreads = 4\npace_ms = 400\nfirst_offload_at = 1\n"
+    write("torn.toml", f'workload = "offload"\nseeds = 8\n{settings}{script}')
+    found = cli("run", "torn.toml", "--handlers", "chat.ts", "--jobs", 1)
+    assert found.status == 1
+    assert "has appended p1..p72" in found.out
+    [failure] = Path("reports").rglob("history-is-prefix-*.json")
+    assert cli("replay", failure).status == 1
+    assert cli("pin", failure).status == 0
+
+
+def test_one_digest_whatever_the_jobs(cli):
+    def run(jobs):
+        return cli("run", "offload/power-loss", "--handlers", CHAT, "--seeds", 16, "--jobs", jobs)
+
+    alone, together = run(1), run(2)
+    assert "FAIL" not in alone.out
+    assert "digest" in alone.out.splitlines()[-1]
+    assert alone.out.splitlines()[-1] == together.out.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [(", { flush: true }", ""), ("await directory.sync();", "")],
+    ids=["the file is not synced", "its directory is not"],
+)
+def test_a_power_loss_takes_what_was_not_synced(write, mistake):
+    script = '[[script]]\nfault = "power-loss"\nat = "commit*: output"\n'
+    settings = "[settings]\nappends = 1\nreads = 0\nfirst_offload_at = 1\n"
+    scenario = str(write("power.toml", f'workload = "offload"\nseeds = 1\n{settings}{script}'))
+    wavetank.check(scenario, handlers=str(CHAT))
+    with pytest.raises(wavetank.Violated, match="archive-before-reclaim"):
+        wavetank.check(scenario, handlers=str(write("chat.ts", changed(CHAT, mistake))))
+
+
+def test_handlers_with_other_names(write):
+    file = write("chat.ts", changed(CHAT, ("async append(", "async say(")))
+    scenario = str(write("calm.toml", 'workload = "offload"\nseeds = 1\n'))
+    with pytest.raises(wavetank.errors.BadInput, match="Chat has the handlers say, archive"):
+        wavetank.check(scenario, handlers=str(file))
+    wavetank.check(scenario, handlers=wavetank.Handlers(file, append="say"))
