@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NODE := $(CURDIR)/.peers/tools/bin/node
 
-.PHONY: install run test test-peers lint benchmarks docs
+.PHONY: install run test test-peers lint lint-typescript benchmarks docs
 
 install: .venv/installed
 
@@ -18,8 +19,10 @@ run: install
 test: install
 	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 8
 
+# The tests of real servers run one at a time, since they wait in real time.
 test-peers: install
-	tests/peers/run $(BIN)/python
+	tests/peers/run $(BIN)/python tests/node --numprocesses auto --maxprocesses 8
+	tests/peers/run $(BIN)/python --ignore tests/node
 
 lint: install
 	$(BIN)/ruff check
@@ -27,11 +30,18 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+lint-typescript:
+	tests/peers/install
+	$(NODE) node_modules/@biomejs/biome/bin/biome check --error-on-warnings \
+		--config-path tests/peers/biome-settings.json wavetank examples tests
+	$(NODE) node_modules/typescript/bin/tsc --project wavetank/systems/node/js
+
 benchmarks: test-peers
 	$(BIN)/python -m benchmarks.offload
 	$(BIN)/python -m benchmarks.release
 	$(BIN)/python -m benchmarks.streams
 	$(BIN)/python -m benchmarks.strategies
+	PATH=$(dir $(NODE)):$$PATH $(BIN)/python -m benchmarks.typescript
 
 docs: install
 	$(BIN)/python -m docs.tables

@@ -14,7 +14,9 @@ STORE = """
     export const durability = "power";
 
     createServer((request, response) => {
-      if (request.method === "GET") return response.end(existsSync("log") ? readFileSync("log") : "");
+      if (request.method === "GET") {
+        return response.end(existsSync("log") ? readFileSync("log") : "");
+      }
       try {
         STEPS
       } catch {

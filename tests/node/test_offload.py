@@ -1,5 +1,6 @@
 """The offload scenarios on examples/typescript/chat.ts, and on mistakes made in it."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -25,7 +26,7 @@ TORN = (
 def test_a_torn_read_is_found_replayed_and_pinned(cli, write):
     write("chat.ts", changed(CHAT, *TORN))
     script = '[[script]]\nfault = "endpoint-crash"\nat = "commit*: set"\namount = 500\n'
-    settings = "[settings]\nappends = 2\nreads = 4\npace_ms = 400\nfirst_offload_at = 1\n"
+    settings = "[settings]\nappends = 2\nreads = 10\npace_ms = 100\nfirst_offload_at = 1\n"
     write("torn.toml", f'workload = "offload"\nseeds = 8\n{settings}{script}')
     found = cli("run", "torn.toml", "--handlers", "chat.ts", "--jobs", 1)
     assert found.status == 1
@@ -37,12 +38,16 @@ def test_a_torn_read_is_found_replayed_and_pinned(cli, write):
 
 def test_one_digest_whatever_the_jobs(cli):
     def run(jobs):
-        return cli("run", "offload/power-loss", "--handlers", CHAT, "--seeds", 16, "--jobs", jobs)
+        # Each worker takes 32 seeds at a time, so these fall to two.
+        seeds = "--seed", 29, "--seeds", 6
+        done = cli(
+            "run", "offload/power-loss", "--handlers", CHAT, *seeds, "--jobs", jobs, "--json"
+        )
+        return json.loads(done.out)
 
     alone, together = run(1), run(2)
-    assert "FAIL" not in alone.out
-    assert "digest" in alone.out.splitlines()[-1]
-    assert alone.out.splitlines()[-1] == together.out.splitlines()[-1]
+    assert alone["verdict"] != "fail"
+    assert alone["digest"] == together["digest"]
 
 
 @pytest.mark.parametrize(

@@ -11,15 +11,13 @@ CLIENT, SERVER = TYPESCRIPT / "official-client.ts", TYPESCRIPT / "official-serve
 
 
 def test_the_official_client_stops_after_one_page():
-    settings = {"steps": 8, "mix": {"append": 2, "catch_up": 1}}
     with pytest.raises(wavetank.Violated, match="A catch-up read ends before the data does"):
-        wavetank.check("streams/readers", client=str(CLIENT), seeds=3, settings=settings)
+        wavetank.check("streams/readers", client=str(CLIENT), seeds=4)
 
 
 def test_the_official_producer_never_gives_up_on_a_closed_stream():
-    settings = {"steps": 6, "streams": 1, "writers": 1, "mix": {"write": 4, "close": 1}}
     with pytest.raises(wavetank.Violated, match="repeats a refused request without end"):
-        wavetank.check("streams/close", client=str(CLIENT), seeds=8, settings=settings)
+        wavetank.check("streams/close", client=str(CLIENT), seeds=3)
 
 
 def test_the_official_server_ignores_a_close_in_capitals():

@@ -1,6 +1,7 @@
 """Cutting a failing plan down to the operations, faults and delays that the failure needs."""
 
 import contextlib
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -41,6 +42,7 @@ class Shrinker:
         self._runner = runner
         self._invariant = invariant
         self._budget = _BUDGET
+        self._passed: dict[bytes, int] = {}  # what each attempt cost, since many come up again
         self._least = {kind.name: kind.least for kind in runner.scenario.workload.faults}
 
     def shrink(self) -> Trial:
@@ -96,12 +98,18 @@ class Shrinker:
     def _try(self, plan: Plan, script: Sequence[Fault] = ()) -> bool:
         if self._budget <= 0:
             raise Spent
+        attempt = hashlib.sha256(repr((plan, script)).encode()).digest()
+        if attempt in self._passed:
+            self._budget -= self._passed[attempt]
+            return False
         trial = self._runner.run_plan(plan, script)
-        self._budget -= _COST_OF_A_RUN + len(trial.events)
-        fails = self._fails(trial)
-        if fails:
+        cost = _COST_OF_A_RUN + len(trial.events)
+        self._budget -= cost
+        if self._fails(trial):
             self.best = trial
-        return fails
+            return True
+        self._passed[attempt] = cost
+        return False
 
     def _drop_faults(self) -> None:
         def attempt(faults: list[Fault]) -> bool:

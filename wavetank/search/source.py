@@ -11,6 +11,7 @@ from wavetank.search.scenario import Scenario
 from wavetank.search.strategies.base import blocks
 from wavetank.search.summary import RunSummary
 from wavetank.search.survey import Survey
+from wavetank.sim.plan import Plan
 
 Runs = Generator[RunSummary, None, None]
 
@@ -41,15 +42,21 @@ class Source:
     ) -> None:
         """Gives `keep` the smallest failure that it reaches, even if it is interrupted."""
         assert run.plan
+        with workers.others_paused():
+            self._shrink(scenario, run.plan, invariant, keep)
+
+    def _shrink(
+        self, scenario: Scenario, plan: Plan, invariant: str, keep: Callable[[Failure], None]
+    ) -> None:
         with deadline.lifted():  # a violation that was seen must be reported
-            whole = workers.call(jobs.reproduce, scenario, run.plan, invariant)
+            whole = workers.call(jobs.reproduce, scenario, plan, invariant)
         if whole is None:
             return
         shrunk: list[Failure | None] = []
         try:
             # A smaller plan may lead the code into a hang. The violation stands all the same.
             with contextlib.suppress(BadInput):
-                workers.call_and_keep(shrunk.append, jobs.shrink, scenario, run.plan, invariant)
+                workers.call_and_keep(shrunk.append, jobs.shrink, scenario, plan, invariant)
         finally:
             keep(next(filter(None, shrunk), whole))
 

@@ -7,6 +7,7 @@ replaced. A function must be at the top of a module, and its arguments and resul
 
 import atexit
 import contextlib
+import functools
 import importlib
 import io
 import itertools
@@ -23,7 +24,7 @@ import textwrap
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -32,6 +33,7 @@ from typing import Any, TypeVar
 from wavetank.errors import BadInput
 from wavetank.search import deadline
 from wavetank.search.worker import OUTPUT_FILE, STACK_FILE, Job, tail
+from wavetank.sim import shared_work
 from wavetank.sim.blame import Place, accuse
 
 T = TypeVar("T")
@@ -134,6 +136,20 @@ def spread(
             worker.release()
 
 
+@contextlib.contextmanager
+def others_paused() -> Iterator[None]:
+    """The workers that are busy now wait, so that the work that a user waits for gets a core."""
+    with _lock:
+        busy = [each for each in _started if each.batch]
+    for worker in busy:
+        worker.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for worker in busy:
+            worker.send_signal(signal.SIGCONT)
+
+
 def warm_up(count: int, module: str) -> None:
     """Starts workers now, side by side, so that their start is no part of a short share of time."""
     with deadline.lifted():
@@ -171,6 +187,7 @@ class _Worker:
         self.connection = Connection(ours.detach())
         # Its temporary files are in its folder, so that a worker that is killed leaves none.
         variables = {"PYTHONHASHSEED": str(hash_seed), "TMPDIR": str(self._folder)}
+        variables[shared_work.FOLDER_VARIABLE] = _shared_folder()
         variables["PYTHONIOENCODING"] = "utf-8:backslashreplace"
         with theirs, (self._folder / OUTPUT_FILE).open("ab") as output:
             arguments = [str(theirs.fileno()), str(self._folder), *map(str, sys.path)]
@@ -189,6 +206,9 @@ class _Worker:
     @property
     def is_alive(self) -> bool:
         return not self.connection.closed and self._process.poll() is None
+
+    def send_signal(self, number: int) -> None:
+        self._process.send_signal(number)
 
     def begin(self, job: Job, batch: _Batch | None = None) -> _Batch:
         self.batch = batch or _Batch(deque(job.items))
@@ -304,6 +324,13 @@ _lock = threading.Lock()  # the threads of a Dask worker share the pool
 _started: set[_Worker] = set()
 _idle: list[_Worker] = []
 atexit.register(stop_all)
+
+
+@functools.cache
+def _shared_folder() -> str:
+    folder = tempfile.mkdtemp(prefix="wavetank-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 def _setting(hash_seed: int) -> tuple[int, Path]:

@@ -18,6 +18,8 @@ from wavetank.protocols.underway import HARNESS, Underway
 from wavetank.sim.ambient import Unsupported
 from wavetank.sim.faults import FAILED_FSYNC
 from wavetank.sim.happenings import StateCopied, StateRead, StateWritten
+from wavetank.sim.shared_work import once_for_all_workers
+from wavetank.systems.node.program import Program
 from wavetank.systems.restate.wire import Type
 from wavetank_impl.offload.state import OBJECT_NAME
 from wavetank_model.offload.checks import Bound
@@ -56,8 +58,14 @@ def profile_of(handlers: Handlers, settings: Settings) -> Profile:
 
 @cache
 def _profile(handlers: Handlers, settings: Settings) -> Profile:
-    system = OffloadSystem(settings, handlers)
-    return system.probe(lambda: _Probe(system, settings).run())
+    def probe() -> Profile:
+        system = OffloadSystem(settings, handlers)
+        return system.probe(lambda: _Probe(system, settings).run())
+
+    # A thousand appends take seconds in Node. Python's functions have no text to be known by.
+    if isinstance(program := handlers.code, Program) and not (handlers.message or handlers.rebuild):
+        return once_for_all_workers(f"{handlers!r} {settings!r} {program.bundle.code}", probe)
+    return probe()
 
 
 class _Probe:

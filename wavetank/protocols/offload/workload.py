@@ -133,8 +133,9 @@ class Offload(Workload):
             self.world.marks.add("offload-committed")
         one_run_in = 1 + 2 * page // _CALM_APPENDS
         fills_pages = self.world.seed % one_run_in == 0
-        if self.is_hurried and one_run_in > 1:
-            fills_pages = False
+        if fills_pages and one_run_in > 1:
+            # Large pages are costly, so they are left to the runs that have not failed already.
+            fills_pages = not (self.is_hurried or check_views(self._operations()).violations)
         if settings.hang_archive and fills_pages and "slow-archive" not in self.profile.lacks:
             await self._append_while_hanging(min(self.profile.first + page, 3 * page))
         if settings.check_backlog:
@@ -149,7 +150,7 @@ class Offload(Workload):
 
     def conclude(self) -> None:
         self.system.archive.look()
-        operations = [*(self._snapshot.appends if self._snapshot else ()), *self.history]
+        operations = self._operations()
         self.judgement = check_views(operations)
         self.judgement.violations += self._watch.judgement.violations
         self.judgement.judged += self._watch.judgement.judged
@@ -174,6 +175,9 @@ class Offload(Workload):
             if bound
         ]
         return {"boundary": rows}
+
+    def _operations(self) -> list[Any]:
+        return [*(self._snapshot.appends if self._snapshot else ()), *self.history]
 
     def _old_version(self) -> Handlers:
         """With the sizes of the new one, since an upgrade must keep them."""

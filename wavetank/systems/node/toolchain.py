@@ -5,18 +5,18 @@ import re
 import shutil
 import subprocess
 import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from wavetank.errors import BadInput
 from wavetank.sim.ambient import outside_the_run
+from wavetank.sim.shared_work import once_for_all_workers
 from wavetank.sim.watchdog import waits_for_a_child
 
 SOURCES = Path(__file__).with_name("js")
 LEAST_VERSION = 22
 
 _HOW_TO_GET_NODE = f"to install it: nvm install {LEAST_VERSION}, or see https://nodejs.org/download"
-_TOOL_SECONDS = 80
 _ADD_COMMANDS = {"pnpm-lock.yaml": "pnpm add", "yarn.lock": "yarn add", "bun.lock": "bun add"}
 
 
@@ -54,6 +54,11 @@ def how_to_install(file: Path, packages: str) -> str:
 
 def run_tool(name: str, entry: Path, *arguments: object) -> bytes:
     """What js/tools/NAME prints, given the user's file and the further arguments."""
+    key = repr((name, entry, arguments, entry.stat().st_mtime_ns))
+    return once_for_all_workers(key, partial(_run_tool, name, entry, arguments))
+
+
+def _run_tool(name: str, entry: Path, arguments: tuple[object, ...]) -> bytes:
     node, esbuild = find_node(), package_near(entry, "esbuild")
     if esbuild is None:
         advice = how_to_install(entry, "-D esbuild")
@@ -91,10 +96,9 @@ def _output_of(program: object, *arguments: object) -> bytes:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             env=environment(),
-            timeout=_TOOL_SECONDS,
             check=False,
         )
-    except (OSError, subprocess.TimeoutExpired) as error:
+    except OSError as error:
         raise BadInput(f"{program} does not run: {error}") from None
     if ended.returncode:
         raise BadInput(f"{program} fails: {ended.stderr.decode(errors='replace').strip()[-800:]}")
