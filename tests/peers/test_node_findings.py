@@ -41,6 +41,15 @@ def http(tmp_path_factory):
         yield client
 
 
+@pytest.fixture(scope="module", params=["on files", "in memory"])
+def either(request, http, tmp_path_factory):
+    if request.param == "on files":
+        yield http
+        return
+    with node(tmp_path_factory.mktemp("node")) as server, httpx.Client(base_url=server.url) as own:
+        yield own
+
+
 def happens(name, race):
     with ThreadPoolExecutor(2) as pool:
 
@@ -54,33 +63,35 @@ def happens(name, race):
         )
 
 
-def test_values_are_changed(http):
-    http.put("/big", content="9007199254740993", headers=JSON)
-    assert http.get("/big").text == "[9007199254740992]"
-    http.put("/space", content=" world", headers=TEXT | CLOSE)
-    assert "data: world\n" in http.get("/space?offset=-1&live=sse").text
+def test_values_are_changed(either):
+    either.put("/big", content="9007199254740993", headers=JSON)
+    assert either.get("/big").text == "[9007199254740992]"
+    either.put("/space", content=" world", headers=TEXT | CLOSE)
+    assert "data: world\n" in either.get("/space?offset=-1&live=sse").text
 
 
-def test_a_close_in_capitals_is_ignored(http):
-    http.put("/capitals", headers=TEXT)
-    assert http.post("/capitals", content="x", headers=TEXT | {"stream-closed": "TRUE"}).is_success
-    assert "stream-closed" not in http.head("/capitals").headers
+def test_a_close_in_capitals_is_ignored(either):
+    either.put("/capitals", headers=TEXT)
+    assert either.post(
+        "/capitals", content="x", headers=TEXT | {"stream-closed": "TRUE"}
+    ).is_success
+    assert "stream-closed" not in either.head("/capitals").headers
 
 
-def test_a_close_that_repeats_a_tuple_says_closed_and_does_not_close(http):
+def test_a_close_that_repeats_a_tuple_says_closed_and_does_not_close(either):
     producer = {"producer-id": "p", "producer-epoch": "0", "producer-seq": "0"}
-    http.put("/repeat", headers=TEXT)
-    http.post("/repeat", content="x", headers=TEXT | producer)
-    assert "stream-closed" in http.post("/repeat", headers=CLOSE | producer).headers
-    assert "stream-closed" not in http.head("/repeat").headers
+    either.put("/repeat", headers=TEXT)
+    either.post("/repeat", content="x", headers=TEXT | producer)
+    assert "stream-closed" in either.post("/repeat", headers=CLOSE | producer).headers
+    assert "stream-closed" not in either.head("/repeat").headers
 
 
-def test_a_soft_deleted_stream_takes_a_close(http):
-    http.put("/source", headers=TEXT)
-    http.put("/fork", headers={"stream-forked-from": "/source"})
-    http.delete("/source")
-    assert http.head("/source").status_code == 410
-    assert http.post("/source", headers=CLOSE).status_code == 204
+def test_a_soft_deleted_stream_takes_a_close(either):
+    either.put("/source", headers=TEXT)
+    either.put("/fork", headers={"stream-forked-from": "/source"})
+    either.delete("/source")
+    assert either.head("/source").status_code == 410
+    assert either.post("/source", headers=CLOSE).status_code == 204
 
 
 def test_a_parked_poll_misses_the_last_message(http):
