@@ -91,7 +91,8 @@ def test_a_soft_deleted_stream_takes_a_close(either):
     either.put("/fork", headers={"stream-forked-from": "/source"})
     either.delete("/source")
     assert either.head("/source").status_code == 410
-    assert either.post("/source", headers=CLOSE).status_code == 204
+    producer = {"producer-id": "p", "producer-epoch": "0", "producer-seq": "0"}
+    assert either.post("/source", headers=CLOSE | producer).status_code == 204
 
 
 def test_a_parked_poll_misses_the_last_message(http):
