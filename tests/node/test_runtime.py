@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 import wavetank
-from tests.node.support import PROGRAMS, real_call, simulated_call
+from tests.node.support import PROGRAMS, line_of, real_call, simulated_call
 from wavetank.sim.faults import SERVER_CRASH, Fault
 
 pytestmark = pytest.mark.peers
@@ -58,6 +58,13 @@ def test_printing_reaches_python_even_with_half_a_character(capsys):
     assert capsys.readouterr() == ("wave 🌊\n", "wave \ufffd")
 
 
+def test_a_log_names_the_lines_of_the_source(capsys):
+    simulated_call(AMBIENT, "log")
+    printed = capsys.readouterr().out
+    assert printed.startswith("as pino does\nError: with a stack")
+    assert line_of(AMBIENT, "with a stack") in printed
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -71,8 +78,15 @@ def test_printing_reaches_python_even_with_half_a_character(capsys):
         import { mkdir } from "node:fs/promises";
         mkdir(`${__dirname}/data`).then(() => createServer((a, b) => a.pipe(b)).listen(8080));
         """,
+        """
+        import { lookup } from "node:dns";
+        import { createServer } from "node:http";
+        lookup("localhost", { all: true }, (_, [{ address }]) => {
+          createServer((a, b) => a.pipe(b)).listen({ host: address, port: 3000 });
+        });
+        """,
     ],
-    ids=["an exported handler", "CommonJS", "a late start"],
+    ids=["an exported handler", "CommonJS", "a late start", "as Fastify does"],
 )
 def test_each_way_to_serve(write, text):
     @wavetank.simulation(wavetank.Node(write("src/the server.ts", text)), faults={}, seeds=1)

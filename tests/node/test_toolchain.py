@@ -50,6 +50,11 @@ def test_no_such_file(cli):
     assert (done.status, "cannot load gone.ts: there is no such file" in done.err) == (2, True)
 
 
+def test_a_file_in_the_place_of_a_scenario(cli):
+    done = cli("run", "app.ts")
+    assert (done.status, "app.ts is code, and no scenario" in done.err) == (2, True)
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [

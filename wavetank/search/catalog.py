@@ -66,6 +66,8 @@ def _find(word: str, files: Mapping[str, Traversable]) -> list[Scenario]:
         return [parse(each, f"{each}.toml", files[each].read_bytes()) for each in stock]
     if word.rpartition(":")[0].endswith(".py"):
         return [_default_for(word)]
+    if names_a_program(word):
+        raise BadInput(f"{word} is code, and no scenario; give it to an option such as --handlers")
     if path.suffix.lower() == ".toml" or path.is_file():
         return [_load(path)]
     groups = {each.partition("/")[0] for each in files}

@@ -95,11 +95,13 @@ class System:
             if not await self.world.wait_until(lambda: not self.why_not_ready()):
                 raise Unsupported(f"with no fault at all, {self.why_not_ready()}")
 
-    def probe(self, look: Callable[[], Awaitable[T]], seed: int = 0) -> T:
+    def probe(self, look: Callable[[], Awaitable[T]], seed: int = 0, at_seconds: float = 0) -> T:
         """Starts it in a world with no faults, to find out what the code has."""
         self.world = world = World(step_bound=50_000_000, seed=seed)
 
         async def main() -> T:
+            if at_seconds:
+                await asyncio.sleep(at_seconds)
             await self.boot()
             return await look()
 

@@ -1,6 +1,7 @@
 // Clocks, random numbers, and places where a program can keep something.
 
 import { randomBytes, randomInt, randomUUID } from "node:crypto";
+import { writeSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 
 let count = 0;
@@ -37,6 +38,11 @@ export function keepForGood() {
   const wasThere = "forGood" in globalThis;
   Object.defineProperty(globalThis, "forGood", { value: true });
   return wasThere;
+}
+
+export function log() {
+  writeSync(1, "as pino does\n");
+  console.log(new Error("with a stack"));
 }
 
 export function say(text) {

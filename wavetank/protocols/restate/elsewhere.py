@@ -45,11 +45,10 @@ def replay_all(
     system = AppSystem(settings, subjects["handlers"])
 
     async def look() -> list[Mismatch]:
-        await asyncio.sleep(now + _LATER_SECONDS)
         found = [await _replay(system, journal, now) for journal in journals]
         return [each for each in found if each]
 
-    return system.probe(look, seed + 1)
+    return system.probe(look, seed + 1, at_seconds=now + _LATER_SECONDS)
 
 
 async def _replay(system: AppSystem, journal: Journal, now: float) -> Mismatch | None:

@@ -7,6 +7,7 @@ beside it, and a write never reaches it.
 
 import errno
 import os
+import sys
 from base64 import b64decode
 from collections.abc import Awaitable
 from dataclasses import dataclass
@@ -77,6 +78,10 @@ class Files:
         return await self._disk.read(target)
 
     async def write(self, descriptor: int, data: str, position: int | None) -> None:
+        if descriptor in (1, 2):  # as loggers such as pino write
+            output = sys.stdout if descriptor == 1 else sys.stderr
+            output.write(b64decode(data).decode(errors="replace"))
+            return
         await self._write(self._find(descriptor, unless=os.O_RDONLY), b64decode(data), position)
 
     async def write_file(self, target: Target, data: str, flags: int, flush: bool) -> None:

@@ -39,7 +39,7 @@ class Life:
             "returned": self._note_result,
             "threw": self._note_error,
             "cancel": self._cancel,
-            "print": _print,
+            "print": self._print,
             "refuse": self.refuse,
             "uncaught": self._note_uncaught,
             "exits": self._note_exit,
@@ -150,6 +150,9 @@ class Life:
         if future := self._serving.pop(request_id, None):
             future.cancel()
 
+    def _print(self, stream: str, text: str) -> None:
+        getattr(sys, stream).write(self.program.with_source_lines(text))
+
     def _note_loaded(self) -> None:
         self.is_loaded = True
 
@@ -205,10 +208,6 @@ def _failure_of(error: Exception) -> dict[str, Any]:
         code, message = errno.errorcode[error.errno], str(error.strerror).lower()
         return {"message": message, "code": code, "errno": -error.errno}
     return {"message": str(error)}
-
-
-def _print(stream: str, text: str) -> None:
-    getattr(sys, stream).write(text)
 
 
 def _ignore(*_: object) -> None:

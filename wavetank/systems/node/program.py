@@ -72,11 +72,21 @@ class Program:
         """The lines of source behind a stack that Node has printed, innermost first."""
         bundle, places = self.bundle, []
         for line, column in _FRAME.findall(stack):
-            origins = bundle.origins[int(line) - 1]
+            origins = bundle.origins[int(line) - 1] if int(line) <= len(bundle.origins) else []
             begun = [each for each in origins if each[0] < int(column)] or origins[:1]
             if begun and Path(file := bundle.sources[begun[-1][1]]).is_file():
                 places.append(Place(file, begun[-1][2]))
         return places
+
+    def with_source_lines(self, text: str) -> str:
+        """Each place in the bundle that the text names becomes one in a source file."""
+
+        def source_of(frame: re.Match[str]) -> str:
+            for file, line in self.places_in(frame[0]):
+                return f"{os.path.relpath(file, self.root)}:{line}"
+            return frame[0]
+
+        return _FRAME.sub(source_of, text)
 
     def thrown(self, text: str, stack: str) -> Thrown:
         """A JavaScript error as an exception of the same name. `text` is `TypeError: it broke`."""

@@ -4,6 +4,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { createRequire, isBuiltin } from "node:module";
 import { callbackFiles, promiseFiles } from "./files.ts";
 import * as life from "./life.ts";
+import { lookup } from "./names.ts";
 import { expecting, withoutThreads } from "./native.ts";
 import { randomFunctions } from "./random.ts";
 import { clientFunctions } from "./requests.ts";
@@ -53,6 +54,7 @@ class Storage extends AsyncLocalStorage<unknown> {
 const SIMULATED: Record<string, (real: Module) => object> = {
   async_hooks: (real) => ({ ...real, AsyncLocalStorage: Storage }),
   crypto: (real) => withoutThreads(real, randomFunctions),
+  dns: (real) => Object.assign(refused("dns", real), { lookup }),
   fs: (real) => ({ ...refused("fs", real), ...callbackFiles(), promises: load("fs/promises") }),
   "fs/promises": (real) => ({ ...refused("fs/promises", real), ...promiseFiles() }),
   http: (real) => ({ ...real, ...http1(real) }),
