@@ -79,7 +79,7 @@ def main() -> None:
         say(f"Python's `original`, with segments of 3: {python:.1f} ({every / python:.2f}x)")
         digests = {runner.run_seed(1).digest() for _ in range(REPEATS)}
         say(f"{len(digests)} digest in {REPEATS} runs of one seed")
-        sizes = memory(runner_of(file, "appends=6", "reads=2").hurried())
+        sizes = memory(runner_of(file, "appends=3", "reads=1").hurried())
         say(f"child over {MEMORY_RUNS:,} runs, in MB: {', '.join(f'{s:.0f}' for s in sizes)}")
 
 

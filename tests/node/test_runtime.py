@@ -7,6 +7,7 @@ import pytest
 import wavetank
 from tests.node.support import PROGRAMS, line_of, real_call, simulated_call
 from wavetank.sim.faults import SERVER_CRASH, Fault
+from wavetank.systems.node import child
 
 pytestmark = pytest.mark.peers
 
@@ -51,6 +52,12 @@ def test_a_crash_loses_all_that_the_program_kept():
 
 def test_what_cannot_be_undone_does_not_reach_the_next_run():
     assert [simulated_call(AMBIENT, "keepForGood") for _ in range(2)] == [False, False]
+
+
+def test_a_child_is_replaced_before_it_grows(monkeypatch):
+    monkeypatch.setattr(child, "_MOST_LIVES", 1)
+    simulated_call(AMBIENT, "keep")
+    assert [each for each in child._running if each.program.path == AMBIENT] == []
 
 
 def test_printing_reaches_python_even_with_half_a_character(capsys):

@@ -18,6 +18,7 @@ Command = tuple[str, int, float, float, tuple[Any, ...]]  # its name, id, two cl
 Action = tuple[str, int, list[Any]]  # its name, id and arguments
 
 _MOST_IDLE = 4
+_MOST_LIVES = 500  # since each leaves the process some tens of kilobytes larger
 _LAST_BYTES = 600
 _OPTIONS = (
     "--max-old-space-size=4096",  # above the watchdog's limit, which can name a line
@@ -36,6 +37,7 @@ class Died(Exception):
 class Child:
     def __init__(self, program: Program) -> None:
         self.program = program
+        self._lives = 0
         bundle, node = program.bundle, toolchain.find_node()
         (its_input, to_it), (from_it, its_output) = os.pipe(), os.pipe()
         self._to_it, self._from_it = os.fdopen(to_it, "wb"), os.fdopen(from_it, "rb")
@@ -93,7 +95,8 @@ class Child:
             _, objections = self.exchange(("cleanUp", 0, 0, 0, ()))
         except Died:
             return
-        if objections:
+        self._lives += 1
+        if objections or self._lives >= _MOST_LIVES:
             self.kill()
             return
         _idle.append(self)
