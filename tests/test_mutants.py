@@ -24,7 +24,8 @@ def test_random_search_catches(mutant):
     trials = map(runner.run_seed, range(1500))
     first = next(trial for trial in trials if trial.findings.violations)
     assert first.plan.seed < scenario.document.seeds, "the gate's fixed seeds must catch it"
-    assert any(trial.violation(mutant.breaks) for trial in chain([first], trials))
+    found = (each for trial in chain([first], trials) for each in trial.findings.violations)
+    assert any(each.invariant == mutant.breaks and mutant.rule in ("", each.rule) for each in found)
 
 
 def test_every_invariant_has_a_mutant():

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 
 class Invariant(NamedTuple):
@@ -22,6 +22,33 @@ class Violation(NamedTuple):
     headline: str
     evidence: str
     witnesses: tuple[str, ...]  # the operations that show it, by name
+    rule: str = ""  # the name of the `Rule` that broke, where a specification has them
+
+
+class Rule(NamedTuple):
+    """One demand of a specification. It is reported under the invariant that names its harm."""
+
+    name: str
+    section: str
+    level: Literal["MUST", "SHOULD"]
+    text: str
+    invariant: Invariant
+
+    def broken(self, time: float, headline: str, evidence: str, *witnesses: str) -> Violation:
+        cited = f"{evidence}\nSection {self.section} ({self.level}): {self.text}."
+        return Violation(self.invariant.name, time, headline, cited, witnesses, self.name)
+
+    def under(self, invariant: Invariant) -> "Rule":
+        """The same rule, for a breach that does another harm."""
+        return self._replace(invariant=invariant)
+
+
+class Unobservable(NamedTuple):
+    """A MUST of a specification that nobody can judge from outside, and why."""
+
+    section: str
+    text: str
+    reason: str
 
 
 def quote(value: object) -> str:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+from wavetank_model.verdict import Rule
+
 T = TypeVar("T", bound=type)
 
 
@@ -14,6 +16,7 @@ class Mutant(NamedTuple):
     subject: str  # module:attribute
     breaks: str  # an invariant
     scenario: str  # a stock scenario in which random search breaks it
+    rule: str = ""  # the rule of the specification that the violation must cite
 
 
 MUTANTS: dict[str, Mutant] = {}
@@ -24,11 +27,17 @@ def planting(
 ) -> Callable[..., Callable[[T], T]]:
     """`assemble` builds the whole subject around a part that has the bug."""
 
-    def mutant(name: str, breaks: str, scenario: str, source: str = "") -> Callable[[T], T]:
+    def mutant(name: str, breaks: str | Rule, scenario: str, source: str = "") -> Callable[[T], T]:
+        invariant, rule = breaks, ""
+        if isinstance(breaks, Rule):
+            invariant, rule = breaks.invariant.name, breaks.name
+
         def register(part: T) -> T:
             address = f"{part.__module__}:{part.__name__}"
             summary = " ".join((part.__doc__ or "").split())
-            MUTANTS[name] = Mutant(name, summary, source, role, address, breaks, scenario)
+            MUTANTS[name] = Mutant(
+                name, summary, source, role, address, str(invariant), scenario, rule
+            )
             subject: T = assemble(part)
             subject.__module__ = part.__module__
             return subject

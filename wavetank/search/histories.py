@@ -44,6 +44,9 @@ class Header(msgspec.Struct, forbid_unknown_fields=True):
     epoch: _Time | None = None
     drops_old_data: bool = False
     forgets_producers: bool = False
+    stream_seq_scope: Literal["stream", "writer"] | None = None
+    lacks: frozenset[str] = frozenset()
+    all_headers: bool = False
 
 
 class _Timed(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -112,7 +115,14 @@ def _judge_offload(calls: list[Append | Read]) -> Judgement:
 
 
 def _judge_exchanges(header: Header, history: list[Any]) -> Judgement:
-    declared = Declared(header.epoch, header.drops_old_data, header.forgets_producers)
+    declared = Declared(
+        header.epoch,
+        header.drops_old_data,
+        header.forgets_producers,
+        stream_seq_scope=header.stream_seq_scope,
+        lacks=header.lacks,
+        all_headers=header.all_headers,
+    )
     if header.route is None:
         tally = streams.check(history, declared)
     else:

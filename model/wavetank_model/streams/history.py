@@ -20,6 +20,15 @@ class Exchange(Operation, tag="http", kw_only=True):
     complete: bool = True  # whether the reply arrived to its end
     arrivals: list[tuple[float, int]] = []  # noqa: RUF012  # when an event stream had how many bytes
     by_library: bool = False  # sent by a client library on trial, and not by the workload
+    left: float | None = None  # when the client stopped waiting, if the server had not finished
+    undisturbed: bool = False  # certainly no fault delayed it, or the server meanwhile
+
+    @property
+    def last_heard(self) -> float:
+        """When the exchange was over for its client."""
+        if self.left is not None:
+            return self.left
+        return self.arrivals[-1][0] if self.arrivals else self.end
 
     @property
     def is_served(self) -> bool:
@@ -66,3 +75,7 @@ class Declared(NamedTuple):
     forgets_producers: bool = False  # section 5.2.1
     least_body_limit: int = 1_024  # no server has a lower one, unless it says so
     faultless: bool = False  # certainly nothing went wrong with the network or the machines
+    stream_seq_scope: Literal["stream", "writer"] | None = None  # section 5.2; None allows both
+    lacks: frozenset[str] = frozenset()  # the features that the server does not have
+    all_headers: bool = False  # a header that the history lacks was not sent
+    prompt_seconds: float | None = None  # the most that an undisturbed exchange loses on the way

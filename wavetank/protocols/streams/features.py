@@ -114,6 +114,7 @@ def without(missing: frozenset[str], steps: list[Step]) -> list[Step]:
         )
         for s in steps
         if s.action not in dropped and stream_of(s) not in forks
+        if missing.isdisjoint(s.details.get("uses", ()))
     ]
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from wavetank.protocols.streams import library_steps
 from wavetank.protocols.streams.payloads import FLAVOURS, KINDS
 from wavetank.protocols.streams.settings import Settings
 from wavetank.sim.plan import Step
@@ -57,10 +58,7 @@ class Generator:
 
     def _weights(self) -> dict[str, float]:
         weights = msgspec.structs.asdict(self._settings.mix)
-        # Each entry costs a draw. This way a scenario with no such reads keeps its seeds' steps.
-        if not weights["catch_up"]:
-            del weights["catch_up"]
-        return weights
+        return {action: weight for action, weight in weights.items() if weight}
 
     def _pairs(self) -> list[Step]:
         """A long run buries most races under a close or a delete that came before."""
@@ -122,7 +120,7 @@ class Generator:
         epoch = self._epochs[producer]
         epoch -= bool(epoch) and self._chance(0.3)
         client = f"writer-{producer + 1}" + f".{epoch}" * bool(epoch)
-        self._add(client, "write", stream, self._payload())
+        self._add(client, "write", stream, self._payload() | library_steps.write(self._random))
 
     def _restart(self, stream: str) -> None:
         self._epochs[self._random.randrange(self._settings.writers)] += 1
@@ -169,19 +167,12 @@ class Generator:
 
     def _follow(self, stream: str) -> None:
         client = f"reader-{self._counts.get('r', 0) + 1}"
-        details = {
-            "sse": self._chance(0.5),
-            "impatient": self._chance(0.4),
-            "stop_after": self._chance(0.3) and self._random.randint(1, 6),
-        }
+        details = library_steps.follow(self._random)
         self._add(client, "follow", stream, self._position() | details)
 
     def _catch_up(self, stream: str) -> None:
         client = f"reader-{self._counts.get('r', 0) + 1}"
-        details = {
-            "impatient": self._chance(0.4),
-            "stop_after": self._chance(0.2) and self._random.randint(1, 6),
-        }
+        details = library_steps.catch_up(self._random)
         # A read from the start has the most pages.
         position = {} if self._chance(0.5) else self._position()
         self._add(client, "catch-up", stream, position | details)

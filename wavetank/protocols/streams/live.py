@@ -17,6 +17,7 @@ from wavetank_model.streams.history import Declared
 class LiveStreams(LiveWorkload, Streams):
     reader_seconds = RealStage.patience_seconds
     linger_seconds = 0
+    prompt_seconds = 3
 
     _probed: tuple[str, ...] = ()
 

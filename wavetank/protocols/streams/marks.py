@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
 
+from wavetank.protocols.streams import library_marks
 from wavetank.protocols.streams.generate import TTL_SECONDS
 from wavetank.protocols.workload import Mark
-from wavetank_model.streams.history import Consumed, Exchange, StreamOperation
+from wavetank_model.streams.history import Exchange, StreamOperation
 
 _RACERS = ("create", "append", "close", "delete", "recreate", "fork", "expiry")
 _NEAR_EXPIRY_SECONDS = 0.01
@@ -18,10 +19,7 @@ RACES = {
     for one, other in combinations_with_replacement(_RACERS, 2)
     if one != "expiry"
 }
-MARKS = {
-    "retry-met-append": Mark(
-        "A writer's retry was answered as a duplicate", ("producer", "resending")
-    ),
+MARKS = library_marks.MARKS | {
     "zombie-fenced": Mark("An old epoch was refused", ("producer",)),
     "gap-refused": Mark("A sequence number that was too far ahead was refused", ("producer",)),
     "append-met-close": Mark("An append was refused because the stream was closed", ("close",)),
@@ -33,14 +31,6 @@ MARKS = {
     ),
     "poll-timed-out": Mark("A long-poll ended with no data", ("long-poll", "limits")),
     "read-paged": Mark("A read stopped short of the tail", ("limits",)),
-    "reader-resumed": Mark(
-        "A new reader went on from another's checkpoint", ("close", "long-poll", "resuming")
-    ),
-    "reader-ended": Mark("A reader reached a clean end", ("close", "long-poll")),
-    "catch-up-paged": Mark(
-        "A catch-up read met a page that stopped short of the tail, and ended cleanly",
-        ("catch-up", "limits"),
-    ),
     "fork-created": Mark("A fork was created", ("fork",)),
     "fork-inside-append": Mark("A fork was cut at a sub-offset", ("fork", "sub-offset")),
     "soft-deleted": Mark("A deleted stream was held by its forks", ("fork", "delete")),
@@ -59,8 +49,8 @@ _BY_STATUS |= {500: "unavailable", 503: "unavailable"}
 
 
 def reached(history: Sequence[StreamOperation]) -> Iterator[str]:
-    created, deleted, followed = set[str](), set[str](), set[str]()
-    caught_up = set[str]()  # a read is in the history before its requests
+    yield from library_marks.reached(history)
+    created, deleted = set[str](), set[str]()
     for each in history:
         if isinstance(each, Exchange) and each.status:
             if each.method == "DELETE":
@@ -73,16 +63,6 @@ def reached(history: Sequence[StreamOperation]) -> Iterator[str]:
                 yield "expired"
             if mark := _BY_STATUS.get(each.status) or _mark_of(each):
                 yield mark
-            if mark == "read-paged" and each.name in caught_up:
-                yield "catch-up-paged"
-        elif isinstance(each, Consumed):
-            if each.name in followed:
-                yield "reader-resumed"
-            if each.ending == "end":
-                yield "reader-ended"
-            if each.ending == "caught-up":
-                caught_up.add(each.name)
-            followed.add(each.name)
 
 
 def races(history: Sequence[StreamOperation]) -> Iterator[str]:
@@ -125,8 +105,8 @@ def _mark_of(answer: Exchange) -> str | None:
     if answer.method == "POST":
         if status == 409 and (closed or "producer-expected-seq" in reply):
             return "append-met-close" if closed else "gap-refused"
-        if status == 204 and "producer-id" in sent and answer.body:
-            return "close-repeated" if closed else "retry-met-append" if answer.by_library else None
+        if status == 204 and "producer-id" in sent and answer.body and closed:
+            return "close-repeated"
     elif answer.method == "GET" and "live=sse" not in answer.query:
         if status == 204 and not closed:
             return "poll-timed-out"

@@ -88,12 +88,16 @@ class Requests:
         query: str = "",
         headers: dict[str, str] | None = None,
         body: bytes = b"",
+        patience: float | None = None,
     ) -> Exchange:
         site = self.site
         recorder = Recorder(site.transport, site.history, site.now, client)
         url = f"{site.url(stream)}?{query}" if query else site.url(stream)
+        if patience is None:
+            patience = site.live_seconds if "live=" in query else site.timeout
+        deadline = asyncio.timeout(patience)
         with contextlib.suppress(ConnectionError, TimeoutError):
-            async with asyncio.timeout(site.live_seconds if "live=" in query else site.timeout):
+            async with deadline:
                 response = await recorder.send(method, url, headers or {}, body)
                 try:
                     while await response.read():
@@ -101,6 +105,8 @@ class Requests:
                 finally:
                     await response.aclose()
         assert recorder.last
+        if deadline.expired():
+            recorder.last.left = site.now()
         self.learn(recorder.last)
         return recorder.last
 

@@ -26,6 +26,7 @@ class Mix(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
     delete: Weight = 0
     fork: Weight = 0
     catch_up: Weight = 0  # the client under test reads what the stream holds now
+    unusual: Weight = 0  # a request with rare or malformed headers, parameters or body
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from wavetank.protocols.streams import features, marks
 from wavetank.protocols.streams.clients import Clients
 from wavetank.protocols.streams.closing import Closing
+from wavetank.protocols.streams.disturbance import note_undisturbed
 from wavetank.protocols.streams.generate import Generator
 from wavetank.protocols.streams.library import ReferenceClient, check_client, library_of
 from wavetank.protocols.streams.probe import missing_in
@@ -57,6 +58,7 @@ class Streams(Workload):
     requests_type = Requests
     reader_seconds: float = READER_SECONDS
     linger_seconds: float = CLEAN_UP_SECONDS + 1  # how long a server may take to collect streams
+    prompt_seconds: float = 1  # how long it may take over what the protocol wants at once
 
     system: HttpSystem
 
@@ -121,6 +123,7 @@ class Streams(Workload):
         self.world.marks.update(marks.reached(self.history))
         if any(map(_is_an_accepted_append, self.history)):
             self.world.marks.add("append-accepted")
+        note_undisturbed(self.history, self.world.events)
         self.judgement = self.judge()
         self.undecided += self.judgement.undecided
 
@@ -142,6 +145,9 @@ class Streams(Workload):
             settings.forgets_producers,
             min(settings.body_bytes, Declared().least_body_limit),
             faultless=not self.world.fired,
+            lacks=self.missing(),
+            all_headers=True,
+            prompt_seconds=self.prompt_seconds,
         )
 
     def series(self) -> Series:
