@@ -22,6 +22,7 @@ from wavetank_model.sessions.invariants import INVARIANTS as SESSION_RULES
 from wavetank_model.sessions.route import Route, branches
 from wavetank_model.streams import check as streams
 from wavetank_model.streams.calls import media_type
+from wavetank_model.streams.choices import problem_with
 from wavetank_model.streams.gaps import NO_CREATION, Gap
 from wavetank_model.streams.history import Declared, Exchange, Outage
 from wavetank_model.streams.invariants import INVARIANTS as STREAM_RULES
@@ -44,7 +45,7 @@ class Header(msgspec.Struct, forbid_unknown_fields=True):
     epoch: _Time | None = None
     drops_old_data: bool = False
     forgets_producers: bool = False
-    stream_seq_scope: Literal["stream", "writer"] | None = None
+    choices: dict[str, str] = {}
     lacks: frozenset[str] = frozenset()
     all_headers: bool = False
 
@@ -119,7 +120,7 @@ def _judge_exchanges(header: Header, history: list[Any]) -> Judgement:
         header.epoch,
         header.drops_old_data,
         header.forgets_producers,
-        stream_seq_scope=header.stream_seq_scope,
+        choices=header.choices,
         lacks=header.lacks,
         all_headers=header.all_headers,
     )
@@ -263,6 +264,8 @@ def _header(table: dict[str, Any]) -> Header:
     if table.keys() & {"method", "action"}:
         raise BadInput("missing key `start`")
     header = convert(table, Header, "")
+    if problem := problem_with(header.choices):
+        raise BadInput(f"choices: {problem}")
     header.route = _split_url("route", header.route).path.rstrip("/") if header.route else None
     return header
 

@@ -1,5 +1,7 @@
 """What the clients of a stream server saw."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 from wavetank_model.history import Operation
@@ -67,6 +69,12 @@ class Outage(Operation, tag="outage", kw_only=True):
 StreamOperation = Exchange | Written | Consumed | Outage
 
 
+class Limits(NamedTuple):
+    body_bytes: int
+    live_readers: int  # on one stream
+    appends_per_second: int  # to one stream; 0 is no limit
+
+
 class Declared(NamedTuple):
     """What the model must be told."""
 
@@ -75,7 +83,8 @@ class Declared(NamedTuple):
     forgets_producers: bool = False  # section 5.2.1
     least_body_limit: int = 1_024  # no server has a lower one, unless it says so
     faultless: bool = False  # certainly nothing went wrong with the network or the machines
-    stream_seq_scope: Literal["stream", "writer"] | None = None  # section 5.2; None allows both
+    choices: Mapping[str, str] = MappingProxyType({})  # the server's answers to `CHOICES`
+    limits: Limits | None = None  # if the server has these limits and no others
     lacks: frozenset[str] = frozenset()  # the features that the server does not have
     all_headers: bool = False  # a header that the history lacks was not sent
     prompt_seconds: float | None = None  # the most that an undisturbed exchange loses on the way

@@ -29,7 +29,7 @@ from wavetank_model.check import Check, Judgement, Part
 from wavetank_model.general import Ends, Stall
 from wavetank_model.streams.check import check
 from wavetank_model.streams.existence import CLEAN_UP_SECONDS
-from wavetank_model.streams.history import Declared, Exchange, Outage
+from wavetank_model.streams.history import Declared, Exchange, Limits, Outage
 from wavetank_model.streams.invariants import EVENTUALLY_DELIVERED, INVARIANTS
 from wavetank_model.verdict import Invariant
 
@@ -139,12 +139,14 @@ class Streams(Workload):
     @property
     def declared(self) -> Declared:
         settings = self.stream_settings
+        limits = Limits(settings.body_bytes, settings.live_readers, settings.appends_per_second)
         return Declared(
             self.system.epoch,
             settings.drops_old_data,
             settings.forgets_producers,
             min(settings.body_bytes, Declared().least_body_limit),
             faultless=not self.world.fired,
+            limits=None if "limits" in self.system.lacks() else limits,
             lacks=self.missing(),
             all_headers=True,
             prompt_seconds=self.prompt_seconds,
