@@ -86,7 +86,7 @@ def test_a_fault_is_reported_once_with_no_credential_and_nothing_is_left(tmp_pat
 def test_what_a_server_lacks_is_skipped(tmp_path):
     with announced([sys.executable, GUARDED, "rakaia"], tmp_path / "server.log") as server:
         done = wavetank("live", "streams", "--url", server.url, "--seeds", 1, cwd=tmp_path)
-    assert "skipped: the server has no fork" in done.stdout
+    assert done.stdout.count("not checked: the server has no fork") == 1
 
 
 def test_a_server_that_does_not_come_back_fails(tmp_path):

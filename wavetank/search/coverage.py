@@ -49,15 +49,21 @@ def of_scenario(scenario: Mapping[str, Any]) -> dict[str, Coverage]:
 
 
 def of_all(scenarios: Iterable[Mapping[str, Any]]) -> dict[str, dict[str, Coverage]]:
-    """By workload, and then by invariant."""
+    """By workload: each invariant, and then each absent feature that no invariant tells of."""
     parts: dict[str, dict[str, list[Coverage]]] = {}
+    absent: dict[str, dict[str, str]] = {}
     for scenario in scenarios:
+        absent.setdefault(scenario["workload"], {}).update(scenario.get("lacks", {}))
         for name, coverage in of_scenario(scenario).items():
             parts.setdefault(scenario["workload"], {}).setdefault(name, []).append(coverage)
-    return {
-        workload: {name: _together(each) for name, each in invariants.items()}
-        for workload, invariants in parts.items()
-    }
+    totals: dict[str, dict[str, Coverage]] = {}
+    for workload, invariants in parts.items():
+        rows = totals[workload] = {name: _together(each) for name, each in invariants.items()}
+        told = {row.reason for row in rows.values()}
+        for feature, reason in absent[workload].items():
+            if reason not in told:
+                rows[feature] = Coverage("not checked", 0, {}, 0, reason)
+    return totals
 
 
 def lines(invariants: Mapping[str, Coverage]) -> Iterator[str]:

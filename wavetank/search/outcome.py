@@ -161,14 +161,23 @@ class ScenarioResult:
         return {rule.name: self._coverage_of(rule.name) for rule in rules}
 
     def remarks(self) -> Iterator[str]:
-        """All that limits what its verdict means, but for the invariants that it did not judge."""
+        """All that limits what its verdict means.
+
+        It leaves out what is listed once for all scenarios: the invariants that were not judged,
+        and the features that are absent.
+        """
+        listed_once = set(self.survey.absent.values())
         if self._had_its_own_seeds:
             yield from (f"expected a violation of {name}, and found none" for name in self.absent)
         yield from self.doubts
-        yield from self._skipped
+        yield from (f"skipped: {why}" for why in self._why_skipped if why not in listed_once)
         coverage = self.coverage
         yield from (f"{n}: {c.describe()}" for n, c in coverage.items() if c.state == "waived")
-        others = {name: why for name, why in self.not_checked.items() if name not in coverage}
+        others = {
+            name: why
+            for name, why in self.not_checked.items()
+            if name not in coverage and why not in listed_once
+        }
         if self.verdict == "pass":
             yield from (f"not checked: {names}" for names in by_reason(others))
 
@@ -190,7 +199,8 @@ class ScenarioResult:
             "missed_marks": self.missed_marks,
             "absent": self.absent,
             "doubts": self.doubts,
-            "skipped": self._skipped,
+            "skipped": [f"skipped: {why}" for why in self._why_skipped],
+            "lacks": self.survey.absent,
             "allowed": list(document.allow),
             "not_checked": list(self.not_checked),
             "reasons": self.not_checked,
@@ -198,9 +208,9 @@ class ScenarioResult:
         }
 
     @property
-    def _skipped(self) -> list[str]:
+    def _why_skipped(self) -> list[str]:
         reasons = self.survey.skipped, *self.survey.left_out, self.cut_short
-        return [f"skipped: {why}" for why in reasons if why]
+        return [why for why in reasons if why]
 
     @property
     def _rated_faults(self) -> list[str]:

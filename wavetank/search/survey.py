@@ -13,6 +13,7 @@ class Survey(msgspec.Struct, frozen=True):
     skipped: str = ""  # why the whole scenario cannot apply, if it cannot
     left_out: tuple[str, ...] = ()  # why some kinds of step are not played
     unseen: tuple[str, ...] = ()  # the checks that ask to see something that nothing exposes
+    absent: dict[str, str] = {}  # the features that those steps need, each with the same reason
 
 
 def survey_of(
@@ -40,4 +41,6 @@ def survey_of(
             not_checked[check.name] = f"the system does not list `{hidden[0]}` in its `exposes`"
     is_pointless = bool(about) and all(name in not_checked for name in about)
     skipped = f"it is about {about[0]}, and {not_checked[about[0]]}" if is_pointless else ""
-    return Survey(not_checked, skipped, workload.left_out(), tuple(unseen))
+    left_out = workload.left_out()
+    absent = {feature: why for feature, why in lacks.items() if why in left_out}
+    return Survey(not_checked, skipped, left_out, tuple(unseen), absent)

@@ -23,6 +23,7 @@ class StreamServer(Application):
     """Serves a stream at any path: from memory alone, or with a log among `files`."""
 
     durability = "power"
+    has = "all"  # of the protocol's features, so that none can pass for absent when it breaks
     store_type, writes_type, reads_type = Store, Writes, Reads
     common_headers = {  # noqa: RUF012
         "cache-control": "no-store",

@@ -18,9 +18,18 @@ _MOST_TRIES, _MOST_PAGES = 12, 1_000_000
 
 
 class Closing:
-    def __init__(self, clients: Clients, steps: Sequence[Step], patience: float) -> None:
+    def __init__(
+        self,
+        clients: Clients,
+        steps: Sequence[Step],
+        patience: float,
+        missing: frozenset[str] = frozenset(),
+    ) -> None:
+        """It uses none of the features that are `missing`."""
         self._clients = clients
         self._patience = patience
+        self._missing = missing
+        self._read_back: set[str] = set()
         self._streams = list(dict.fromkeys(map(stream_of, steps)))
         # A reader of a stream that was replaced may hold an offset that means nothing any more.
         self._replaceable = {
@@ -33,34 +42,46 @@ class Closing:
         followers = self._clients.followers
         for follower in list(followers.values()):
             stream = stream_of(follower.step)
-            if follower.task and stream in self._replaceable and tails[stream] is not None:
-                follower.task.cancel()
-                await asyncio.wait([follower.task])
+            if stream in self._replaceable and tails[stream] is not None:
+                await _stop(follower)
 
         def lags(follower: Follower) -> bool:
             tail = tails[stream_of(follower.step)]
             return tail is not None and getattr(follower.reader, "offset", tail) != tail
 
         await self._wait_for_none(lags, "A reader never reaches the tail.")
+        if "close" in self._missing:  # nothing ends a reader then, unless its stream is gone
+            for follower in list(followers.values()):
+                if tails[stream_of(follower.step)] is not None:
+                    await _stop(follower)
         for stream in dict.fromkeys(stream_of(each.step) for each in followers.values()):
-            await self.ask("close", "POST", stream, headers={"stream-closed": "true"})
+            if "close" not in self._missing:
+                await self.ask("close", "POST", stream, headers={"stream-closed": "true"})
         await self._wait_for_none(lambda _: True, "A reader outlasts its stream.")
 
     async def delete_forks(self, linger: float) -> None:
         """A deleted stream that forks hold must go when they do."""
-        if any([(await self.ask("head", "HEAD", each)).status == 410 for each in self._streams]):
+        if "delete" in self._missing:
+            return
+        if any([(await self._look_at(each)).status == 410 for each in self._streams]):
             await self.delete_everything()
             for wait in 0, linger:
                 await asyncio.sleep(wait)
                 for stream in self._streams:
-                    await self.ask("head", "HEAD", stream)
+                    await self._look_at(stream)
 
     async def try_extremes(self) -> None:
         """Any answer will do, but there must be one."""
+        if not self._missing.isdisjoint({"ttl", "binary"}):
+            return
         self._streams.append(EXTREME_STREAM)
         await self.ask("create", "PUT", EXTREME_STREAM, headers={"stream-ttl": str(2**64 - 1)})
 
     async def delete_everything(self) -> None:
+        """An append that nobody has read by then could never be judged."""
+        for stream in self._streams:
+            if stream not in self._read_back:
+                await self.read_all(stream)
         for stream in reversed(self._streams):
             await self.ask("delete", "DELETE", stream)
 
@@ -74,6 +95,7 @@ class Closing:
         raise Stalled("An agent never finishes.", evidence, answer.name)
 
     async def read_all(self, stream: str) -> str | None:
+        self._read_back.add(stream)
         offset = "-1"
         for _ in range(_MOST_PAGES):
             answer = await self.ask("read", "GET", stream, f"offset={quote(offset, safe='')}")
@@ -104,6 +126,11 @@ class Closing:
         evidence = f"{step.topic} still ends with: {describe(answer)}"
         raise Stalled("With no fault left, the server does not answer.", evidence, step.topic)
 
+    async def _look_at(self, stream: str) -> Exchange:
+        if "head" in self._missing:
+            return await self.ask("read", "GET", stream, "offset=-1")
+        return await self.ask("head", "HEAD", stream)
+
     async def _wait_for_none(self, is_late: Callable[[Follower], bool], headline: str) -> None:
         loop, wait = asyncio.get_running_loop(), 0.005
         deadline = loop.time() + self._patience
@@ -113,3 +140,9 @@ class Closing:
                 evidence = f"{step.client} waits in {step.topic}, at offset {offset}"
                 raise Stalled(headline, evidence, step.topic)
             await asyncio.sleep(wait := min(2 * wait, self._patience / 10))
+
+
+async def _stop(follower: Follower) -> None:
+    if follower.task:
+        follower.task.cancel()
+        await asyncio.wait([follower.task])

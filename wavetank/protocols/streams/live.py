@@ -1,17 +1,22 @@
 """The stream workload, against a real server."""
 
 import contextlib
+from collections.abc import Sequence
 
 from wavetank.errors import BadInput
 from wavetank.protocols.live import LiveWorkload
-from wavetank.protocols.streams import features
 from wavetank.protocols.streams.closing import EXTREME_STREAM, Closing
+from wavetank.protocols.streams.detection import Detector, NoStreams
+from wavetank.protocols.streams.patience import PatientPolls
 from wavetank.protocols.streams.requests import stream_of
 from wavetank.protocols.streams.workload import Streams
 from wavetank.protocols.workload import Stalled
 from wavetank.sim.trace import current_topic
 from wavetank.systems.live.stage import RealStage
+from wavetank_model.check import Judgement
 from wavetank_model.streams.history import Declared
+
+_PATIENT_ONE_IN = 4  # of the rounds
 
 
 class LiveStreams(LiveWorkload, Streams):
@@ -19,7 +24,12 @@ class LiveStreams(LiveWorkload, Streams):
     linger_seconds = 0
     prompt_seconds = 3
 
-    _probed: tuple[str, ...] = ()
+    _probed: Sequence[str] = ()
+    _polls: PatientPolls | None = None
+
+    @property
+    def simulated_server(self) -> None:
+        return None
 
     @property
     def live_seconds(self) -> float:
@@ -38,16 +48,28 @@ class LiveStreams(LiveWorkload, Streams):
         return f"{self.prefix}/{name}"
 
     async def probe(self) -> frozenset[str]:
-        self._probed = features.PROBES
+        detector = Detector(self.clients.requests)
+        self._probed = detector.streams
         current_topic.set("probe")
         try:
-            return await features.missing_features(self.clients.requests)
-        except features.NoStreams as error:
+            self.missing_features = await detector.missing(self.declaration)
+        except NoStreams as error:
             problem = f"{self.system.url} is no stream server that we may write to: {error}"
             raise BadInput(problem) from None
+        return self.missing_features
+
+    async def poll_patiently(self) -> None:
+        if self.world.seed % _PATIENT_ONE_IN == 0 and "long-poll" not in self.missing():
+            self._polls = PatientPolls(self.clients, self.missing(), self.prompt_seconds)
+            await self._polls.play()
+
+    def judge(self) -> Judgement:
+        if self._polls:
+            self._polls.note_undisturbed(self.history)
+        return super().judge()
 
     async def clean_up(self) -> None:
-        if not self.history:
+        if not self.history or "delete" in self.missing():
             return
         closing = Closing(self.clients, [], 0)
         with contextlib.suppress(Stalled):
@@ -59,4 +81,6 @@ class LiveStreams(LiveWorkload, Streams):
         streams = list(dict.fromkeys(map(stream_of, self.plan)))
         if self.stream_settings.expiring_share:
             streams.append(EXTREME_STREAM)
+        if self._polls:
+            streams.append(self._polls.stream)
         return streams

@@ -1,10 +1,14 @@
-"""Finding out, once, what a simulated server and a client library lack."""
+"""Finding out, once, what a simulated server declares, and what it and a client library lack."""
 
 from functools import cache
 from typing import Any
 
+from wavetank.errors import BadInput
+from wavetank.protocols.streams import limits
 from wavetank.protocols.streams.clients import Clients
-from wavetank.protocols.streams.features import NoStreams, missing_features
+from wavetank.protocols.streams.declaration import KEYS, Declaration, declaration_from
+from wavetank.protocols.streams.detection import Detector, NoStreams
+from wavetank.protocols.streams.features import kinds_left
 from wavetank.protocols.streams.library import ReferenceClient, library_of
 from wavetank.protocols.streams.requests import Requests, Site
 from wavetank.protocols.streams.settings import Settings
@@ -12,22 +16,46 @@ from wavetank.protocols.streams.system import StreamSystem
 from wavetank.protocols.underway import Underway
 from wavetank.sim.ambient import Unsupported
 from wavetank.sim.faults import FAILED_FSYNC
+from wavetank.sim.happenings import StorageChanged
 from wavetank.sim.trace import current_topic
+from wavetank.systems.node.app import NodeApp
 from wavetank_impl.streams import StreamServer
 
 
 @cache
-def missing_in(server: Any = StreamServer, client: Any = ReferenceClient) -> frozenset[str]:
+def declared_by(server: Any) -> Declaration:
+    """From the attributes of a factory, or the exports of a program."""
     system = StreamSystem(Settings(), server)
 
+    async def exports() -> dict[str, Any]:
+        app: NodeApp = system.server.app
+        return await app.exported_values(KEYS)
+
+    if system.is_a_program:
+        stated = system.probe(exports)
+    else:
+        stated = {key: getattr(server, key) for key in KEYS if hasattr(server, key)}
+        # A class may have a method or a property of such a name, for its own ends.
+        stated = {key: value for key, value in stated.items() if not hasattr(value, "__get__")}
+    try:
+        return declaration_from(**stated)
+    except ValueError as error:
+        name = getattr(system.factory, "__name__", "the server")
+        raise BadInput(f"{name} declares {error}") from None
+
+
+@cache
+def missing_in(
+    server: Any = StreamServer, client: Any = ReferenceClient, declared: Declaration | None = None
+) -> frozenset[str]:
+    """`declared` takes the place of the server's own declaration."""
+    system = StreamSystem(Settings(), server)
+    declaration = declared or declared_by(server)
+
     async def look() -> frozenset[str]:
-        current_topic.set("probe")
-        seconds = system.timeout_seconds
-        requests = Requests(
-            Site(system.url, system.transport, system.world.stamp, seconds, seconds)
-        )
+        requests = _requests_to(system)
         try:
-            missing = await missing_features(requests)
+            missing = await Detector(requests).missing(declaration)
         except NoStreams as error:
             cause = system.explain("probe")
             problem = f"{error} ({cause})" if cause else str(error)
@@ -40,3 +68,29 @@ def missing_in(server: Any = StreamServer, client: Any = ReferenceClient) -> fro
         return missing | clients.missing_features()
 
     return system.probe(look)
+
+
+@cache
+def unheeded_limits(server: Any, missing: frozenset[str]) -> dict[str, str]:
+    """The needs that a server does not meet although it takes `limits`, each with the reason."""
+    system = StreamSystem(limits.TIGHT, server)
+
+    async def look() -> set[str]:
+        questions = limits.LimitQuestions(_requests_to(system), kinds_left(missing)[0])
+        unheeded = await questions.unheeded(missing)
+        began = len(system.world.events)
+        await questions.make_garbage()
+        changes = (event.what for event in system.world.events[began:])
+        if not any(isinstance(each, StorageChanged) and each.verb == "rename" for each in changes):
+            unheeded.add("compaction")
+        return unheeded
+
+    if not system.takes_limits:
+        return {}
+    return {need: limits.REASONS[need] for need in sorted(system.probe(look))}
+
+
+def _requests_to(system: StreamSystem) -> Requests:
+    current_topic.set("probe")
+    seconds = system.timeout_seconds
+    return Requests(Site(system.url, system.transport, system.world.stamp, seconds, seconds))

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from wavetank.protocols.streams.declaration import Declaration, declaration_from
+
 Weight = Annotated[float, Meta(ge=0, le=1_000)]
 
 
@@ -61,7 +63,21 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     ] = 20_000
     drops_old_data: Annotated[bool, Meta(description="The server may answer 410 (5.6)")] = False
     forgets_producers: Annotated[bool, Meta(description="It may forget producers (5.2.1)")] = False
+    has: Annotated[
+        tuple[str, ...] | str, Meta(description='The features that it is held to, or "all"')
+    ] = ()
+    lacks: Annotated[
+        tuple[str, ...] | str, Meta(description="The features that are not checked")
+    ] = ()
+    choices: Annotated[
+        dict[str, str], Meta(description="What it has chosen, where the protocol leaves a choice")
+    ] = {}
+
+    @property
+    def declaration(self) -> Declaration:
+        return declaration_from(self.has, self.lacks, self.choices)
 
     def __post_init__(self) -> None:
         if not any(msgspec.structs.astuple(self.mix)):
             raise ValueError("mix gives no kind of step a weight")
+        declaration_from(self.has, self.lacks, self.choices)

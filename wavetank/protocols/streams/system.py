@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+from wavetank.errors import unknown
 from wavetank.protocols.streams.settings import Settings
 from wavetank.systems import factories
 from wavetank.systems.asgi import Asgi, Node
+from wavetank.systems.node.hosting import DURABILITIES
 from wavetank.systems.node.program import Program
 from wavetank_impl.streams import Limits
 
@@ -17,6 +19,7 @@ class StreamSystem(Asgi):
 
     def __init__(self, settings: Settings, server: Callable[..., Any]) -> None:
         super().__init__(server.factory if isinstance(server, Node) else server)
+        self.is_a_program = isinstance(server, Program | Node)
         self._limits = Limits(
             body_bytes=settings.body_bytes,
             page_bytes=settings.page_bytes,
@@ -27,11 +30,15 @@ class StreamSystem(Asgi):
             compact_bytes=_COMPACT_BYTES,
         )
 
+    @property
+    def takes_limits(self) -> bool:
+        return "limits" in factories.parameters_of(self.factory)
+
     def build(self) -> Any:
         return factories.build(self.factory, files=self.disk, limits=self._limits)
 
     def lacks(self) -> dict[str, str]:
-        if "limits" in factories.parameters_of(self.factory):
+        if self.takes_limits:
             return super().lacks()
         return super().lacks() | {"limits": "the server's factory takes no `limits` parameter"}
 
@@ -41,4 +48,6 @@ def check_server(subject: Any) -> str | None:
         return None
     if not callable(subject) or "receive" in factories.parameters_of(subject):
         return "it is not a function that builds a new ASGI application for each run"
+    if (durability := getattr(subject, "durability", "none")) not in DURABILITIES:
+        return unknown("durability", str(durability), DURABILITIES)
     return factories.check_arguments(subject, ("files", "limits"))

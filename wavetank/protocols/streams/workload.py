@@ -1,16 +1,18 @@
 """What the clients of a stream server do."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from random import Random
 from typing import Any, ClassVar
 
 from wavetank.protocols.streams import features, marks
 from wavetank.protocols.streams.clients import Clients
 from wavetank.protocols.streams.closing import Closing
+from wavetank.protocols.streams.declaration import Declaration
 from wavetank.protocols.streams.disturbance import note_undisturbed
 from wavetank.protocols.streams.generate import Generator
 from wavetank.protocols.streams.library import ReferenceClient, check_client, library_of
-from wavetank.protocols.streams.probe import missing_in
+from wavetank.protocols.streams.probe import declared_by, missing_in, unheeded_limits
 from wavetank.protocols.streams.recorder import describe, exchange
 from wavetank.protocols.streams.requests import Requests, Site
 from wavetank.protocols.streams.series import series
@@ -49,7 +51,7 @@ class Streams(Workload):
     defaults: ClassVar[Any] = Settings()
     checks = checks_of(INVARIANTS)
     general_checks = ()
-    marks: ClassVar[Mapping[str, Mark]] = MARKS | marks.RACES
+    marks: ClassVar[Mapping[str, Mark]] = features.with_all_needs(MARKS | marks.RACES)
     exposes = ("judgement",)
     subjects: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "server": {"reference": StreamServer},
@@ -80,18 +82,32 @@ class Streams(Workload):
         """The place of a stream below the system's URL."""
         return name
 
+    @property
+    def simulated_server(self) -> Any:
+        """The factory or the program under test, if it is a plain stream server."""
+        return self.code.get("server")
+
+    @cached_property
+    def declaration(self) -> Declaration:
+        """What the server says of itself. The settings have the last word."""
+        own = declared_by(self.simulated_server) if self.simulated_server else Declaration()
+        return own.overridden_by(self.stream_settings.declaration)
+
     def missing(self) -> frozenset[str]:
         """The features that the code under test does not have."""
-        return missing_in(self.code["server"], self.code["client"])
+        return missing_in(self.code["server"], self.code["client"], self.declaration)
 
     def lacks(self) -> dict[str, str]:
-        return features.reasons(self.missing())
+        lacking = features.reasons(self.missing())
+        if self.simulated_server:
+            lacking |= unheeded_limits(self.simulated_server, self.missing())
+        return lacking
 
     def left_out(self) -> tuple[str, ...]:
         return tuple(features.reasons(self.missing() & features.WITH_STEPS).values())
 
     def steps(self, random: Random) -> list[Step]:
-        return Generator(self.settings, random).steps()
+        return features.with_stand_ins(self.missing(), Generator(self.settings, random).steps())
 
     def bind(self, system: HttpSystem, plan: list[Step]) -> None:
         super().bind(system, features.without(self.missing(), plan))
@@ -112,12 +128,16 @@ class Streams(Workload):
         await self.clients.perform(step)
 
     async def finish(self) -> None:
-        closing = Closing(self.clients, self.plan, self.reader_seconds)
+        closing = Closing(self.clients, self.plan, self.reader_seconds, self.missing())
         await closing.read_everything()
+        await self.poll_patiently()
         if self.settings.expiring_share:
             await closing.try_extremes()
         if self.settings.mix.fork:
             await closing.delete_forks(self.linger_seconds)
+
+    async def poll_patiently(self) -> None:
+        """Nothing, where every live read waits for as long as the server does."""
 
     def conclude(self) -> None:
         self.world.marks.update(marks.reached(self.history))

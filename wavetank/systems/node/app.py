@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from base64 import b64decode
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
 from itertools import count
 from typing import Any
@@ -54,6 +54,12 @@ class NodeApp:
             await send({"type": "lifespan.startup.failed", "message": problem})
         else:
             await send({"type": "lifespan.startup.complete"})
+
+    async def exported_values(self, names: Sequence[str]) -> dict[str, Any]:
+        """Those of these exports that are data. A program may listen before it has loaded."""
+        await self.life.settle_down(lambda: self.life.is_loaded, START_SECONDS)
+        values: dict[str, Any] = self.life.call_now("exportedValues", names)
+        return values
 
     def why_of_no_use(self) -> str:
         """Asked once it has started, and serves nothing."""

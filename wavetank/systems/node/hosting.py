@@ -15,7 +15,7 @@ from wavetank.sim.watchdog import refuse
 from wavetank.systems.node.app import Message, NodeApp, Receive, Send
 from wavetank.systems.node.program import NO_FS, Program
 
-_DURABILITIES = "none", "process", "power"
+DURABILITIES = "none", "process", "power"
 _DECLARATION = re.compile(r"""^export const durability\b[^=]*=\s*["'`](\w*)""", re.MULTILINE)
 _CALL_PATH = "/wavetank-call/"
 _CALLED = "wavetank-called"  # a header of the answer
@@ -65,8 +65,8 @@ def factory_for(program: Program, durability: str | None = None) -> Callable[...
 
 
 def checked_durability(durability: str) -> str:
-    if durability not in _DURABILITIES:
-        raise BadInput(unknown("durability", str(durability), _DURABILITIES))
+    if durability not in DURABILITIES:
+        raise BadInput(unknown("durability", str(durability), DURABILITIES))
     return durability
 
 

@@ -29,6 +29,17 @@ life.commands.describe = (): object => {
   return { names: Object.keys(all), functions };
 };
 
+life.commands.exportedValues = (names: string[]): Members => {
+  const values: Members = {};
+  for (const name of names) {
+    const value = all[name];
+    if (value instanceof Set) values[name] = [...value];
+    else if (value instanceof Map) values[name] = Object.fromEntries(value);
+    else if (value !== undefined && typeof value !== "function") values[name] = value;
+  }
+  return values;
+};
+
 /** For a program that starts no server of its own, or of which one export is to be tested. */
 life.commands.serveExports = (name: string): boolean => {
   if (serveServices(name ? [all[name]] : Object.values(all))) return true;
