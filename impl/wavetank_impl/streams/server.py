@@ -24,6 +24,19 @@ class StreamServer(Application):
 
     durability = "power"
     has = "all"  # of the protocol's features, so that none can pass for absent when it breaks
+    choices = {  # noqa: RUF012
+        "stream_seq": "stream",
+        "closed_stream": "checked-first",
+        "closing_retry": "duplicate",
+        "unknown_producer": "refused",
+        "repeated_put": "tail",
+        "charset": "ignored",
+        "ttl_with_deadline": "refused",
+        "waiting_reader": "keeps-alive",
+        "closed_source": "forked",
+        "expired_source": "held",
+        "clean_up": "at-once",
+    }
     store_type, writes_type, reads_type = Store, Writes, Reads
     common_headers = {  # noqa: RUF012
         "cache-control": "no-store",

@@ -50,13 +50,11 @@ class Closing:
             return tail is not None and getattr(follower.reader, "offset", tail) != tail
 
         await self._wait_for_none(lags, "A reader never reaches the tail.")
-        if "close" in self._missing:  # nothing ends a reader then, unless its stream is gone
-            for follower in list(followers.values()):
-                if tails[stream_of(follower.step)] is not None:
-                    await _stop(follower)
         for stream in dict.fromkeys(stream_of(each.step) for each in followers.values()):
-            if "close" not in self._missing:
-                await self.ask("close", "POST", stream, headers={"stream-closed": "true"})
+            if not await self._closes(stream) and tails[stream] is not None:
+                for follower in list(followers.values()):
+                    if stream_of(follower.step) == stream:
+                        await _stop(follower)
         await self._wait_for_none(lambda _: True, "A reader outlasts its stream.")
 
     async def delete_forks(self, linger: float) -> None:
@@ -125,6 +123,13 @@ class Closing:
             await pause(tries)
         evidence = f"{step.topic} still ends with: {describe(answer)}"
         raise Stalled("With no fault left, the server does not answer.", evidence, step.topic)
+
+    async def _closes(self, stream: str) -> bool:
+        """False if the server will not close the stream, so that nothing can end its readers."""
+        if "close" in self._missing:
+            return False
+        answer = await self.ask("close", "POST", stream, headers={"stream-closed": "true"})
+        return answer.is_served
 
     async def _look_at(self, stream: str) -> Exchange:
         if "head" in self._missing:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from wavetank.errors import unknown
+from wavetank_model.streams.choices import problem_with
 
 # What a server may leave out. docs/stream-servers.md describes each.
 FEATURES = (
@@ -68,4 +69,6 @@ def _features(key: str, names: object) -> frozenset[str]:
 def _choices(choices: object) -> tuple[tuple[str, str], ...]:
     if not isinstance(choices, Mapping):
         raise ValueError(f"choices takes a table of names and values, and not {choices!r}")
+    if problem := problem_with(choices):
+        raise ValueError(f"choices: {problem}")
     return tuple(choices.items())

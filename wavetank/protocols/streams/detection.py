@@ -18,7 +18,7 @@ from wavetank.protocols.underway import HARNESS
 from wavetank.sim.cache import is_cacheable
 from wavetank_model.streams.history import Exchange
 
-_REFUSALS = (400, 404, 405, 415, 422, 501)
+_REFUSALS = (400, 401, 403, 404, 405, 415, 422, 429, 501)
 _MOST_TRIES = 6
 _WAIT_SECONDS = 1  # for an answer that may never come
 _EXPIRED_AFTER_SECONDS = 3  # a stream that was given one second
@@ -179,6 +179,8 @@ class Detector(Questions):
 
     async def _has_close(self) -> bool:
         """A stream can be closed in three ways, and any of them is a sign."""
+        if _is_refused(await self.append((await self.create())[0], FIRST)):
+            return False  # it takes no POST at all
         for method, body in ("POST", b""), ("POST", FIRST), ("PUT", b""):
             stream = (await self.create())[0] if method == "POST" else self.new_name()
             answer = await self.ask(method, stream, "", body, **_CLOSED)

@@ -19,6 +19,7 @@ _FIELDS = {
     "poll-timeout": "long_poll_seconds",
     "compaction": "compact_bytes",
 }
+REFUSING = frozenset({"body-limit", "rate-limit", "reader-limit"})  # these give 413 or 429
 REASONS = {need: f"the server was not seen to heed `limits.{_FIELDS[need]}`" for need in _FIELDS}
 
 

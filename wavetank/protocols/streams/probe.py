@@ -41,7 +41,7 @@ def declared_by(server: Any) -> Declaration:
         return declaration_from(**stated)
     except ValueError as error:
         name = getattr(system.factory, "__name__", "the server")
-        raise BadInput(f"{name} declares {error}") from None
+        raise BadInput(f"the declaration of {name}: {error}") from None
 
 
 @cache

@@ -12,6 +12,7 @@ from wavetank.protocols.streams.declaration import Declaration
 from wavetank.protocols.streams.disturbance import note_undisturbed
 from wavetank.protocols.streams.generate import Generator
 from wavetank.protocols.streams.library import ReferenceClient, check_client, library_of
+from wavetank.protocols.streams.limits import REFUSING
 from wavetank.protocols.streams.probe import declared_by, missing_in, unheeded_limits
 from wavetank.protocols.streams.recorder import describe, exchange
 from wavetank.protocols.streams.requests import Requests, Site
@@ -98,10 +99,7 @@ class Streams(Workload):
         return missing_in(self.code["server"], self.code["client"], self.declaration)
 
     def lacks(self) -> dict[str, str]:
-        lacking = features.reasons(self.missing())
-        if self.simulated_server:
-            lacking |= unheeded_limits(self.simulated_server, self.missing())
-        return lacking
+        return features.reasons(self.missing()) | self._limits_unheeded()
 
     def left_out(self) -> tuple[str, ...]:
         return tuple(features.reasons(self.missing() & features.WITH_STEPS).values())
@@ -111,6 +109,7 @@ class Streams(Workload):
 
     def bind(self, system: HttpSystem, plan: list[Step]) -> None:
         super().bind(system, features.without(self.missing(), plan))
+        self._heeds_refusals = REFUSING.isdisjoint(self._limits_unheeded())
         system.on_extra_copy, system.on_outage = self._note_extra_copy, self._note_outage
 
     def may_outlast_faults(self, step: Step) -> bool:
@@ -166,7 +165,8 @@ class Streams(Workload):
             settings.forgets_producers,
             min(settings.body_bytes, Declared().least_body_limit),
             faultless=not self.world.fired,
-            limits=None if "limits" in self.system.lacks() else limits,
+            limits=limits if self._heeds_refusals and "limits" not in self.system.lacks() else None,
+            choices=dict(self.declaration.choices),
             lacks=self.missing(),
             all_headers=True,
             prompt_seconds=self.prompt_seconds,
@@ -174,6 +174,10 @@ class Streams(Workload):
 
     def series(self) -> Series:
         return series(self.history)
+
+    def _limits_unheeded(self) -> dict[str, str]:
+        server = self.simulated_server
+        return unheeded_limits(server, self.missing()) if server else {}
 
     def _end_in_a_storm(self, answer: Exchange) -> None:
         headline = "A client repeats a refused request without end."

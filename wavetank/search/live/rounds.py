@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from random import Random
 from typing import Any
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
@@ -15,8 +16,10 @@ from wavetank.protocols.live import LiveWorkload
 from wavetank.protocols.offload.live import LiveOffload, RealDeployment
 from wavetank.protocols.offload.live_prefill import NoOffload, Prefill
 from wavetank.protocols.sessions.live import LivePipe
+from wavetank.protocols.streams.declaration import FEATURES
 from wavetank.protocols.streams.live import LiveStreams
 from wavetank.search.catalog import select
+from wavetank.search.histories import Header
 from wavetank.search.live.choices import RoundChooser, Untried
 from wavetank.search.live.target import LiveTarget
 from wavetank.search.outline import load_workload
@@ -133,6 +136,20 @@ class Rounds:
             with contextlib.suppress(NoOffload):  # a round's fault may have made an append fail
                 await second.up_to(self._second_length)
                 self._prefills.append(second)
+
+    def header(self) -> Header:
+        """What `wavetank check` must be told of the server, to judge a round's history."""
+        workload = self.idle().workload
+        assert isinstance(workload, LiveStreams)
+        declared = workload.declared
+        return Header(
+            route=urlsplit(self._target.url).path if self._target.protocol == "sessions" else None,
+            drops_old_data=declared.drops_old_data,
+            forgets_producers=declared.forgets_producers,
+            choices=dict(declared.choices),
+            lacks=declared.lacks & {*FEATURES, "expiry"},
+            all_headers=True,
+        )
 
     def idle(self) -> Round:
         """A round with no step and no fault."""

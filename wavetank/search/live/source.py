@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from wavetank.errors import BadInput
 from wavetank.search import deadline, histories
@@ -49,10 +48,10 @@ class LiveSource(Source):
         target = self._target
         keep(failure := witness.failure_of(target, scenario, self._trial, invariant))
         if target.protocol != "offload":
-            route = urlsplit(target.url).path if target.protocol == "sessions" else None
+            assert self._rounds
             path = failure.path_in(self._out).with_suffix(".jsonl")
             path.parent.mkdir(parents=True, exist_ok=True)
-            histories.dump(self._trial.findings.history, histories.Header(route=route), path)
+            histories.dump(self._trial.findings.history, self._rounds.header(), path)
 
     def _trials(self, scenario: Scenario) -> Generator[Trial, None, None]:
         """The event loop runs only while this waits for the next trial."""
