@@ -18,6 +18,11 @@ TEMPLATES: dict[str, dict[str, bytes]] = {
         "emoji": '"@ \U0001f30a\\u00e9"'.encode(),
         "nested": b'["@",[[],[1]]]',
         "big": b'{"id":"@","n":9007199254740993}',
+        "separators": '"@\u2028\u2029\x85\ufeff\x7f\\f\\u000b\\u0000"'.encode(),
+        "syntax": rb'{"__proto__":"@],[\"}\\","":",]\/\ud83c\udf0a\\"}',
+        "fields": rb'":@\ndata: x\nid: 1\n\nevent: control\ndata: {}\n\n"',
+        "edges": b'{\r\n\r\n\t"id":"@",\r"n":[1e21,\n\n-1E-7]\n}',
+        "empties": b'"@"',
     },
     "text": {
         "plain": b"@;",
@@ -26,6 +31,11 @@ TEMPLATES: dict[str, dict[str, bytes]] = {
         "emoji": "@;\U0001f30aé".encode(),
         "nested": b"@;\r\nline\rline",
         "big": b"@;" + b"0123456789" * 30,
+        "separators": "@;\u2028a\u2029b\x85c\fd\ve\x1cf\x00g\ufeffh".encode(),
+        "syntax": b'["@;",\\n\\"],%41+',
+        "fields": b':@;\ndata: x\nid: 1\nretry: 1\n\nevent: control\ndata: {"upToDate": true}\n\n',
+        "edges": b"\n\t @;\t \n\n",
+        "empties": b"@;\n\n\n \n[]",
     },
     "bytes": {
         "plain": b"@;",
@@ -34,16 +44,26 @@ TEMPLATES: dict[str, dict[str, bytes]] = {
         "emoji": b"@;\xf0\x9f\x8c",
         "nested": b"\xff\xfe@;\x80",
         "big": b"@;" + bytes(range(65, 256)),
+        "separators": b"\xef\xbb\xbf@;\xe2\x80\xa8\x85\x0c\x1a",
+        "syntax": b"@;\xfb\xef\xbe\xff\xff\xff\xfb\xef\xbe=",  # in base64, full of + and /
+        "fields": b"data:@;\n\nQUJD",
+        "edges": b"\n@;\t \n",
+        "empties": b"@;\x00\x00\x00\x00",
     },
 }
 FLAVOURS = tuple(TEMPLATES["json"])
 KINDS = tuple(TEMPLATES)
+
+# On a JSON stream, the flavour "empties" puts these around its own messages.
+_EMPTIES_BEFORE, _EMPTIES_AFTER = [b"null", b"[]"], [b"false", b"0", b'""', b"{}", b"null"]
 
 # The slots of the uppercase example hold strings.
 _STRINGS = {
     "spaces": b'" @ "',
     "nested": '"@ stra\u00dfe"'.encode(),
     "big": b'"@%s"' % (b"x" * 300),
+    "syntax": rb'"@],[\"}\/\ud83c\udf0a\\"',
+    "edges": rb'"\n\t @\t \n"',
 }
 for _slot in "inbox", "outbox", "session":
     TEMPLATES[_slot], CONTENT_TYPES[_slot] = TEMPLATES["json"] | _STRINGS, CONTENT_TYPES["json"]
@@ -59,10 +79,14 @@ def is_json(stream: str) -> bool:
 
 
 def items(stream: str, name: str, details: dict[str, Any]) -> list[bytes]:
-    template = TEMPLATES[kind_of(stream)][details.get("flavour", "plain")]
+    kind, flavour = kind_of(stream), details.get("flavour", "plain")
+    template = TEMPLATES[kind][flavour]
     tags = [name, *(f"{name}.{number}" for number in range(2, details.get("count", 1) + 1))]
     padding = b" " * details.get("padding", 0)
-    return [template.replace(b"@", tag.encode()) + padding for tag in tags]
+    parts = [template.replace(b"@", tag.encode()) + padding for tag in tags]
+    if (kind, flavour) == ("json", "empties"):
+        return [*_EMPTIES_BEFORE, *parts, *_EMPTIES_AFTER]
+    return parts
 
 
 def body(stream: str, name: str, details: dict[str, Any]) -> bytes:
