@@ -19,6 +19,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qs
 
+from wavetank.protocols.streams.declaration import FEATURES
+
 IGNORES = 0  # in place of the status with which a feature is refused
 JSON = "application/json"
 LIMITS = ("page_bytes", "body_bytes", "readers", "appends_per_second", "long_poll_seconds")
@@ -543,3 +545,8 @@ def factory(absent, durability="none", takes_files=False, heeds=None, kind=Patch
         made = build if takes_files else (lambda limits: build(None, limits))
     made.durability = durability
     return made
+
+
+def with_only(*features, **build):
+    """A server of JSON streams that refuses every other feature."""
+    return factory({name: 405 for name in FEATURES if name not in ("json", *features)}, **build)

@@ -20,7 +20,10 @@ from wavetank.protocols.streams.declaration import FEATURES
 from wavetank.search.campaign import Progress, Source
 
 KINDS = "json", "text", "binary"
-_ONLY_REFUSED = "text", "binary", "head", "delete", "now"
+ONLY_REFUSED = "text", "binary", "head", "delete", "now"
+
+bare = patchwork.with_only(durability="process")
+crash_proof = patchwork.factory({}, durability="process", takes_files=True)
 
 
 def absent_in(seed):
@@ -32,7 +35,7 @@ def absent_in(seed):
         names.add("sub-offset")
     absent = {}
     for name in sorted(names):
-        is_ignored = name not in _ONLY_REFUSED and random.random() < 0.5
+        is_ignored = name not in ONLY_REFUSED and random.random() < 0.5
         absent[name] = patchwork.IGNORES if is_ignored else random.choice((400, 404, 405, 501))
     return absent
 
