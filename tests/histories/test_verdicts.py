@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import EXAMPLES
+from wavetank_model.streams import settling
 
 TEXT = {"content-type": "text/plain"}
 JSON = {"content-type": "application/json"}
@@ -55,7 +56,18 @@ def test_invented_data_fails_whichever_stream_it_was_read_from(check):
     assert (status, [each["invariant"] for each in result["violations"]]) == (1, ["payload-intact"])
 
 
-def test_a_stretch_that_could_hide_a_loss_is_inconclusive(check):
+def test_a_loss_after_a_put_with_no_answer_fails(check):
+    status, result = check([*RECREATED, line("GET", 200, 0)])
+    assert (status, [each["invariant"] for each in result["violations"]]) == (
+        1,
+        ["no-lost-message"],
+    )
+
+
+def test_a_stretch_that_is_too_long_to_search_and_could_hide_a_loss_is_inconclusive(
+    check, monkeypatch
+):
+    monkeypatch.setattr(settling, "MOST_CALLS", 4)
     status, result = check([*written_and_read("z", "z", url="/t"), *RECREATED, line("GET", 200, 0)])
     assert (status, result["doubts"]) == (3, [f"{ANEW}: line 8, line 9 of /s went unjudged"])
     assert result["checks"]["no-lost-message"]["unjudged"] == {ANEW: 1}
@@ -71,7 +83,7 @@ ALL_401 = [line("PUT", 401), line("POST", 401, body="abc"), line("GET", 401)]
         ([line("PUT", 503), line("GET", 404)], "the only answers are 404, 503"),
         ([SOUND[0], ALL_401[1], line("GET", 200, 0)], "no data was written and then read back"),
         ([*SOUND[:2], ALL_401[2]], "no read or HEAD checked any append to the stream: line 3"),
-        (written_and_read("abc", "abc", headers={}), "has no content type"),
+        (written_and_read("abc", "abc", headers={}), "has no known type"),
         (
             [
                 line("PUT", 201, 0, headers=TEXT | {"stream-expires-at": "2999-01-01T00:00:00Z"}),

@@ -3,7 +3,7 @@
 import pytest
 
 from wavetank_model.sessions.replay import count_agent
-from wavetank_model.streams import gaps
+from wavetank_model.streams import gaps, settling
 from wavetank_model.streams.calls import Call
 from wavetank_model.streams.check import check
 from wavetank_model.streams.history import Consumed, Declared, Exchange, Outage
@@ -198,10 +198,23 @@ def test_what_a_server_declares_is_not_held_against_it():
     assert_clean(judge(TWICE, forgets_producers=True))
 
 
-def test_values_that_cannot_be_told_apart_are_undecided():
-    judgement = judge([put(), post(b"a", 204, 1), post(b"aa", 204, 3), get(b"aaa", 3)])
-    violations, undecided = judgement.violations, judgement.undecided
-    assert (violations, len(undecided)) == ([], 1)
+def too_long(calls):
+    """The same calls in a history that is not searched."""
+    return [*calls, *[call("HEAD", None)] * settling.MOST_CALLS]
+
+
+def test_values_that_cannot_be_told_apart_take_the_search():
+    alike = [put(), post(b"a", 204, 1), post(b"aa", 204, 3)]
+    assert_clean(judge([*alike, get(b"aaa", 3)]))
+    assert judge([*alike, get(b"aa", 3)]).violations
+    judgement = judge(too_long([*alike, get(b"aaa", 3)]))
+    assert (judgement.violations, len(judgement.undecided)) == ([], 1)
+
+
+def test_a_search_that_runs_out_of_steps_leaves_the_gaps(monkeypatch):
+    assert gaps.UNANSWERED_PUT not in judge(UNCERTAIN).skipped
+    monkeypatch.setattr(settling, "MOST_STEPS", 2)
+    assert gaps.UNANSWERED_PUT in judge(UNCERTAIN).skipped
 
 
 EMPTY_EVENTS = call("GET", 200, query="live=sse&offset=-1", name="reader", start=5, end=6)
@@ -290,7 +303,6 @@ SKIPPED = [
     (gaps.NEVER_READ, "no-lost-message", [put(), A]),
     (gaps.UNREAD_APPEND, "no-lost-message", [put(), A, call("DELETE", 204)]),
     (gaps.FOREIGN_OFFSET, "gapless-read", [put(), get(b"", 77, after=77)]),
-    (gaps.CUT_REPLY, "gapless-read", [put(), A, get(b"a", 2, complete=False)]),
     (gaps.UNKNOWN_PRODUCER, "idempotent-producer", [put(), produce(b"a;", 0, 5, 409)]),
     (gaps.NO_EPOCH, "expires-on-time", [put(**DEADLINE), call("HEAD", 200, 0)]),
     (gaps.NOT_AUTHORIZED, "fails-only-for-cause", [put(), call("GET", 403)]),
@@ -299,12 +311,20 @@ SKIPPED = [
 
 @pytest.mark.parametrize(("gap", "invariant", "calls"), SKIPPED, ids=[g.why for g, *_ in SKIPPED])
 def test_what_is_skipped_is_counted_with_its_reason(gap, invariant, calls):
-    assert judge(calls).unjudged[invariant, gap.why] == 1
+    assert judge(too_long(calls)).unjudged[invariant, gap.why] == 1
 
 
-def test_expiry_across_an_outage_is_unjudged():
-    outage = Outage(name="server-crash", start=5)
-    judgement = judge([put(**TTL), call("HEAD", 200, 0, **LATE)], outage)
+RESTARTED = [put(**TTL), call("HEAD", 200, 0, start=50, end=51), call("HEAD", 200, 0, **LATE)]
+
+
+def test_a_ttl_may_start_again_at_a_restart_and_must_then_run_out():
+    crash = Outage(name="server-crash", start=5, moves_clock=False)
+    assert_clean(judge(RESTARTED[:2], crash))
+    assert [each.rule for each in judge(RESTARTED, crash).violations] == ["expires"]
+
+
+def test_expiry_is_unjudged_once_the_clock_may_have_moved():
+    judgement = judge(RESTARTED, Outage(name="outage", start=5))
     assert_clean(judgement)
     assert judgement.judged["expires-on-time"] == 0
     assert judgement.unjudged == {("expires-on-time", gaps.ACROSS_OUTAGE.why): 1}

@@ -4,12 +4,27 @@ from wavetank.protocols.offload import mutants as offload
 from wavetank.protocols.planting import MUTANTS, Mutant
 from wavetank.protocols.restate import mutants as restate
 from wavetank.protocols.sessions import mutants as sessions
-from wavetank.protocols.streams.mutants import client, log, reads, writes
+from wavetank.protocols.streams.mutants import (
+    admission,
+    answers,
+    client,
+    forks,
+    grammar,
+    live,
+    log,
+    reads,
+    writes,
+)
 
 __all__ = [
     "MUTANTS",
     "Mutant",
+    "admission",
+    "answers",
     "client",
+    "forks",
+    "grammar",
+    "live",
     "log",
     "offload",
     "reads",

@@ -34,7 +34,7 @@ def check(route: Route, history: Sequence[StreamOperation], declared: Declared) 
     for branch in lasting:
         restated += slots.as_streams(route, branch)
     # `restated` lacks some refusals, so it cannot tell why a client failed.
-    checker = Checker(restated, declared._replace(faultless=False))
+    checker = Checker(restated, declared._replace(faultless=False, limits=None))
     tally = checker.judge()
     violations: list[Violation] = []
     for branch in every:

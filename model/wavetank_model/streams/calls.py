@@ -1,8 +1,5 @@
 """An HTTP exchange in the protocol's terms."""
 
-import base64
-import binascii
-import json
 import math
 import re
 from bisect import bisect_left
@@ -10,13 +7,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from wavetank_model.streams.events import Event, parse_events
 from wavetank_model.streams.history import Exchange
 
 START, NOW = "-1", "now"
+JSON = "application/json"
 
-_EVENT_END = re.compile(rb"(?:\r\n|\r(?!\n)|\n){2}")
-_LINE_BREAK = re.compile(rb"\r\n|\r|\n")
-_QUERY_OFFSET = re.compile(r"(?:^|&)offset=([^&]*)")
+_PARAMETERS = {name: re.compile(rf"(?:^|&){name}=([^&]*)") for name in ("offset", "live", "cursor")}
+_LIFETIME = re.compile(r"(?:max-age|s-maxage|stale-while-revalidate)=0*[1-9]")
 
 
 class Producer(NamedTuple):
@@ -33,6 +31,7 @@ class Call:
 
     __slots__ = (
         *("body", "cached", "closes", "end", "exchange", "headers", "media", "method", "name"),
+        *("_events", "_spans", "live"),
         *("offset", "path", "producer", "reply_headers", "says_closed", "start", "status"),
     )
 
@@ -44,17 +43,21 @@ class Call:
         self.body = exchange.body
         is_known = exchange.status and exchange.status < 500 and exchange.status != 408
         self.status = exchange.status if is_known else None
-        # A cached answer shows some earlier state, however old.
-        self.cached = "age" in reply and self.method == "GET"
-        self.start = -math.inf if self.cached else exchange.start
+        age = _age(reply) if "age" in reply and self.method == "GET" else 0
+        self.cached = age > 0
+        self.start = exchange.start - age
+        self.live = self.parameter("live") if "live=" in exchange.query else None
         self.end = exchange.end if self.status else math.inf
         self.media = media_type(headers.get("content-type", ""))
         self.closes = is_true(headers, "stream-closed")
         self.producer = _producer(headers) if "producer-id" in headers else None
         self.offset = reply.get("stream-next-offset")
         self.says_closed = is_true(reply, "stream-closed")
-        if self.closes and self.status in (200, 201, 204) and not self.says_closed:
+        is_done = self.status == 201 or (self.method == "POST" and self.status in (200, 204))
+        if self.closes and is_done and not self.says_closed:
             self.closes = False  # `form` reports it, and it should break no other rule
+        self._events: list[Event] | None = None
+        self._spans: list[Span] | None = None
 
     @property
     def succeeded(self) -> bool:
@@ -83,8 +86,30 @@ class Call:
 
     @property
     def asked_offset(self) -> str:
-        match = _QUERY_OFFSET.search(self.exchange.query)
-        return unquote(match[1]) if match else START
+        offset = self.parameter("offset")
+        return START if offset is None else offset
+
+    @property
+    def events(self) -> list[Event]:
+        if self._events is None:
+            is_stream = self.live == "sse" and self.status == 200
+            self._events = list(parse_events(self.exchange.reply)) if is_stream else []
+        return self._events
+
+    @property
+    def spans(self) -> list["Span"]:
+        """What a read gave. The last may be cut."""
+        if self._spans is None:
+            self._spans = []
+            if self.live == "sse":
+                self._spans += _event_spans(self)
+            elif self.method == "GET" and self.status in (200, 204) and self.offset:
+                self._spans.append(_page_span(self))
+        return self._spans
+
+    def parameter(self, name: str) -> str | None:
+        match = _PARAMETERS[name].search(self.exchange.query)
+        return unquote(match[1]) if match else None
 
     def __str__(self) -> str:
         return f"{self.name} ({self.status or 'no answer'})"
@@ -99,20 +124,22 @@ class Span(NamedTuple):
     parts: list[bytes]  # on a JSON stream, each is an array
     end: float
     at_tail: bool = False
-    closed: bool | None = None
+    closed: bool = False
     says_up_to_date: bool = False
     as_text: bool = False  # an event stream of text turns CR and CRLF into LF
+    is_cut: bool = False  # `parts` stop short of `until`, which is empty if it never came
 
 
 def spans(call: Call) -> Iterator[Span]:
-    exchange, reply = call.exchange, call.reply_headers
-    if call.status == 200 and "live=sse" in exchange.query:
-        yield from _event_spans(call)
-    elif call.status in (200, 204) and exchange.complete and call.offset:
-        at_tail = call.says_closed or is_true(reply, "stream-up-to-date")
-        parts = [exchange.reply] if exchange.reply else []
-        closed = call.says_closed if at_tail else None
-        yield Span(call, call.asked_offset, call.offset, parts, call.end, at_tail, closed, at_tail)
+    """The whole pages and events of a read."""
+    return (span for span in call.spans if not span.is_cut)
+
+
+def is_cacheable(headers: dict[str, str]) -> bool:
+    """Whether a cache is told that it may give this answer again without asking."""
+    control = headers.get("cache-control", "").lower()
+    is_barred = "no-store" in control or "no-cache" in control
+    return not is_barred and _LIFETIME.search(control) is not None
 
 
 def media_type(content_type: str) -> str:
@@ -133,33 +160,57 @@ def _producer(headers: dict[str, str]) -> Producer | None:
     return None if epoch is None or seq is None else Producer(headers["producer-id"], epoch, seq)
 
 
+def _arrival(exchange: Exchange, position: int) -> float:
+    """When an event stream had so many bytes."""
+    count = bisect_left(exchange.arrivals, position, key=lambda each: each[1])
+    return exchange.arrivals[count][0] if count < len(exchange.arrivals) else math.inf
+
+
 def _event_spans(call: Call) -> Iterator[Span]:
     """`upToDate` is not held against a server: the protocol says only when it must be there."""
-    exchange = call.exchange
     in_base64 = call.reply_headers.get("stream-sse-data-encoding") == "base64"
-    after, parts, position = call.asked_offset, list[bytes](), 0
-    for match in _EVENT_END.finditer(exchange.reply):
-        lines = _LINE_BREAK.split(exchange.reply[position : match.start()])
-        fields, position = [line.partition(b":") for line in lines], match.end()
-        kinds = [value.strip() for name, _, value in fields if name == b"event"]
-        data = b"\n".join(value.removeprefix(b" ") for name, _, value in fields if name == b"data")
-        if kinds == [b"data"]:
-            parts.append(_from_base64(data) if in_base64 else data)
-        elif kinds == [b"control"]:
-            try:
-                control = json.loads(data)
-                until, closed = str(control["streamNextOffset"]), bool(control.get("streamClosed"))
-            except (ValueError, KeyError, TypeError, RecursionError):
-                return
-            arrival = bisect_left(exchange.arrivals, position, key=lambda each: each[1])
-            end = exchange.arrivals[arrival][0] if arrival < len(exchange.arrivals) else math.inf
-            fresh = bool(closed or control.get("upToDate"))
-            yield Span(call, after, until, parts, end, closed, closed or None, fresh, not in_base64)
-            after, parts = until, []
+    after, parts = call.asked_offset, list[bytes]()
+    for event in call.events:
+        if event.kind == b"data":
+            decoded = event.from_base64() if in_base64 else None
+            parts.append(event.data if decoded is None else decoded)
+            continue
+        control = event.as_control() or {}
+        if "streamNextOffset" not in control:
+            continue  # `form` reports it, and its data goes with the next one
+        until, closed = str(control["streamNextOffset"]), control.get("streamClosed") is True
+        fresh = closed or control.get("upToDate") is True
+        end = _arrival(call.exchange, event.end)
+        yield Span(call, after, until, parts, end, closed, closed, fresh, not in_base64)
+        after, parts = until, []
+    if parts:
+        end = _arrival(call.exchange, call.events[-1].end)
+        yield Span(call, after, "", parts, end, as_text=not in_base64, is_cut=True)
 
 
-def _from_base64(data: bytes) -> bytes:
-    try:
-        return base64.b64decode(data)
-    except binascii.Error:
-        return data
+def _page_span(call: Call) -> Span:
+    exchange = call.exchange
+    assert call.offset
+    fresh = call.says_closed or is_true(call.reply_headers, "stream-up-to-date")
+    parts = [exchange.reply] if call.status == 200 else []
+    is_cut = call.status == 200 and not exchange.complete
+    return Span(
+        call,
+        call.asked_offset,
+        call.offset,
+        parts,
+        call.end,
+        fresh,
+        call.says_closed,
+        fresh,
+        is_cut=is_cut,
+    )
+
+
+def _age(reply: dict[str, str]) -> float:
+    """How much older than its request an answer may be. `Age` counts whole seconds."""
+    age = number(reply, "age")
+    if age is None or "no-store" in reply.get("cache-control", ""):
+        return 0
+    # Many proxies put `Age: 0` on what they have just fetched.
+    return age + 1 if age or is_cacheable(reply) else 0

@@ -1,13 +1,16 @@
 """A failure needs a cause. Without these rules, a system that refused everything would pass."""
 
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Iterator
 
-from wavetank_model.streams import gaps
-from wavetank_model.streams.calls import NOW, START, Call, is_true, number
-from wavetank_model.streams.diagnosis import Context
-from wavetank_model.streams.history import Consumed, Written
-from wavetank_model.streams.invariants import FAILS_ONLY_FOR_CAUSE
-from wavetank_model.streams.spec import answered, expiry, is_ordinary
+from wavetank_model.streams import gaps, rules
+from wavetank_model.streams.calls import JSON, NOW, START, Call, is_true, number
+from wavetank_model.streams.context import Context
+from wavetank_model.streams.expiry import NEVER, expiry_in
+from wavetank_model.streams.grammar import flaw_of, is_ordinary, is_plain_read
+from wavetank_model.streams.history import Consumed, Declared, Limits, Written
+from wavetank_model.streams.invariants import FAILS_ONLY_FOR_CAUSE, REFUSES_BAD_REQUESTS
+from wavetank_model.streams.spec import answered
 from wavetank_model.streams.tally import Tally
 from wavetank_model.verdict import Violation
 
@@ -17,20 +20,67 @@ _REFUSALS = {"PUT": {409}, "POST": {405, 409}, "DELETE": {405}}
 _YEAR = 365 * 24 * 3600
 
 
-def check_refusals(calls: Iterable[Call], context: Context) -> Iterator[Violation]:
-    cases = 0
+def check_refusals(calls: list[Call], context: Context) -> Iterator[Violation]:
+    """`calls` are those of one path, in the order of their starts."""
+    cases, declared = 0, context.declared
     for call in calls:
         status = call.exchange.status or 0
-        if status >= 400 and (problem := _uncalled_for(call, status, context)):
-            headline = f"{problem} is answered {status}."
-            evidence = f"{call.name}: {call.method} {call.path}"
-            yield FAILS_ONLY_FOR_CAUSE.broken(call.exchange.end, headline, evidence, call.name)
+        if status < 300:
+            cases += status >= 200
+        elif status >= 400 and (problem := _uncalled_for(call, status, context)):
+            yield _broken(call, f"{problem} is answered {status}.")
+        elif status in (413, 429) and declared.limits and call.exchange.undisturbed:
+            cases += 1
+            if not _may_pass_limit(call, calls, declared.limits):
+                yield _broken(call, f"A request within the server's limits is answered {status}.")
+        elif _follows_a_fault(call, declared):
+            continue  # it is no more of an answer than a dropped connection is
+        elif status == 400 and _may_be_refused(call, context):
+            cases += 1
         elif gap := hidden_cause(call):
             context.tally.skip(gap, call)
-            continue
-        if status:
+        else:
             cases += 1
     context.tally.count(FAILS_ONLY_FOR_CAUSE, cases)
+
+
+def _broken(call: Call, headline: str) -> Violation:
+    evidence = f"{call.name}: {call.method} {call.path}"
+    return rules.SERVES_SOUND_REQUESTS.broken(call.exchange.end, headline, evidence, call.name)
+
+
+def _follows_a_fault(call: Call, declared: Declared) -> bool:
+    """Whether the history is known to hold a fault that may have caused this error."""
+    status = call.exchange.status or 0
+    is_transient = status >= 500 or status in (408, 429)
+    return is_transient and declared.prompt_seconds is not None and not call.exchange.undisturbed
+
+
+def _may_pass_limit(call: Call, calls: list[Call], limits: Limits) -> bool:
+    """A server may count in any window, and may not notice that a reader has left."""
+    if call.exchange.status == 413:
+        return len(call.body) > limits.body_bytes or bool(call.source)
+    earlier = calls[: bisect_left(calls, call.exchange.end, key=lambda each: each.exchange.start)]
+    if call.live:
+        return sum(each.live is not None for each in earlier) > limits.live_readers
+    if call.method != "POST" or not limits.appends_per_second:
+        return False
+    recent = [each for each in earlier if each.method == "POST" and each.end > call.start - 2]
+    return len(recent) > 1
+
+
+def _may_be_refused(call: Call, context: Context) -> bool:
+    """Whether the protocol names a reason for a 400 that this request has."""
+    if flaw_of(call):
+        return True
+    if call.method == "PUT" and None not in expiry_in(call.headers):
+        return context.declared.choices.get("ttl_with_deadline") != "accepted"
+    if call.method == "PUT" and (expiry_in(call.headers).ttl or 0) >= _YEAR:
+        return True  # no server can be asked to count so far
+    if call.method != "PUT" or context.payload(call.body, call.media == JSON) is not None:
+        return False
+    context.tally.count(REFUSES_BAD_REQUESTS)
+    return True
 
 
 def hidden_cause(call: Call) -> gaps.Gap | None:
@@ -73,25 +123,22 @@ def _uncalled_for(call: Call, status: int, context: Context) -> str | None:
     if status != 400:
         return None
     if call.method == "GET":
-        is_sound = call.exchange.query in _sound_queries(call.asked_offset)
+        is_sound = call.asked_offset in (START, NOW) and (
+            is_plain_read(call) or not call.exchange.query
+        )
         return "A read from the start or from now" if is_sound else None
     return "A sound PUT" if call.method == "PUT" and _is_sound_put(call, context) else None
 
 
-def _sound_queries(offset: str) -> list[str]:
-    modes = ("", "live=long-poll&", "live=sse&") if offset in (START, NOW) else ()
-    return [f"{mode}offset={offset}" for mode in modes]
-
-
 def _is_sound_put(call: Call, context: Context) -> bool:
-    (ttl, deadline), epoch = expiry(call), context.declared.epoch
+    (ttl, deadline), epoch = expiry_in(call.headers), context.declared.epoch
     special = {name for name in call.headers if name.startswith("stream-")} - {"stream-closed"}
     if ttl and ttl < _YEAR and call.headers["stream-ttl"] == str(ttl):
         special.discard("stream-ttl")
     elif deadline and epoch and call.end < deadline - epoch < _YEAR and context.declared.faultless:
         special.discard("stream-expires-at")
-    is_valid = context.payload(call.body, call.media == "application/json") is not None
-    return not special and is_valid and is_ordinary(call)
+    is_valid = context.payload(call.body, call.media == JSON) is not None
+    return not special and is_valid and bool(call.media) and is_ordinary(call)
 
 
 def _is_a_reason(last: Call) -> bool:
@@ -107,7 +154,7 @@ def _lost_its_stream(last: Call, calls: list[Call]) -> bool:
         return False
     return any(
         (each.method == "DELETE" and each.path == last.path and each.end >= last.start)
-        or (each.method == "PUT" and expiry(each) != (None, None))  # forks and slots inherit it
+        or (each.method == "PUT" and expiry_in(each.headers) != NEVER)  # forks and slots inherit it
         for each in calls
         if each.start <= last.end
     )

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from wavetank_model.streams import gaps
 from wavetank_model.streams import invariants as rules
-from wavetank_model.streams.calls import NOW, START, Call, Span, spans
-from wavetank_model.streams.diagnosis import Context, Diagnosis, Part, Undecided
+from wavetank_model.streams.calls import NOW, START, Call, Span
+from wavetank_model.streams.context import Context, Undecided
+from wavetank_model.streams.diagnosis import Diagnosis, Part
 from wavetank_model.streams.lives import Life
 from wavetank_model.streams.values import SEPARATOR
 
@@ -60,7 +61,10 @@ class Content:
         self.compared: list[Span] = []  # the spans whose data was held against the stream
         self._skipped: list[tuple[gaps.Gap, Call]] = []
         self.writes = self._group_writes()
-        self.spans = self._trusted_spans()
+        self.began_at: dict[Call, int] = {}  # the place that `now` meant to each read from there
+        trusted = self._trusted_spans()
+        self.spans = [span for span in trusted if not span.is_cut]
+        self.cut_spans = [span for span in trusted if span.is_cut]
 
     def recover(self) -> None:
         """Raises `Contradiction` where no single content explains what was read."""
@@ -85,6 +89,8 @@ class Content:
         for span in self.spans:
             if span.after == NOW or (span.as_text and not self.is_json):
                 self._compare_unplaced(span)
+        for span in self.cut_spans:
+            self._compare_cut(span)
 
     def count(self) -> None:
         """Tallies what `recover` judged. A fork's source is recovered for its forks' sake too."""
@@ -121,7 +127,7 @@ class Content:
             raise self.diagnosis.two_meanings(offset, known.at, known.call, index, call)
 
     def _has_data(self, span: Span) -> bool:
-        return bool(span.parts) and not (self.is_json and span.parts == [b"[]"])
+        return any(span.parts) and not (self.is_json and span.parts == [b"[]"])
 
     def _could_tear(self, write: Write) -> bool:
         items = write.data.count(SEPARATOR) if self.is_json else len(write.data)
@@ -147,10 +153,7 @@ class Content:
         for call in life.calls:
             if call.method != "GET":
                 continue
-            own = list(spans(call))
-            if not own and call.status == 200:
-                self._skipped.append((gaps.CUT_REPLY, call))
-            for span in own:
+            for span in call.spans:
                 if span.end < life.alone_until:
                     found.append(span)
                 else:
@@ -266,7 +269,10 @@ class Content:
             del self.data[self._parsed :]
             self.exact_end = self._parsed
             self.anchors = {o: a for o, a in self.anchors.items() if a.at <= self._parsed}
-        for call, write in sorted(unread, key=lambda pair: pair[0].offset or ""):
+        unread.sort(key=lambda pair: pair[0].offset or "")
+        if unread and self._is_last_entry_unclaimed(unread[0][1], last_offset):
+            self._pin_call(unread.pop(0)[0], len(self.entries))
+        for call, write in unread:
             self.data += write.data
             self._add_entry(write)
             self._pin_call(call, len(self.entries))
@@ -276,6 +282,12 @@ class Content:
             spare = len(write.acknowledged) + len(write.possible) > len(write.places)
             if spare and not (write.places and write.attempts[0].producer):
                 self.floating += write.possible
+
+    def _is_last_entry_unclaimed(self, write: Write, last_offset: str) -> bool:
+        """An acknowledgement may name the end of what was read by a greater offset of its own."""
+        if write.possible or write.places[-1:] != [len(self.entries)]:
+            return False
+        return len(write.places) > len(self._covered(write, last_offset))
 
     def _check_offsets_grow(self) -> None:
         self.offsets = sorted(offset for offset in self.anchors if offset != START)
@@ -294,5 +306,20 @@ class Content:
             part: Part = "suffix" if span.after == NOW else "all"
             self.diagnosis.compare(span.call.name, span.end, expected, seen, part, lossy)
             self.compared.append(span)
+            if span.after == NOW and not (lossy and b"\r" in expected):
+                self.began_at[span.call] = max(0, last - len(seen))
         elif self._has_data(span):
             self._skipped.append((gaps.UNPLACED_READ, span.call))
+
+    def _compare_cut(self, span: Span) -> None:
+        """What arrived of a reply that broke off must begin the data at its offset."""
+        first, seen = self.index_of(span.after), self.diagnosis.decode(span)
+        if not seen:
+            return
+        expected = bytes(self.data[first or 0 : self.exact_end])
+        if self.floating or (first is None and span.after != NOW):
+            self._skipped.append((gaps.UNPLACED_READ, span.call))
+            return
+        part: Part = "inside" if first is None else "prefix"
+        lossy = span.as_text and not self.is_json
+        self.diagnosis.compare(span.call.name, span.end, expected, seen, part, lossy)

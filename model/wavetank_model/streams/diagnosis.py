@@ -2,21 +2,18 @@
 
 from bisect import bisect_right
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Literal
 
-from wavetank_model.streams import invariants as rules
+from wavetank_model.streams import rules
 from wavetank_model.streams.calls import Call, Span, spans
-from wavetank_model.streams.history import Declared
-from wavetank_model.streams.tally import Tally
+from wavetank_model.streams.context import Context, Contradiction, arrays_of
 from wavetank_model.streams.values import (
     SEPARATOR,
-    Messages,
     as_event_text,
     show_bytes,
     without_whitespace,
 )
-from wavetank_model.verdict import Invariant, Violation, first_difference
+from wavetank_model.verdict import Rule, first_difference
 
 Part = Literal["all", "prefix", "suffix", "inside"]
 _FITS: dict[Part, Callable[[bytes, bytes], bool]] = {
@@ -25,36 +22,6 @@ _FITS: dict[Part, Callable[[bytes, bytes], bool]] = {
     "suffix": bytes.endswith,
     "inside": bytes.__contains__,
 }
-
-
-class Contradiction(Exception):
-    """A violation after which nothing more can be said of a stream."""
-
-    def __init__(self, violation: Violation) -> None:
-        self.violation = violation
-
-
-class Undecided(Exception):
-    """The history lacks what the check needs."""
-
-
-@dataclass
-class Context:
-    """What the checks of one history share."""
-
-    declared: Declared
-    calls: list[Call]
-    violations: list[Violation] = field(default_factory=list)
-    tally: Tally = field(default_factory=Tally)
-    messages: Messages = field(default_factory=Messages)
-    _payloads: dict[bytes, bytes | None] = field(default_factory=dict)
-
-    def payload(self, body: bytes, is_json: bool) -> bytes | None:
-        if not is_json or not body:
-            return body
-        if body not in self._payloads:
-            self._payloads[body] = self.messages.written(body)
-        return self._payloads[body]
 
 
 class Diagnosis:
@@ -74,19 +41,21 @@ class Diagnosis:
     def decode(self, span: Span) -> bytes:
         if not self._is_json:
             return b"".join(span.parts)
-        return b"".join([self.decode_array(span.call.name, span.end, part) for part in span.parts])
+        return b"".join(
+            [self.decode_array(span.call.name, span.end, part) for part in arrays_of(span)]
+        )
 
     def decode_array(self, name: str, time: float, array: bytes) -> bytes:
         changed: list[tuple[bytes, bytes]] = []
         keys = self._context.messages.read(array, changed)
         if keys is None:
             headline, evidence = "A read is not a JSON array.", f"{name} gave {show_bytes(array)}"
-            raise Contradiction(rules.PAYLOAD_INTACT.broken(time, headline, evidence, name))
+            raise Contradiction(rules.ONE_ARRAY.broken(time, headline, evidence, name))
         for written, read in changed[:1]:
             evidence = f"written {written[:90].decode()}, read {read[:90].decode()}"
             writer = next((c.name for c in self._context.calls if written in c.body), name)
             headline = "A value reads back changed."
-            self._note(rules.PAYLOAD_INTACT, time, headline, evidence, writer, name)
+            self._note(rules.AS_WRITTEN, time, headline, evidence, writer, name)
         return keys
 
     def compare(
@@ -103,26 +72,26 @@ class Diagnosis:
         if fits(expected, seen) or (lossy and fits(*as_event_text(expected, seen))):
             return True
         nearly = not self._is_json and fits(without_whitespace(expected), without_whitespace(seen))
-        rule = rules.PAYLOAD_INTACT if nearly else rules.GAPLESS_READ
+        rule = rules.AS_WRITTEN if nearly else rules.READS_IN_ORDER
         headline = (
             "Whitespace is changed on the way." if nearly else "A reader skips or repeats data."
         )
-        self._note(rule, time, headline, f"{name}: {self._contrast(expected, seen)}", name)
+        self._note(rule, time, headline, f"{name}: {self.contrast(expected, seen)}", name)
         return nearly
 
     def disagreement(self, call: Call, time: float, index: int, seen: bytes) -> Contradiction:
         expected = bytes(self._data[index:])
         at = index + first_difference(expected, seen)
-        evidence = f"{call.name}: {self._contrast(expected, seen)}"
+        evidence = f"{call.name}: {self.contrast(expected, seen)}"
         if at < self._inherited:
             headline = f"The fork {call.path} does not start with its source's data."
-            return self._broken(rules.FORK_ISOLATION, time, headline, evidence, self._birth, call)
+            return self._broken(rules.FORK_IS_PREFIX, time, headline, evidence, self._birth, call)
         other = self._reader_of(at)
         if other is None:
             headline = f"{call.path} does not start with what it was created with."
-            return self._broken(rules.ATOMIC_APPEND, time, headline, evidence, self._birth, call)
+            return self._broken(rules.WHOLE_APPEND, time, headline, evidence, self._birth, call)
         is_misplaced = self._message_at(seen, at - index)[:16] in self._data
-        rule = rules.GAPLESS_READ if is_misplaced else rules.STABLE_OFFSETS
+        rule = rules.READS_IN_ORDER if is_misplaced else rules.SAME_BYTES
         headline = f"Two reads of {call.path} disagree about the same place."
         evidence += f"; the first is what {other.call.name} read"
         return self._broken(rule, max(time, other.end), headline, evidence, other.call, call)
@@ -139,9 +108,9 @@ class Diagnosis:
                 return self._broken(rule, span.end, headline, f"{call}; {read}", call, span.call)
         if self._is_part_of_a_batch(rest, bodies):
             headline = "Part of an append is in the stream without the rest."
-            return self._broken(rules.ATOMIC_APPEND, span.end, headline, read, span.call)
+            return self._broken(rules.WHOLE_APPEND, span.end, headline, read, span.call)
         headline = "The stream holds data that nobody wrote."
-        return self._broken(rules.PAYLOAD_INTACT, span.end, headline, read, span.call)
+        return self._broken(rules.AS_WRITTEN, span.end, headline, read, span.call)
 
     def lost(self, append: Call, data: bytes, reader: Call) -> Contradiction:
         headline = f"{self.show(data)} was acknowledged, and is not in the stream."
@@ -150,7 +119,7 @@ class Diagnosis:
             f"{reader.name} shows the stream up to there without it"
         )
         time = max(append.end, _ended(reader))
-        return self._broken(rules.NO_LOST_MESSAGE, time, headline, evidence, append, reader)
+        return self._broken(rules.DURABLE, time, headline, evidence, append, reader)
 
     def two_meanings(
         self, offset: str, one: int, first: Call, other: int, second: Call
@@ -160,27 +129,27 @@ class Diagnosis:
         evidence = f"{earlier.name} puts it before {between}, and {later.name} after"
         time, headline = max(_ended(first), _ended(second)), f"Offset {offset} has two meanings."
         is_fork = self._birth in (first, second) and self._birth.source
-        rule = rules.FORK_ISOLATION if is_fork else rules.STABLE_OFFSETS
+        rule = rules.FORK_IS_PREFIX if is_fork else rules.SAME_BYTES
         if earlier.method == "GET" and any(s.closed and s.until == offset for s in spans(earlier)):
-            rule = rules.TRUE_EOF
+            rule = rules.CLOSED_ONLY_AT_END
             headline = f"A reader is told that the stream has ended, and never gets {between}."
         return self._broken(rule, time, headline, evidence, first, second)
 
     def backwards(self, high: str, early: Call, low: str, late: Call) -> Contradiction:
         evidence = f"{early.name} gave {high}, and {late.name} gave {low} for a later place"
         time = max(_ended(early), _ended(late))
-        return self._broken(rules.STABLE_OFFSETS, time, "Offsets go back.", evidence, early, late)
+        return self._broken(rules.OFFSETS_GROW, time, "Offsets go back.", evidence, early, late)
 
-    def _misplaced(self, call: Call, path: str) -> tuple[Invariant, str]:
+    def _misplaced(self, call: Call, path: str) -> tuple[Rule, str]:
         if call.path != path:
-            return rules.FORK_ISOLATION, f"What was written to {call.path} shows in {path}."
+            return rules.FORK_IS_PREFIX, f"What was written to {call.path} shows in {path}."
         if call.status == 204 and call.producer:
-            return rules.IDEMPOTENT_PRODUCER, "An append that was called a duplicate was written."
+            return rules.DUPLICATE, "An append that was called a duplicate was written."
         if call.status and not call.succeeded:
-            return rules.LINEARIZABLE, "An append that was refused is in the stream."
+            return rules.ONE_ORDER, "An append that was refused is in the stream."
         if call.end < self._birth.start:
             return rules.DELETE_IS_FINAL, f"Data of a deleted stream is back in {path}."
-        return rules.LINEARIZABLE, f"{path} holds data from a request that cannot have written it."
+        return rules.ONE_ORDER, f"{path} holds data from a request that cannot have written it."
 
     def _is_part_of_a_batch(self, rest: bytes, bodies: list[bytes]) -> bool:
         if self._is_json:
@@ -200,19 +169,17 @@ class Diagnosis:
     def _message_at(self, data: bytes, index: int) -> bytes:
         return data[data.rfind(SEPARATOR, 0, index) + 1 if self._is_json else index :]
 
-    def _contrast(self, expected: bytes, seen: bytes) -> str:
+    def contrast(self, expected: bytes, seen: bytes) -> str:
         at = first_difference(expected, seen)
         at = at if self._is_json else max(0, at - 12)
         shown = [self.show(self._message_at(data, at)) for data in (expected, seen)]
         return f"expected {shown[0]}, read {shown[1]}"
 
-    def _note(
-        self, rule: Invariant, time: float, headline: str, evidence: str, *names: str
-    ) -> None:
+    def _note(self, rule: Rule, time: float, headline: str, evidence: str, *names: str) -> None:
         self._context.violations.append(rule.broken(time, headline, evidence, *names))
 
     def _broken(
-        self, rule: Invariant, time: float, headline: str, evidence: str, *calls: Call
+        self, rule: Rule, time: float, headline: str, evidence: str, *calls: Call
     ) -> Contradiction:
         return Contradiction(rule.broken(time, headline, evidence, *(call.name for call in calls)))
 

@@ -5,17 +5,21 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
-from wavetank_model.streams import gaps
-from wavetank_model.streams import invariants as rules
+from wavetank_model.streams import gaps, invariants, rules
 from wavetank_model.streams.calls import Call
+from wavetank_model.streams.expiry import (
+    CLEAN_UP_SECONDS,
+    NEVER,
+    Outages,
+    Touches,
+    earliest_end,
+    expiry_in,
+    latest_end,
+    renews_ttl,
+)
 from wavetank_model.streams.history import Declared, Outage
-from wavetank_model.streams.spec import expiry
 from wavetank_model.streams.tally import Tally
-from wavetank_model.verdict import Invariant, Violation
-
-# The protocol sets no bound on either. These are far above what any server needs.
-EXPIRY_SLACK_SECONDS = 2
-CLEAN_UP_SECONDS = 300
+from wavetank_model.verdict import Rule, Violation
 
 
 class _Latest:
@@ -54,11 +58,11 @@ class Existence:
         self.deletions = [
             c for c in calls if c.method == "DELETE" and (c.succeeded or not c.status)
         ]
-        self.expiries = {expiry(call) for call in self.creations}
+        self.expiries = {expiry_in(call.headers) for call in self.creations}
         self.forks: list[tuple[Call, Existence]] = []  # each PUT that may have forked this path
         self.fork_requests: list[Call] = []  # each PUT that asked to
-        self.sources: dict[str, Existence] = {}
-        self._outage_at = min((outage.start for outage in outages), default=math.inf)
+        self._outages = Outages(outages)
+        self._outage_at = self._outages.first_at
         self._declared = declared
         self._tally = tally
         self._deletions = _Windows(self.deletions)
@@ -77,7 +81,6 @@ class Existence:
         return had
 
     def violations(self) -> Iterator[Violation]:
-        yield from self._check_refused_creations()
         if not self.creations:
             return  # a stream from before the history, or none at all
         present = [call for call in self.calls if _found(call)]
@@ -94,7 +97,7 @@ class Existence:
         yield from self._check_soft_deletion(absent, births)
         if removals:
             self._count_after_deletion(present + removals + absent, removals)
-        if self.expiries != {(None, None)}:
+        if self.expiries != {NEVER}:
             yield from self._check_expiry()
 
     def _missed(self, call: Call) -> bool:
@@ -102,30 +105,16 @@ class Existence:
             return not (call.method == "GET" and self._declared.drops_old_data)
         return call.status == 404 and call.method != "PUT"
 
-    def _check_refused_creations(self) -> Iterator[Violation]:
-        first = self.creations[0].start if self.creations else math.inf
-        for put in self.calls:
-            if put.start > first:
-                return
-            source = self.sources.get(put.source or "")
-            is_conflict = put.method == "PUT" and put.status == 409 and put.end < first
-            if is_conflict and source and source.is_forkable_by(put):
-                headline = f"The fork {put.path} is refused for no reason."
-                evidence = f"{put}: the path is free, and the source is alive and of that type"
-                yield rules.LINEARIZABLE.broken(put.end, headline, evidence, put.name)
-
-    def is_forkable_by(self, put: Call) -> bool:
-        medias = {call.media for call in self.creations}
-        is_alive = bool(medias) and put.end < self.removable_from
-        return is_alive and (not put.media or medias == {put.media})
-
     def _check_still_gone(self, present: list[Call], absent: list[Call]) -> Iterator[Violation]:
         creations, gone = _Windows(self.creations), _Latest(absent)
         for call in present:
             before = gone.before(call.start)
             if before and not creations.overlap(before.start, call.end):
                 headline = f"{before.path} is back, though nobody created it again."
-                yield _broken(rules.DELETE_IS_FINAL, headline, before, call)
+                rule = (
+                    rules.DELETE_IS_FINAL if call.path == before.path else rules.FORK_NEEDS_SOURCE
+                )
+                yield _broken(rule, headline, before, call)
 
     def _count_after_deletion(self, calls: list[Call], removals: list[Call]) -> None:
         """The calls in which `_check_still_gone` would have caught a deleted stream."""
@@ -133,10 +122,10 @@ class Existence:
         for call in calls:
             before = deleted.before(call.start)
             if before and not creations.overlap(before.start, call.end):
-                self._tally.count(rules.DELETE_IS_FINAL)
+                self._tally.count(invariants.DELETE_IS_FINAL)
 
     def _check_still_there(self, absent: list[Call], seen: _Latest) -> Iterator[Violation]:
-        touches = _Latest(c for c in self.calls if c.succeeded and _touches(c))
+        touches = _Latest(c for c in self.calls if renews_ttl(c))
         for call in absent:
             before = seen.before(call.start)
             if before is None or self._deletions.overlap(before.start, call.end):
@@ -145,8 +134,11 @@ class Existence:
             # A server need not remember reads across a restart.
             last = touch if touch and call.end < self._outage_at else self.creations[0]
             if call.end < self._may_expire_at(last.start):
-                is_fork = any(each.source for each in self.creations)
-                rule = rules.FORK_ISOLATION if is_fork else rules.NO_LOST_MESSAGE
+                rule = rules.DURABLE
+                if self.expiries != {NEVER}:
+                    rule = rules.TTL_SLIDES
+                elif any(each.source for each in self.creations):
+                    rule = rules.FORK_OUTLIVES_SOURCE
                 yield _broken(
                     rule, f"{before.path} is gone, though nobody deleted it.", before, call
                 )
@@ -161,14 +153,10 @@ class Existence:
 
     def _may_expire_at(self, touched: float, trust_clock: bool = False) -> float:
         """Unless the clock is trusted, a deadline may pass at any outage."""
-        epoch, times = self._declared.epoch, [math.inf]
-        for ttl, deadline in self.expiries:
-            if ttl is not None:
-                times.append(touched + ttl - 0.01)
-            if deadline is not None:
-                at = -math.inf if epoch is None else deadline - epoch - EXPIRY_SLACK_SECONDS
-                times.append(at if trust_clock else min(at, self._outage_at))
-        return min(times)
+        epoch = self._declared.epoch
+        clock_moves_at = math.inf if trust_clock else self._outages.clock_moves_at
+        ends = (earliest_end(each, touched, epoch, clock_moves_at) for each in self.expiries)
+        return min(ends, default=math.inf)
 
     def _check_counts(self, births: list[Call], removals: list[Call]) -> Iterator[Violation]:
         """Calls that overlap can each look right alone."""
@@ -179,7 +167,7 @@ class Existence:
                 calls = [*(put for put in self.creations if put.start < call.end), *ended[:count]]
                 evidence = f"{count} deletes succeeded, and at most {len(calls) - count} PUTs did"
                 names = (each.name for each in calls)
-                yield rules.LINEARIZABLE.broken(call.end, headline, evidence, *names)
+                yield rules.ONE_ORDER.broken(call.end, headline, evidence, *names)
         expires_from = self._may_expire_at(created[0])
         for count, call in enumerate(ended := sorted(births, key=lambda call: call.end), 1):
             if (
@@ -187,22 +175,22 @@ class Existence:
                 and call.end < expires_from
             ):
                 headline = f"{call.path} was created twice, with no delete between."
-                yield _broken(rules.LINEARIZABLE, headline, ended[count - 2], call)
+                yield _broken(rules.SAME_PUT, headline, ended[count - 2], call)
 
     def _check_soft_deletion(self, absent: list[Call], births: list[Call]) -> Iterator[Violation]:
-        if not self.deletions or self.expiries != {(None, None)}:
+        if not self.deletions or self.expiries != {NEVER}:
             return  # an expired source may give 404 or 410
         for call in absent + births:
             if call.status == 410:
                 if not any(fork.may_hold_source(put, call) for put, fork in self.forks):
                     evidence = f"{call} says that forks hold it, and none exists"
                     headline = f"{call.path} is never cleaned up."
-                    yield rules.LINEARIZABLE.broken(call.end, headline, evidence, call.name)
+                    yield rules.CLEAN_UP.broken(call.end, headline, evidence, call.name)
                 continue
-            for put, fork in () if "live=" in call.exchange.query else self.forks:
+            for put, fork in () if call.live else self.forks:
                 if put.status and put.end < call.start and fork.outlives(put, call.end):
                     headline = f"{call.path} is cleaned up while its fork {put.path} lives."
-                    yield _broken(rules.FORK_ISOLATION, headline, put, call)
+                    yield _broken(rules.SOFT_DELETE, headline, put, call)
 
     def outlives(self, birth: Call, time: float) -> bool:
         deleted = self._deletions.overlap(birth.start, time)
@@ -217,39 +205,34 @@ class Existence:
         )
 
     def _check_expiry(self) -> Iterator[Violation]:
-        epoch = self._declared.epoch
-        longest = max(ttl or 0 for ttl, _ in self.expiries)
-        deadlines = [deadline for _, deadline in self.expiries if deadline is not None]
         if self._lacks_epoch:
             self._tally.skip(
                 gaps.NO_EPOCH, *(c for c in self.calls if _found(c) and c.status != 201)
             )
             return
-        deadline = max(deadlines) - (epoch or 0) if deadlines else -math.inf
-        touches = [call for call in self.calls if call.method != "HEAD"]
-        touches = sorted(touches + [put for put, _ in self.forks], key=lambda call: call.start)
-        starts = [call.start for call in touches]
-        releases = list(accumulate(map(_released_at, touches), max))
+        touches = sorted(self.calls + self.fork_requests, key=lambda call: call.start)
+        releases, epoch = Touches(touches, self._declared, self._outages), self._declared.epoch
+        expiring = self.expiries - {NEVER}
         for call in self.calls:
-            count = bisect_left(starts, call.end)
-            if call.method != "HEAD" and touches[count - 1] is call:
-                count -= 1
-            if not count or call.status == 201:
+            if call.status == 201:
                 continue
-            due = max(deadline, releases[count - 1] + longest)
-            if call.start <= due + EXPIRY_SLACK_SECONDS or not self._tests_expiry(call):
+            released = releases.released_before(call)
+            due = max(latest_end(each, released, epoch) for each in expiring)
+            if call.start <= due or not self._tests_expiry(call):
                 continue
-            if (None, None) in self.expiries:
+            if NEVER in self.expiries:
                 self._tally.skip(gaps.MIXED_EXPIRY, call)
                 continue
-            if call.end > self._outage_at:
+            if call.end > self._outages.clock_moves_at:
                 self._tally.skip(gaps.ACROSS_OUTAGE, call)
                 continue
-            self._tally.count(rules.EXPIRES_ON_TIME)
+            self._tally.count(invariants.EXPIRES_ON_TIME)
             if _found(call):
                 evidence = f"{call} finds it {call.start - due:.0f} s after it was due"
                 headline = f"{call.path} does not expire."
-                yield rules.EXPIRES_ON_TIME.broken(call.end, headline, evidence, call.name)
+                is_own = any(expiry_in(put.headers) != NEVER for put in self.creations)
+                rule = rules.EXPIRES if is_own else rules.FORK_EXPIRY
+                yield rule.broken(call.end, headline, evidence, call.name)
 
     def _tests_expiry(self, call: Call) -> bool:
         """Whether a call finds the stream, or misses one that nothing but expiry can have taken."""
@@ -270,18 +253,6 @@ def _found(call: Call) -> bool:
     return call.succeeded or (call.status == 409 and call.says_closed and call.method == "POST")
 
 
-def _touches(call: Call) -> bool:
-    return call.method == "GET" or call.appended or call.status == 201
-
-
-def _released_at(call: Call) -> float:
-    """A waiting reader may keep a stream alive, and a server may not notice that it has left."""
-    exchange = call.exchange
-    if not exchange.complete:
-        return math.inf
-    return exchange.arrivals[-1][0] if exchange.arrivals else call.end
-
-
-def _broken(rule: Invariant, headline: str, first: Call, second: Call) -> Violation:
+def _broken(rule: Rule, headline: str, first: Call, second: Call) -> Violation:
     evidence = f"{first}, and then {second}" if first.end < second.start else f"{first}; {second}"
     return rule.broken(max(first.end, second.end), headline, evidence, first.name, second.name)

@@ -1,43 +1,202 @@
-"""The headers that an answer must carry, whatever the state of the stream."""
+"""What an answer must look like, whatever the state of its stream."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
+from typing import NamedTuple
 
-from wavetank_model.streams import invariants as rules
-from wavetank_model.streams.calls import Call, is_true
+from wavetank_model.streams import invariants, rules
+from wavetank_model.streams.calls import JSON, NOW, START, Call, is_true, media_type, number
+from wavetank_model.streams.expiry import NEVER, Expiry, expiry_in
+from wavetank_model.streams.grammar import FORBIDDEN_IN_OFFSET, flaw_of
+from wavetank_model.streams.history import Declared
 from wavetank_model.streams.tally import Tally
-from wavetank_model.verdict import Violation
+from wavetank_model.verdict import Rule, Violation, quote
+
+# A rule, and what completes the sentence "A 200 to a GET …"
+Fault = tuple[Rule, str]
 
 
-def check_form(calls: Iterable[Call], tally: Tally) -> Iterator[Violation]:
+class Known(NamedTuple):
+    """What holds for every stream that was ever created at a path."""
+
+    media: str | None  # None if they differ, or it is not known
+    expiries: Set[Expiry]
+
+
+def check_form(
+    calls: Iterable[Call], known: Known, declared: Declared, tally: Tally
+) -> Iterator[Violation]:
+    """`calls` are those of one path."""
     cases = 0
     for call in calls:
-        if call.status in (200, 201, 204) and call.method not in ("DELETE", "OPTIONS"):
-            cases += "live=sse" not in call.exchange.query
-        if call.status and (missing := _missing(call)):
-            headline = f"A {call.status} to a {call.method} lacks {missing}."
-            yield rules.COMPLETE_ANSWERS.broken(call.end, headline, str(call), call.name)
-    tally.count(rules.COMPLETE_ANSWERS, cases)
+        if not call.status or call.method in ("DELETE", "OPTIONS"):
+            continue
+        cases += call.status in (200, 201, 204)
+        for rule, what in _faults(call, known, declared):
+            headline = f"A {call.status} to a {call.method} {what}."
+            yield rule.broken(call.exchange.last_heard, headline, str(call), call.name)
+            break
+    tally.count(invariants.COMPLETE_ANSWERS, cases)
 
 
-def _missing(call: Call) -> str | None:
-    reply, query = call.reply_headers, call.exchange.query
-    is_close = is_true(call.headers, "stream-closed")
-    is_fresh = call.appended or call.status == 201 or (call.status == 204 and not call.producer)
-    if is_close and is_fresh and not call.says_closed:
-        return "the Stream-Closed that was asked for"
+def check_flawed(calls: Iterable[Call], known: Known, tally: Tally) -> Iterator[Violation]:
+    """Where a 409 is right for a malformed POST depends on the stream, so `spec` judges that."""
+    for call in calls:
+        if call.status and (flaw := flaw_of(call)):
+            # A history may record no content types, and a duplicate may be known by its tuple.
+            is_excused = not known.media or (call.succeeded and not call.appended)
+            if flaw.rule is rules.APPEND_NEEDS_TYPE and is_excused:
+                continue
+            if call.succeeded or call.status == 400:
+                tally.count(invariants.REFUSES_BAD_REQUESTS)
+            if call.succeeded:
+                headline = f"A malformed {call.method} is answered {call.status}."
+                yield flaw.rule.broken(call.end, headline, f"{call} has {flaw.what}", call.name)
+
+
+def _faults(call: Call, known: Known, declared: Declared) -> Iterator[Fault]:
+    if call.offset is not None:
+        yield from _of_offset(call.offset)
     if call.method == "POST":
-        if call.succeeded and call.producer and call.body and not call.says_closed:
-            stated = "producer-epoch" in reply and "producer-seq" in reply
-            return None if stated else "Producer-Epoch and Producer-Seq"
-        needs_offset = call.appended or (call.status == 409 and call.says_closed)
-    else:
-        needs_offset = call.method != "DELETE" and call.status in (200, 201, 204)
-        needs_offset &= "live=sse" not in query and call.method != "OPTIONS"
+        yield from _of_append(call)
+    elif call.live == "sse" and call.status == 200:
+        yield from _of_event_headers(call, known, declared)
+        yield from _of_events(call)
+    elif call.status in (200, 201, 204):
+        if not call.offset:
+            yield rules.STATES_OFFSET, "lacks Stream-Next-Offset"
+        if call.status != 204:
+            yield from _of_content_type(call, known, declared)
+        if call.method == "GET":
+            yield from _of_page(call, known)
+        elif call.method == "HEAD":
+            yield from _of_expiry(call, known)
+        elif call.status == 201:
+            yield from _of_closure(call)
+
+
+def _of_offset(offset: str) -> Iterator[Fault]:
+    if offset in (START, NOW) or FORBIDDEN_IN_OFFSET.search(offset):
+        yield rules.OFFSET_FORM, f"gives the offset {quote(offset)}"
+
+
+def _of_closure(call: Call) -> Iterator[Fault]:
+    """For a request that took effect, and so met an open stream."""
+    asked = call.headers.get("stream-closed")
+    if is_true(call.headers, "stream-closed"):
+        if not call.says_closed:
+            yield rules.TRUE_CLOSES, f"lacks Stream-Closed, though {quote(asked)} was sent"
+    elif call.says_closed and asked is not None:
+        yield rules.ONLY_TRUE_CLOSES, f"says closed, for Stream-Closed: {quote(asked)}"
+    elif call.says_closed and call.source:
+        yield rules.FORK_STARTS_OPEN, "says that the new fork is closed"
+
+
+def _of_append(call: Call) -> Iterator[Fault]:
+    reply, sent = call.reply_headers, call.producer
+    is_plain_close = call.status == 204 and not call.body and not sent
+    if call.appended or is_plain_close:
+        yield from _of_closure(call)
+    needs_offset = call.appended or is_plain_close or (call.status == 409 and call.says_closed)
     if needs_offset and not call.offset:
-        return "Stream-Next-Offset"
-    if needs_offset and "live=long-poll" in query and not call.says_closed:
-        if call.status == 204 and not is_true(reply, "stream-up-to-date"):
-            return "Stream-Up-To-Date"
-        if "stream-cursor" not in reply:
-            return "Stream-Cursor"
-    return None
+        yield rules.STATES_OFFSET, "lacks Stream-Next-Offset"
+    if not sent or flaw_of(call):
+        return
+    if call.status == 409 and (
+        "producer-expected-seq" in reply or "producer-received-seq" in reply
+    ):
+        if number(reply, "producer-expected-seq") is None:
+            yield rules.STATES_TUPLE, "lacks Producer-Expected-Seq"
+        yield from _of_number(call, "producer-received-seq", sent.seq)
+    elif call.is_fenced and number(reply, "producer-epoch") is None:
+        yield rules.STATES_TUPLE, f"has Producer-Epoch: {quote(reply['producer-epoch'])}"
+    elif call.appended or (call.succeeded and call.body and not call.says_closed):
+        yield from _of_number(call, "producer-epoch", sent.epoch)
+        # A later append of the same producer may have been taken before this answer left.
+        if (number(reply, "producer-seq") or 0) <= sent.seq:
+            yield from _of_number(call, "producer-seq", sent.seq)
+
+
+def _of_number(call: Call, name: str, expected: int) -> Iterator[Fault]:
+    if name not in call.reply_headers:
+        yield rules.STATES_TUPLE, f"lacks {name.title()}"
+    elif number(call.reply_headers, name) != expected:
+        stated = quote(call.reply_headers[name])
+        yield rules.STATES_TUPLE, f"has {name.title()}: {stated}, and not {expected}"
+
+
+def _of_content_type(call: Call, known: Known, declared: Declared) -> Iterator[Fault]:
+    stated = call.reply_headers.get("content-type")
+    if stated is None:
+        if declared.all_headers:
+            yield rules.STATES_TYPE, "lacks Content-Type"
+    elif known.media and media_type(stated) != known.media:
+        yield rules.STATES_TYPE, f"has Content-Type: {quote(stated)}, for {known.media}"
+
+
+def _of_expiry(call: Call, known: Known) -> Iterator[Fault]:
+    stated = expiry_in(call.reply_headers)
+    if stated == NEVER:
+        return
+    ttls = {each.ttl for each in known.expiries}
+    deadlines = [each.deadline for each in known.expiries if each.deadline is not None]
+    # Beside a TTL a server may state when that runs out, and the other way round.
+    if stated.ttl is not None and stated.ttl not in ttls and not deadlines:
+        yield rules.STATES_EXPIRY, f"has Stream-TTL: {stated.ttl}, which no PUT asked for"
+    is_timed = stated.deadline is not None and ttls == {None}
+    if is_timed and all(abs(each - (stated.deadline or 0)) >= 1 for each in deadlines):
+        deadline = call.reply_headers["stream-expires-at"]
+        yield rules.STATES_EXPIRY, f"has Stream-Expires-At: {deadline}, which no PUT asked for"
+
+
+def _of_page(call: Call, known: Known) -> Iterator[Fault]:
+    exchange, reply = call.exchange, call.reply_headers
+    is_json = known.media == JSON
+    is_empty = b"".join(exchange.reply.split()) == b"[]" if is_json else not exchange.reply
+    is_poll, is_whole = call.live == "long-poll", call.status == 200 and exchange.complete
+    is_from_now = call.asked_offset == NOW and not call.live
+    if is_json and is_whole and not exchange.reply:
+        yield rules.ONE_ARRAY, "has no body, and not []"
+    if is_from_now and (call.status == 204 or (is_whole and known.media and not is_empty)):
+        yield rules.NOW_SKIPS_DATA, "from now is not an empty page"
+    if is_poll and is_whole and is_empty:
+        yield rules.POLL_WAITS, "that is a long-poll holds no data"
+    is_at_tail = call.says_closed or is_from_now or (is_poll and call.status == 204)
+    if is_at_tail and not is_true(reply, "stream-up-to-date"):
+        yield rules.UP_TO_DATE, "at the tail lacks Stream-Up-To-Date"
+    if is_poll and not call.says_closed and not reply.get("stream-cursor"):
+        yield rules.HAS_CURSOR, "lacks Stream-Cursor"
+
+
+def _of_event_headers(call: Call, known: Known, declared: Declared) -> Iterator[Fault]:
+    stated = call.reply_headers.get("content-type")
+    is_recorded = stated is not None or declared.all_headers
+    if is_recorded and media_type(stated or "") != "text/event-stream":
+        yield rules.EVENTS_TYPE, f"for events has Content-Type: {quote(stated)}"
+    if known.media:
+        is_binary = known.media != JSON and not known.media.startswith("text/")
+        says_base64 = call.reply_headers.get("stream-sse-data-encoding") == "base64"
+        if is_binary != says_base64:
+            verb = "has" if says_base64 else "lacks"
+            yield rules.BASE64_HEADER, f"{verb} Stream-SSE-Data-Encoding: base64, for {known.media}"
+
+
+def _of_events(call: Call) -> Iterator[Fault]:
+    in_base64 = call.reply_headers.get("stream-sse-data-encoding") == "base64"
+    has_ended = False
+    for event in call.events:
+        if has_ended:
+            yield rules.EVENTS_END, "has an event after streamClosed"
+        if event.kind == b"data":
+            if in_base64 and event.from_base64() is None:
+                shown = quote(event.data.decode(errors="replace"))
+                yield rules.BASE64_FORM, f"has the data {shown}, which is not base64"
+            continue
+        control = event.as_control() or {}
+        offset = control.get("streamNextOffset")
+        if not offset or not isinstance(offset, str):
+            yield rules.CONTROL_OFFSET, "has a control event with no streamNextOffset"
+            continue
+        yield from _of_offset(offset)
+        has_ended = control.get("streamClosed") is True
+        if not has_ended and control.get("streamCursor") in (None, ""):
+            yield rules.HAS_CURSOR, "has a control event with no streamCursor"

@@ -34,6 +34,10 @@ CACHED_LIFE = blind("a cache may have answered with a page of an earlier stream 
 UNLIKE_PUTS = blind("any of several different PUTs with no answer may have created the stream")
 UNKNOWN_SOURCE = blind("the fork's source is not known up to the cut", rules.FORK_ISOLATION)
 UNKNOWN_TYPE = blind("the stream's PUT has no content type, or a body that does not fit it")
+UNDEFINED_CONTENT = Gap(
+    "the stream is a fork at an offset that its source never gave, or has no known type",
+    hides_data=True,
+)
 ALIKE_APPENDS = blind("two appends to the stream cannot be told apart by their bodies")
 AFTER_VIOLATION = blind("a violation left the stream's content in doubt")
 UNPLACED_READ = Gap("the read covers offsets whose place in the stream is unknown", hides_data=True)
@@ -50,8 +54,7 @@ FOREIGN_OFFSET = Gap(
     "the read began at an offset that the stream never gave", (rules.GAPLESS_READ,)
 )
 DROPPED_START = Gap("the server may have dropped the start of the stream", (rules.GAPLESS_READ,))
-CUT_REPLY = Gap("the reply holds no whole page or event", (rules.GAPLESS_READ,))
-UNMATCHED_304 = Gap("the 304 repeats no read that is known to end the stream", (rules.TRUE_EOF,))
+UNMATCHED_304 = Gap("the history lacks the page that the 304 repeats", (rules.TRUE_EOF,))
 READ_AHEAD = Gap("the reader may have seen appends that had no answer", (rules.GAPLESS_READ,))
 STALE_TAIL = Gap("an old answer told the reader that it was up to date", (rules.COMPLETE_CATCH_UP,))
 ALREADY_GONE = Gap("the stream was gone when the read first asked", (rules.COMPLETE_CATCH_UP,))
@@ -64,6 +67,7 @@ UNKNOWN_PRODUCER = Gap(
 FORGOTTEN_PRODUCER = Gap(
     "the server may have forgotten the producer", (rules.IDEMPOTENT_PRODUCER, rules.EPOCH_FENCING)
 )
+FORK_REFUSED = Gap("no search found whether the fork had to be refused", (rules.LINEARIZABLE,))
 NO_EPOCH = Gap("with no epoch, a deadline cannot be timed", (rules.EXPIRES_ON_TIME,))
 ACROSS_OUTAGE = Gap("expiry is not timed across an outage", (rules.EXPIRES_ON_TIME,))
 MIXED_EXPIRY = Gap("only some of the streams at the path expire", (rules.EXPIRES_ON_TIME,))
@@ -76,3 +80,9 @@ LIMITED = Gap("the server refused for a limit of its own", _CAUSE)
 MALFORMED = Gap("the server refused a request that may be malformed or unsupported", _CAUSE)
 SERVER_ERROR = Gap("a fault may explain the server's error", _CAUSE)
 REDIRECTED = Gap("the answer is a redirection, or is not final", _CAUSE)
+
+# What the fast check leaves open, and a search over orders decides.
+SEARCHABLE = (
+    *(UNANSWERED_PUT, RACING_PUTS, RACING_LIVES, UNLIKE_PUTS, UNKNOWN_SOURCE, UNKNOWN_TYPE),
+    *(ALIKE_APPENDS, UNPLACED_READ, FOREIGN_OFFSET, UNSETTLED_WRITE, MIXED_EXPIRY, MALFORMED),
+)

@@ -63,7 +63,9 @@ class Consumed(Operation, tag="consume", kw_only=True):
 
 
 class Outage(Operation, tag="outage", kw_only=True):
-    """The server was down or frozen, or its clock jumped. Expiry is not timed across this."""
+    """The server was down or frozen, or its clock jumped. A TTL may start again after this."""
+
+    moves_clock: bool = True  # or may have, so that no later expiry can be timed
 
 
 StreamOperation = Exchange | Written | Consumed | Outage

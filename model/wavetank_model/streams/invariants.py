@@ -1,4 +1,4 @@
-"""The rules of Durable Streams, by section of its PROTOCOL.md or of Golem's description."""
+"""The harms that can befall a user of Durable Streams. Each of the `rules` guards against one."""
 
 from wavetank_model.verdict import Invariant
 
@@ -91,6 +91,35 @@ FAILS_ONLY_FOR_CAUSE = Invariant(
     "A sound request is not refused, and with no fault no client or agent fails",
     "5 (MUST)",
 )
+REFUSES_BAD_REQUESTS = Invariant(
+    "refuses-bad-requests",
+    "A malformed request is refused with 400, and changes nothing",
+    "4.2, 5, 9.1 (MUST)",
+    is_occasional=True,
+)
+PROMPT_LIVE_READS = Invariant(
+    "prompt-live-reads",
+    "A live read waits when there is nothing to tell, and only then",
+    "5.7, 5.8, 8 (MUST)",
+    is_occasional=True,
+)
+CACHES_MOVE_ON = Invariant(
+    "caches-move-on",
+    "ETags and cursors let a cache save work, and never keep it on an old answer",
+    "10.1 (MUST)",
+    is_occasional=True,
+)
+TAIL_NOT_CACHED = Invariant(
+    "tail-not-cached",
+    "No cache is told to keep an answer that only says where the tail is",
+    "5.5, 8, 10.1 (SHOULD)",
+    is_occasional=True,
+)
+UP_TO_DATE_AT_TAIL = Invariant(
+    "up-to-date-at-tail",
+    "A page that stops short of the tail does not say that it is up to date",
+    "5.6 (SHOULD)",
+)
 PENDING_APPEND_UNCHANGED = Invariant(
     "pending-append-unchanged",
     "An uncertain append is resent with the same tuple, body and close flag",
@@ -127,6 +156,11 @@ INVARIANTS = (
     LINEARIZABLE,
     COMPLETE_ANSWERS,
     FAILS_ONLY_FOR_CAUSE,
+    REFUSES_BAD_REQUESTS,
+    PROMPT_LIVE_READS,
+    CACHES_MOVE_ON,
+    TAIL_NOT_CACHED,
+    UP_TO_DATE_AT_TAIL,
     PENDING_APPEND_UNCHANGED,
     HONOURS_RETRY_AFTER,
     EVENTUALLY_DELIVERED,

@@ -27,6 +27,10 @@ class Life:
         writes = (call for call in (*self.calls, *self.maybe) if call.method == "POST")
         return None if any(call.start < birth.end for call in writes) else birth.offset
 
+    @property
+    def live_reads(self) -> list[Call]:
+        return [call for call in self.calls if call.live and call.succeeded]
+
     def holds(self, start: float, end: float) -> bool:
         """Whether what went on during this time cannot have met a later life."""
         return start < self.deleted_at and end < self.alone_until

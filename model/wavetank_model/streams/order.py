@@ -6,36 +6,16 @@ and that is not before the state of any call that had already ended. No later ch
 
 import heapq
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import NamedTuple
 
-from wavetank_model.streams import gaps, spec
-from wavetank_model.streams import invariants as rules
-from wavetank_model.streams.calls import NOW, START, Call, Span
-from wavetank_model.streams.content import Content
+from wavetank_model.streams import gaps, invariants, rules, spec, verdicts
+from wavetank_model.streams.caching import revalidated
+from wavetank_model.streams.calls import NOW, Call
+from wavetank_model.streams.claims import Claim, claims_of
 from wavetank_model.streams.timeline import Timeline
-from wavetank_model.verdict import Invariant, Violation
-
-_WORDS: dict[spec.Verdict, str] = {
-    "appended": "accepted",
-    "repeat": "called a duplicate",
-    "closed": "refused as closed",
-    "fenced": "fenced",
-    "gap": "refused as a gap",
-    "conflict": "refused as a conflict",
-    "invalid": "refused as invalid",
-}
-
-
-class Claim(NamedTuple):
-    """What one answer says of the stream, at some moment from its call's start to `end`."""
-
-    call: Call
-    end: float
-    offset: str | None = None
-    is_tail: bool = True  # or else the stream reached at least this far
-    closed: bool | None = None
+from wavetank_model.verdict import Rule, Violation
 
 
 class Order:
@@ -43,11 +23,7 @@ class Order:
         self._timeline = timeline
         self._content = content = timeline.content
         self._tally = content.context.tally
-        claims = [claim for call in content.life.calls if (claim := self._claim_of(call))]
-        claims += map(_claim_of_read, content.spans)
-        claims += _revalidations(content)
-        claims += [Claim(put, put.end, put.offset) for put in forked_at_tail]
-        self._claims = sorted(claims, key=lambda claim: claim.call.start)
+        self._claims = claims = claims_of(content, forked_at_tail)
         self._possible_from = list(accumulate((call.start for call in timeline.causes), max))
         # Until then the stream was seen to hold just what was read, so nothing floating had landed.
         self._settled_until = max(
@@ -60,8 +36,6 @@ class Order:
         )
 
     def violations(self) -> Iterator[Violation]:
-        yield from self._check_refusals()
-        yield from self._check_freshness()
         running: list[tuple[float, int, int, Claim]] = []
         floor, witness, highest = 0, None, None
         after_close: set[Call] = set()
@@ -84,10 +58,10 @@ class Order:
             elif highest and self._goes_back(claim, highest):
                 headline = f"The tail of {claim.call.path} goes back."
                 evidence = f"{highest.call} gave {highest.offset}, then {claim.call} {claim.offset}"
-                yield _broken(rules.STABLE_OFFSETS, headline, evidence, highest, claim)
+                yield _broken(rules.OFFSETS_GROW, headline, evidence, highest, claim)
             else:
                 heapq.heappush(running, (claim.end, number, placed, claim))
-        self._tally.count(rules.CLOSED_IS_FINAL, len(after_close))
+        self._tally.count(invariants.CLOSED_IS_FINAL, len(after_close))
         self._count_claims()
         self._count_appends()
 
@@ -97,26 +71,30 @@ class Order:
             return
         assert call.producer
         last = self._timeline.last_tuple(k - 1 if call.appended else k, call.producer)
-        if last is None and call.producer.seq:
+        is_open = "unknown_producer" not in self._content.context.declared.choices
+        if last is None and call.producer.seq and is_open:
             self._tally.skip(gaps.UNKNOWN_PRODUCER, call)
         elif last and self._content.context.declared.forgets_producers:
             self._tally.skip(gaps.FORGOTTEN_PRODUCER, call)
         elif last and last.epoch > call.producer.epoch:
-            self._tally.count(rules.EPOCH_FENCING)
+            self._tally.count(invariants.EPOCH_FENCING)
         else:
-            self._tally.count(rules.IDEMPOTENT_PRODUCER)
+            self._tally.count(invariants.IDEMPOTENT_PRODUCER)
 
     def _count_claims(self) -> None:
         tally, excused = self._tally, self._timeline.excused
         placed = {claim.call for claim in self._claims}
-        tally.count(rules.LINEARIZABLE, len(placed - excused))
+        tally.count(invariants.LINEARIZABLE, len(placed - excused))
         # Only a read that reaches the tail says whether the stream ends there.
         ends = {c.call for c in self._claims if c.closed is not None and c.call.method == "GET"}
-        tally.count(rules.TRUE_EOF, len(ends))
+        tally.count(invariants.TRUE_EOF, len(ends))
+        pages = {c.call for c in self._claims if c.call.status == 200 and c.call.live != "sse"}
+        tally.count(invariants.UP_TO_DATE_AT_TAIL, len(pages & ends))
+        repeats = revalidated(self._content.life.calls)
         for call in self._content.life.calls:
             if call in excused:
                 tally.skip(gaps.UNSETTLED_WRITE, call)
-            elif call.status == 304 and call not in placed:
+            elif call.status == 304 and call not in repeats:
                 tally.skip(gaps.UNMATCHED_304, call)
 
     def _count_appends(self) -> None:
@@ -133,7 +111,7 @@ class Order:
             for call in appends
             if call.end >= looked_at and not (call.offset and call.offset <= read_until)
         ]
-        self._tally.count(rules.NO_LOST_MESSAGE, len(appends) - len(unread))
+        self._tally.count(invariants.NO_LOST_MESSAGE, len(appends) - len(unread))
         # Every history ends somewhere, and what was deleted or expired cannot be read back.
         is_blind = len(unread) == len(appends) and content.life.removable_from == math.inf
         self._tally.skip(gaps.NEVER_READ if is_blind else gaps.UNREAD_APPEND, *unread)
@@ -143,65 +121,28 @@ class Order:
         tail = claim.offset if claim.is_tail and not is_echo else None
         return tail is not None and tail < (highest.offset or "")
 
-    def _claim_of(self, call: Call) -> Claim | None:
-        if call.method == "HEAD" and call.succeeded:
-            return Claim(call, call.end, call.offset, closed=call.says_closed)
-        if call.method == "PUT":
-            return self._claim_of_put(call)
-        if call.method != "POST" or not spec.answered(call):
-            return None
-        # A duplicate may state the offset of the original, or the tail, or none.
-        is_exact = call.appended or (call.says_closed and not (call.succeeded and call.body))
-        closed = True if call.says_closed and not call.appended else None
-        return Claim(call, call.end, call.offset if is_exact else None, closed=closed)
-
-    def _claim_of_put(self, call: Call) -> Claim | None:
-        birth = self._content.birth
-        if call.status == 200:
-            return Claim(call, call.end, call.offset, closed=call.closes)
-        is_repeat = {**call.headers, "stream-closed": ""} == {**birth.headers, "stream-closed": ""}
-        is_alive = birth.end < call.start and call.end < self._content.life.removable_from
-        if call.status == 409 and is_repeat and is_alive and not call.source:
-            return Claim(call, call.end, closed=not call.closes)
-        return None
-
-    def _check_refusals(self) -> Iterator[Violation]:
-        content = self._content
-        for call in content.life.calls:
-            if call.method == "PUT" and call.status == 200:
-                if not spec.is_same_stream(content.birth, call):
-                    headline = f"A PUT that differs from {call.path} is answered as if it matched."
-                    evidence = f"{content.birth}, and {call} with another configuration"
-                    yield rules.LINEARIZABLE.broken(
-                        call.end, headline, evidence, content.birth.name, call.name
-                    )
-            elif call.method == "GET" and call.status == 400:
-                offset = call.asked_offset
-                if offset not in (START, NOW) and content.issued.get(offset, math.inf) < call.start:
-                    headline = f"{call.path} refuses an offset that it gave."
-                    evidence = f"{call} at offset {offset}"
-                    yield rules.STABLE_OFFSETS.broken(call.end, headline, evidence, call.name)
-
-    def _check_freshness(self) -> Iterator[Violation]:
-        """A full page may end at the tail unawares. An empty one, or a live event, may not."""
-        content = self._content
-        for span in () if content.floating else content.spans:
-            should_know = span.after == span.until or span.call.exchange.arrivals
-            is_last = content.index_of(span.until) == len(content.data)
-            if is_last and should_know and not span.says_up_to_date:
-                headline = "A reader at the tail is not told that it is up to date."
-                evidence = f"{span.call} reached {span.until}, and nothing ever followed"
-                yield rules.COMPLETE_ANSWERS.broken(span.end, headline, evidence, span.call.name)
-
     def _place(self, claim: Claim, floor: int, witness: Claim | None) -> int | Violation:
         timeline, call = self._timeline, claim.call
         first, last = timeline.states_at(claim.offset)
+        if claim.place is not None:
+            first = bisect_left(timeline.ends, claim.place)
+            last = timeline.last if first >= timeline.appends else first
+            if timeline.ends[first] != claim.place or last < floor:
+                return self._began_too_early(claim, witness)
         if not claim.is_tail:
             last = timeline.last
+        if claim.has_more:
+            first = bisect_right(timeline.ends, self._content.index_of(claim.offset) or 0)
+            if first > timeline.appends or self._possible_from[first] > claim.end:
+                headline = "A reader at the tail is not told that it is up to date."
+                evidence = f"{call} reached {claim.offset}, and nothing more had been written"
+                return _broken(rules.UP_TO_DATE, headline, evidence, claim)
         if call.appended:
             return self._place_append(claim, first, last, floor, witness)
         if claim.closed:
             if last < timeline.closed_from or self._possible_from[-1] > claim.end:
+                if call.method == "PUT":
+                    return _wrong_closure(claim)
                 return self._false_close(claim, last)
             first = timeline.last
         open_until = min(last, timeline.closed_from - 1) if claim.closed is False else last
@@ -217,15 +158,18 @@ class Order:
                 break
             if self._is_permitted(call, fitting):
                 return fitting
-        return self._wrong_answer(claim, k, witness)
+        return self._wrong_answer(claim, k)
 
     def _place_append(
         self, claim: Claim, first: int, last: int, floor: int, witness: Claim | None
     ) -> int | Violation:
         content, call = self._content, claim.call
+        data = content.context.payload(call.body, content.is_json)
+        if not data:
+            return self._wrong_answer(claim, floor)
         places = [content.pinned[call]] if call in content.pinned else None
         if places is None:
-            write = content.writes.get(content.context.payload(call.body, content.is_json) or b"")
+            write = content.writes.get(data)
             places = [k for k in write.places if first <= k <= last] if write else []
         k = next((k for k in places if k > floor), None)
         if k is not None:
@@ -233,21 +177,16 @@ class Order:
         if not places or witness is None:
             headline = f"{call.name} is acknowledged, and is not where its answer says."
             evidence = f"{call} gave the offset {call.offset}"
-            return _broken(rules.LINEARIZABLE, headline, evidence, claim)
+            return _broken(rules.ONE_ORDER, headline, evidence, claim)
         evidence = f"{witness.call} had ended before {call} began"
         if floor >= self._timeline.closed_from:
             headline = f"{call.path} takes an append after it was closed."
-            return _broken(rules.CLOSED_IS_FINAL, headline, evidence, witness, claim)
+            return _broken(rules.CLOSE_IS_FINAL, headline, evidence, witness, claim)
         headline = f"{call.name} lies before data that was there when it began."
-        return _broken(rules.LINEARIZABLE, headline, evidence, witness, claim)
+        return _broken(rules.ONE_ORDER, headline, evidence, witness, claim)
 
     def _is_permitted(self, call: Call, k: int) -> bool:
-        answer, permitted = spec.answered(call), self._timeline.readings(k, call)
-        assert answer
-        verdict, stated = answer
-        if verdict in permitted and (
-            None in (stated, permitted[verdict]) or stated == permitted[verdict]
-        ):
+        if spec.fits(call, self._timeline.readings(k, call)):
             return True
         if call.end > self._settled_until and self._timeline.is_in_doubt(k, call):
             self._timeline.excused.add(call)
@@ -256,7 +195,7 @@ class Order:
 
     def _false_close(self, claim: Claim, last: int) -> Violation:
         call, timeline = claim.call, self._timeline
-        rule = rules.TRUE_EOF if call.method == "GET" else rules.CLOSED_IS_FINAL
+        rule = rules.CLOSED_ONLY_AT_END if call.method == "GET" else rules.CLOSE_IS_FINAL
         if last < timeline.appends:
             missed = self._content.diagnosis.show(self._content.entries[last].write.data)
             later = timeline.causes[last + 1]
@@ -267,30 +206,63 @@ class Order:
             return rule.broken(time, headline, evidence, later.name, call.name)
         if any(each.closes and each.body and not each.status for each in self._content.life.maybe):
             headline = "A stream is closed without the data that came with the close."
-            return _broken(rules.ATOMIC_APPEND, headline, f"{call} says closed", claim)
-        rule = rules.TRUE_EOF if call.method == "GET" else rules.LINEARIZABLE
+            return _broken(rules.WHOLE_APPEND, headline, f"{call} says closed", claim)
+        rule = rules.CLOSED_ONLY_AT_END if call.method == "GET" else rules.ONE_ORDER
         return _broken(rule, f"Nobody had closed {call.path}.", f"{call} says closed", claim)
 
     def _went_back(self, claim: Claim, last: int, floor: int, witness: Claim | None) -> Violation:
         call, timeline = claim.call, self._timeline
+        if call.status == 304:
+            headline = f"A 304 hides {'a close' if last == timeline.appends else 'new data'}."
+            evidence = f"{call} says that the page at {call.asked_offset} has not changed"
+            return _broken(rules.ETAG_VARIES, headline, evidence, witness or claim, claim)
         if last >= floor or last == timeline.appends:
+            if call.method == "PUT" and not call.source:
+                return _wrong_closure(claim)
             if witness and floor >= timeline.closed_from:
                 headline = f"{call.path} is open again after it was closed."
                 evidence = f"{witness.call} had ended, and then {call} finds it open"
                 racers = self._racing(witness.call)
                 evidence += "".join(f"; {racer.call} ran at the same time" for racer in racers)
-                return _broken(rules.CLOSED_IS_FINAL, headline, evidence, *racers, witness, claim)
+                rule = rules.SAYS_CLOSED if call.method == "GET" else rules.CLOSE_IS_FINAL
+                return _broken(rule, headline, evidence, *racers, witness, claim)
             if timeline.closed_from == math.inf:
                 return self._false_close(claim, last)
             closer = timeline.causes[timeline.last]
+            if not claim.is_tail:
+                headline = "A reader at the end of a closed stream is not told so."
+                evidence = f"{closer} closed it; a control event of {call} lacks streamClosed"
+                return rules.SAYS_CLOSED.broken(
+                    claim.end, headline, evidence, closer.name, call.name
+                )
             headline = "The data that came with a close is there, and the stream is open."
             evidence = f"{closer} carried both; {call} finds the data and no close"
-            return rules.ATOMIC_APPEND.broken(claim.end, headline, evidence, closer.name, call.name)
+            return rules.WHOLE_APPEND.broken(claim.end, headline, evidence, closer.name, call.name)
         assert witness
         missed = self._content.diagnosis.show(self._content.entries[last].write.data)
         evidence = f"{witness.call} had ended, and then {call} puts the tail before it"
+        if self._stops_short(claim, last):
+            headline = f"A page says that it is up to date, and {missed} lies behind it."
+            return _broken(rules.UP_TO_DATE_ONLY_AT_TAIL, headline, evidence, witness, claim)
         headline = f"{missed} was in the stream, and is gone."
-        return _broken(rules.NO_LOST_MESSAGE, headline, evidence, witness, claim)
+        return _broken(rules.DURABLE, headline, evidence, witness, claim)
+
+    def _stops_short(self, claim: Claim, last: int) -> bool:
+        """Whether a page with data was only cut short, since a later read gave what it lacked."""
+        call, content = claim.call, self._content
+        if call.method != "GET" or call.asked_offset in (claim.offset, NOW):
+            return False
+        if content.index_of(call.asked_offset) == content.index_of(claim.offset):
+            return False
+        later = (span for span in content.compared if span.call.start > call.end)
+        return any(
+            (content.index_of(span.until) or 0) > self._timeline.ends[last] for span in later
+        )
+
+    def _began_too_early(self, claim: Claim, witness: Claim | None) -> Violation:
+        headline = "A read from now does not start at the tail."
+        evidence = f"{claim.call} gives data that was there before it, or starts inside an append"
+        return _broken(rules.NOW_SKIPS_DATA, headline, evidence, witness or claim, claim)
 
     def _racing(self, call: Call) -> list[Claim]:
         """The first append that overlapped a call, as the likely cause of what befell it."""
@@ -304,54 +276,28 @@ class Order:
         headline = f"{claim.call.name} comes after {cause.name}, which had not begun."
         evidence = f"{claim.call} had ended before {cause} began"
         time = cause.end if cause.status else cause.start
-        return rules.LINEARIZABLE.broken(time, headline, evidence, claim.call.name, cause.name)
+        return rules.ONE_ORDER.broken(time, headline, evidence, claim.call.name, cause.name)
 
-    def _wrong_answer(self, claim: Claim, k: int, witness: Claim | None) -> Violation:
-        call, answer = claim.call, spec.answered(claim.call)
-        assert answer
-        if answer[0] == "invalid" and not call.body and call.headers["stream-closed"] != "true":
-            # One small fault, which must not hide a grave one under another rule.
-            headline = "A close is refused because its Stream-Closed is not in lower case."
-            return _broken(rules.COMPLETE_ANSWERS, headline, str(call), claim)
-        permitted = self._timeline.readings(k, call)
-        rule = rules.IDEMPOTENT_PRODUCER if call.producer else rules.LINEARIZABLE
-        if "fenced" in (answer[0], *permitted):
-            rule = rules.EPOCH_FENCING
-        expected = " or ".join(_words(*each) for each in permitted.items()) or "taken as a close"
-        headline = f"{call.name} is {_words(*answer)}, and should be {expected}."
-        last = self._timeline.state(k, call).last
-        evidence = f"{call} fits no state that the stream had meanwhile"
-        if call.producer:
-            evidence = (
-                f"it sent {call.producer}, and the stream held {last or 'nothing of that id'}"
-            )
-        return _broken(rule, headline, evidence, claim)
+    def _wrong_answer(self, claim: Claim, k: int) -> Violation:
+        call, timeline = claim.call, self._timeline
+        state, answers = timeline.state(k, call), timeline.readings(k, call)
+        is_fork = bool(self._content.birth.source)
+        rule, headline, why = verdicts.wrong_answer(call, state, answers, is_fork)
+        return _broken(rule, headline, f"{call}: {why}", claim)
 
 
-def _claim_of_read(span: Span) -> Claim:
-    offset = None if span.until in (START, NOW) else span.until
-    return Claim(span.call, span.end, offset, span.at_tail, span.closed)
+def _wrong_closure(claim: Claim) -> Violation:
+    put = claim.call
+    if put.status == 200:
+        headline = f"A PUT that differs from {put.path} is answered as if it matched."
+        evidence = (
+            f"{put} asks for {'a closed' if put.closes else 'an open'} stream, which it is not"
+        )
+        return _broken(rules.PUT_CLOSURE, headline, evidence, claim)
+    headline = f"A PUT that matches {put.path} is refused."
+    return _broken(rules.SAME_PUT, headline, f"{put} repeats the PUT that created it", claim)
 
 
-def _revalidations(content: Content) -> Iterator[Claim]:
-    """A 304 repeats an earlier read. A page that is not empty may since have more behind it."""
-    tagged = {
-        (span.call.exchange.query, span.call.reply_headers.get("etag")): span
-        for span in content.spans
-        if span.at_tail and "etag" in span.call.reply_headers
-    }
-    for call in content.life.calls:
-        key = call.exchange.query, call.headers.get("if-none-match")
-        if call.status == 304 and (span := tagged.get(key)):
-            is_last = not content.floating and content.index_of(span.until) == len(content.data)
-            if is_last or span.after == span.until:
-                yield Claim(call, call.end, span.until, closed=span.closed)
-
-
-def _words(verdict: spec.Verdict, number: int | None) -> str:
-    return _WORDS[verdict] if number is None else f"{_WORDS[verdict]} ({number})"
-
-
-def _broken(rule: Invariant, headline: str, evidence: str, *claims: Claim) -> Violation:
+def _broken(rule: Rule, headline: str, evidence: str, *claims: Claim) -> Violation:
     time = max(claim.end for claim in claims)
     return rule.broken(time, headline, evidence, *(claim.call.name for claim in claims))

@@ -39,19 +39,42 @@ class Tally(Judgement):
             if id(operation) in known:
                 continue
             known[id(operation)] = operation
-            of_data = _rules_of_data(each) if gap.hides_data else ()
-            charged = of_data + gap.rules
-            if isinstance(each, Consumed) and each.ending == "caught-up":
-                charged += (rules.COMPLETE_CATCH_UP,)
-            for rule in dict.fromkeys(charged):
+            for rule in _charged(gap, each):
                 self.unjudged[rule.name, gap.why] += 1
-            if of_data or (gap.hides_data and rules.NO_LOST_MESSAGE in gap.rules):
+            if gap.hides_data and (_rules_of_data(each) or rules.NO_LOST_MESSAGE in gap.rules):
                 self.suspects.setdefault(gap, []).append(operation)
+
+    def has_skipped(self, among: Iterable[Gap], each: Skipped) -> bool:
+        operation = each.exchange if isinstance(each, Call) else each
+        return any(id(operation) in self.skipped.get(gap, ()) for gap in among)
+
+    def withdraw(self, settled: Iterable[Gap], each: Skipped) -> bool:
+        """Takes an operation out of these gaps. Returns whether it was in any."""
+        operation, was_skipped = each.exchange if isinstance(each, Call) else each, False
+        for gap in settled:
+            if self.skipped.get(gap, {}).pop(id(operation), None):
+                self.unjudged.subtract((rule.name, gap.why) for rule in _charged(gap, each))
+                was_skipped = True
+        return was_skipped
 
     def conclude(self, violations: Iterable[Violation]) -> None:
         """A violation is a judged case, even if it stopped the check before that could count."""
         self.violations = sorted(violations, key=lambda each: each.time)
         self.judged |= Counter(each.invariant for each in self.violations)
+        self.unjudged = +self.unjudged
+        self.skipped = {gap: known for gap, known in self.skipped.items() if known}
+        for gap, operations in list(self.suspects.items()):
+            operations[:] = [each for each in operations if id(each) in self.skipped.get(gap, ())]
+            if not operations:
+                del self.suspects[gap]
+
+
+def _charged(gap: Gap, each: Skipped) -> list[Invariant]:
+    charged = list(_rules_of_data(each)) if gap.hides_data else []
+    charged += gap.rules
+    if isinstance(each, Consumed) and each.ending == "caught-up":
+        charged.append(rules.COMPLETE_CATCH_UP)
+    return list(dict.fromkeys(charged))
 
 
 def _rules_of_data(each: Skipped) -> tuple[Invariant, ...]:

@@ -6,11 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from wavetank_model.streams import invariants as rules
-from wavetank_model.streams import spec
+from wavetank_model.streams import rules, spec
 from wavetank_model.streams.calls import Call, Producer
 from wavetank_model.streams.content import Anchor, Content, Write
-from wavetank_model.streams.diagnosis import Contradiction, Undecided
+from wavetank_model.streams.context import Contradiction, Undecided
 from wavetank_model.verdict import Violation
 
 
@@ -31,7 +30,9 @@ class Timeline:
         self.appends = len(content.entries)
         self.closed_from = next((k for k, c in enumerate(self.causes) if c.closes), math.inf)
         self._closing_tuples: set[Producer | None] = set()
-        if self.closed_from == math.inf and (closers := self._closers()):
+        if self.closed_from < math.inf:
+            self._closing_tuples = {self.causes[int(self.closed_from)].producer}
+        elif closers := self._closers():
             self._closing_tuples = {call.producer for call in closers}
             self.closed_from = len(self.causes)
             self.causes.append(min(closers, key=lambda call: call.start))
@@ -45,8 +46,9 @@ class Timeline:
             for scope, writer in enumerate((None, call.exchange.client)):
                 if cause := self._latest(self._by_writer.get(writer), k):
                     seqs[scope] = cause.headers["stream-seq"]
-        closed, tuples = k >= self.closed_from, self._closing_tuples
-        return spec.State(self.content.media, closed, tuples, last, *seqs)
+        closed = k >= self.closed_from
+        closer = call.producer if closed and call.producer in self._closing_tuples else None
+        return spec.State(self.content.media, closed, closer, last, *seqs)
 
     def last_tuple(self, k: int, producer: Producer) -> Producer | None:
         """The last tuple that this producer's id had written in state k."""
@@ -55,10 +57,12 @@ class Timeline:
 
     def readings(self, k: int, call: Call) -> spec.Permitted:
         content, state = self.content, self.state(k, call)
-        is_valid = not call.body or bool(content.context.payload(call.body, content.is_json))
-        answers = spec.permitted(state, call, is_valid)
-        if state.last and content.context.declared.forgets_producers:
-            return answers | spec.permitted(state._replace(last=None), call, is_valid)
+        data = content.context.payload(call.body, content.is_json)
+        answers = spec.permitted(state, call, data, content.context.declared)
+        if state.closer and len(self._closing_tuples) > 1:  # or another of them closed it
+            answers |= spec.permitted(
+                state._replace(closer=None), call, data, content.context.declared
+            )
         return answers
 
     def is_in_doubt(self, k: int, call: Call) -> bool:
@@ -120,7 +124,7 @@ class Timeline:
         for k, (_, write) in enumerate(self.content.entries):
             call = self.causes[k + 1]
             answers = self.readings(k, call)
-            if "appended" not in answers:
+            if "taken" not in answers:
                 if answers.keys() & {"repeat", "fenced", "closed"} or not self.is_in_doubt(k, call):
                     yield self._wrongly_appended(k, call, answers)
                 elif call.status:
@@ -128,7 +132,7 @@ class Timeline:
             elif len(write.places) > len(write.attempts) and k + 1 == write.places[-1]:
                 headline = f"{self.content.diagnosis.show(write.data)} is in the stream too often."
                 evidence = f"{len(write.attempts)} requests wrote it {len(write.places)} times"
-                yield rules.LINEARIZABLE.broken(self.seen_at(k + 1), headline, evidence, call.name)
+                yield rules.ONE_ORDER.broken(self.seen_at(k + 1), headline, evidence, call.name)
 
     def _wrongly_appended(self, k: int, call: Call, answers: spec.Permitted) -> Violation:
         shown = self.content.diagnosis.show(self.content.entries[k].write.data)
@@ -137,24 +141,27 @@ class Timeline:
             closer = self.causes[int(self.closed_from)]
             evidence = f"{closer} closed it, and {call} lies after that"
             headline = f"{shown} was appended to a closed stream."
-            names = closer.name, call.name
-            raise Contradiction(rules.CLOSED_IS_FINAL.broken(time, headline, evidence, *names))
+            pair = closer.name, call.name
+            raise Contradiction(rules.CLOSE_IS_FINAL.broken(time, headline, evidence, *pair))
+        verdict, ground = next(iter(answers.items()))
+        rule, headline = ground.rule, f"{shown} should have been refused."
+        evidence, names = f"{call}: {ground.why}", [call.name]
         before = call.producer and self._latest(self._by_producer[call.producer.id], k)
-        if not before or "conflict" in answers:
-            evidence = f"{call} has the wrong content type, or a Stream-Seq that is too low"
-            headline = f"{shown} should have been refused."
-            return rules.LINEARIZABLE.broken(time, headline, evidence, call.name)
-        rule, headline = rules.IDEMPOTENT_PRODUCER, f"{shown} was appended out of sequence."
-        evidence = f"{call.name} {call.producer} follows {before.name} {before.producer}"
-        if "fenced" in answers:
-            rule, headline = rules.EPOCH_FENCING, f"A fenced epoch appended {shown}."
-        elif "repeat" in answers:
+        if not before or rule.invariant == rules.ONE_ORDER.invariant:
+            return rule.broken(time, headline, evidence, *names)
+        if verdict == "fenced":
+            headline = f"A fenced epoch appended {shown}."
+        elif verdict == "gap":
+            headline = f"{shown} was appended out of sequence."
+        elif verdict == "repeat":
             headline = f"The tuple {call.producer} took effect twice."
-            evidence = (
-                f"expected {shown} once, read it again. Across a crash, "
-                "the rule is a SHOULD (5.2.1), and --allow idempotent-producer waives it."
-            )
-        return rule.broken(time, headline, evidence, before.name, call.name)
+            evidence = f"expected {shown} once, read it again"
+            # A history need not record its outages, and a crash leaves its request unanswered.
+            if self.content.context.outages.first_at < time or not (
+                before.status or self.content.context.declared.faultless
+            ):
+                rule = rules.DUPLICATE_AFTER_CRASH
+        return rule.broken(time, headline, evidence, before.name, *names)
 
     def seen_at(self, k: int) -> float:
         """When it was certain that state k had been reached."""

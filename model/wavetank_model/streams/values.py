@@ -31,8 +31,9 @@ class Messages:
     def written(self, body: bytes) -> bytes | None:
         """None if the body is not JSON."""
         body = body.removeprefix(b"\xef\xbb\xbf").strip()
-        messages = _messages(body if body.startswith(b"[") else b"[" + body + b"]")
-        if messages is None:
+        is_batch = body.startswith(b"[")
+        messages = _messages(body if is_batch else b"[" + body + b"]")
+        if messages is None or (not is_batch and len(messages) != 1):
             return None
         for message in messages:
             if message not in self._keys:

@@ -6,8 +6,9 @@ from typing import Any
 import msgspec
 
 from wavetank.protocols.streams import library_steps
-from wavetank.protocols.streams.payloads import FLAVOURS, KINDS
+from wavetank.protocols.streams.payloads import FLAVOURS, KINDS, is_json, kind_of
 from wavetank.protocols.streams.settings import Settings
+from wavetank.protocols.streams.unusual import ODDITIES
 from wavetank.sim.plan import Step
 
 DEFAULT_STREAM = "json-1"
@@ -17,6 +18,7 @@ TTL_SECONDS = 1
 _PACES_MS = (0.7, 2, 8, 40)
 _SETUP_MS = 12
 _PAIR_MS = 60
+_LOOK_MS = 5
 _LETTERS = {"write": "m", "append": "m", "produce": "m", "follow": "r", "read": "r", "poll": "r"}
 _LETTERS["catch-up"] = "r"
 
@@ -33,6 +35,7 @@ class Generator:
         self._tuples: dict[str, tuple[int, int]] = {}
         self._at_ms = 0.0
         self._client = ""
+        self._named = settings.streams
 
     def steps(self) -> list[Step]:
         settings, random = self._settings, self._random
@@ -50,11 +53,23 @@ class Generator:
         actions = random.choices(list(mix), list(mix.values()), k=settings.steps)
         pace_ms = settings.pace_ms or random.choice(_PACES_MS)
         for action in actions:
-            getattr(self, f"_{action}")(random.choice(list(self._streams)))
+            getattr(self, f"_{action}")(stream := random.choice(list(self._streams)))
+            if action in ("append", "produce", "write"):
+                self._look_after_append(stream)
             self._at_ms += pace_ms if settings.pace_ms else 2 * pace_ms * random.random()
             if settings.expiring_share and self._chance(0.15):
                 self._at_ms += random.choice((1, 1, 4)) * TTL_SECONDS * 1000 - random.randrange(8)
-        return self._steps
+        return sorted(self._steps, key=lambda step: step.at_ms)
+
+    def _look_after_append(self, stream: str) -> None:
+        """An append that goes with its stream before anybody has looked could be lost unseen."""
+        if self._settings.mix.delete or self._settings.expiring_share:
+            self._add_later(_LOOK_MS, f"watcher-{len(self._steps) % 3 + 1}", "head", stream)
+
+    def _add_later(self, delay_ms: float, client: str, action: str, stream: str) -> None:
+        self._at_ms += delay_ms
+        self._add(client, action, stream, {})
+        self._at_ms -= delay_ms
 
     def _weights(self) -> dict[str, float]:
         weights = msgspec.structs.asdict(self._settings.mix)
@@ -184,6 +199,8 @@ class Generator:
         if self._chance(0.6):  # what nobody has read cannot be checked
             self._add("", "read", stream, {})
         self._add("", "delete", stream, {})
+        if self._chance(0.2):
+            self._add_later(_LOOK_MS, "", "delete", stream)
         if self._settings.mix.create and self._chance(0.5):
             self._at_ms += self._random.choice((0, 1, 3, 8))
             self._create(stream)
@@ -195,9 +212,48 @@ class Generator:
         self._add("", "fork" if "source" in details else "create", stream, details)
 
     def _fork(self, source: str) -> None:
-        stream = f"{source.partition('-')[0]}-{len(self._streams) + 1}"
+        stream = self._new_name(source)
         self._streams[stream] = details = self._configuration() | self._cut() | {"source": source}
         self._add("", "fork", stream, details)
+
+    def _new_name(self, like: str) -> str:
+        self._named += 1
+        return f"{kind_of(like)}-{self._named}"
+
+    def _unusual(self, stream: str) -> None:
+        """A plain step, with one oddity or two."""
+        random = self._random
+        if self._chance(0.02):
+            self._watch_expiry(self._new_name(stream))
+            return
+        fitting = [n for n, each in ODDITIES.items() if is_json(stream) or "json" not in each.uses]
+        names = [random.choice(fitting)]
+        action = random.choice(ODDITIES[names[0]].actions)
+        if self._chance(0.3):
+            sound = [n for n in fitting if not ODDITIES[n].is_malformed]
+            names.insert(0, random.choice([n for n in sound if action in ODDITIES[n].actions]))
+        is_malformed, tuples = ODDITIES[names[-1]].is_malformed, dict(self._tuples)
+        known = len(self._streams)
+        if action == "create" and self._chance(0.6):
+            stream = self._new_name(stream)
+            self._streams[stream] = {}
+        getattr(self, f"_{action}")(stream)
+        if is_malformed:  # so that later steps are not wasted on what it did not do
+            self._tuples = tuples
+            if len(self._streams) > known:
+                self._streams.popitem()
+        uses = sorted({feature for name in names for feature in ODDITIES[name].uses})
+        self._steps[-1].details.update({"odd": names} | ({"uses": uses} if uses else {}))
+
+    def _watch_expiry(self, stream: str) -> None:
+        """A HEAD must not keep a stream alive, and a reader who waits may."""
+        client = f"watcher-of-{stream}"
+        self._add(client, "create", stream, {"expiry": "ttl"})
+        if self._chance(0.3):
+            self._at_ms += _SETUP_MS
+            self._add(f"poller-of-{stream}", "poll", stream, {"sse": True})
+        for count in range(1, 7):
+            self._add_later(count * 700 * TTL_SECONDS, client, "head", stream)
 
     def _cut(self) -> Details:
         back = self._chance(0.7) and self._random.randint(1, 4)

@@ -7,12 +7,13 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from wavetank.protocols.streams import payloads
 from wavetank.protocols.streams.generate import DEFAULT_STREAM, TTL_SECONDS
 from wavetank.protocols.streams.payloads import CONTENT_TYPES, kind_of
 from wavetank.protocols.streams.recorder import Recorder
+from wavetank.protocols.streams.unusual import Draft, make_odd
 from wavetank.sim.plan import Step
 from wavetank_impl.http import Transport
 from wavetank_model.streams.history import Exchange, StreamOperation
@@ -49,6 +50,7 @@ class Requests:
         self.site = site
         self._offsets: defaultdict[str, list[str]] = defaultdict(list)  # the latest, by path
         self._kept: dict[str, Exchange] = {}  # the latest read that a cache could revalidate
+        self._cursor = ""  # the latest
 
     async def perform(self, step: Step) -> Exchange:
         stream, details = stream_of(step), step.details
@@ -57,10 +59,9 @@ class Requests:
             headers = {"if-none-match": kept.reply_headers["etag"]}
             return await self.send(step.client, "GET", stream, kept.query, headers)
         if step.action in ("read", "poll"):
-            query = f"offset={quote(self.offset(step), safe='')}"
-            if step.action == "poll":
-                query = f"live={'sse' if 'sse' in details else 'long-poll'}&{query}"
-            return await self.send(step.client, "GET", stream, query)
+            live = {"live": "sse" if "sse" in details else "long-poll"}
+            query = (live if step.action == "poll" else {}) | {"offset": self.offset(step)}
+            return await self._send_draft(step, "GET", Draft({}, query))
         if step.action in ("head", "delete"):
             return await self.send(step.client, step.action.upper(), stream)
         is_put = step.action in ("create", "fork")
@@ -78,7 +79,16 @@ class Requests:
             headers["stream-closed"] = (
                 "TRUE" if "shout" in details else details.get("close", "true")
             )
-        return await self.send(step.client, "PUT" if is_put else "POST", stream, "", headers, body)
+        return await self._send_draft(step, "PUT" if is_put else "POST", Draft(headers, {}, body))
+
+    async def _send_draft(self, step: Step, method: str, draft: Draft) -> Exchange:
+        stream = stream_of(step)
+        if "odd" in step.details:
+            offsets = self._offsets[self.site.path(step.details.get("source", stream))]
+            content_type, tail = CONTENT_TYPES[kind_of(stream)], max(offsets, default="")
+            make_odd(draft, step.details["odd"], content_type, tail, self._cursor)
+        query = urlencode(draft.query, quote_via=quote) if draft.query else ""
+        return await self.send(step.client, method, stream, query, draft.headers, draft.body)
 
     async def send(
         self,
@@ -114,6 +124,7 @@ class Requests:
         offsets, offset = self._offsets[answer.path], answer.reply_headers.get("stream-next-offset")
         if answer.status == 200 and "etag" in answer.reply_headers and "live=" not in answer.query:
             self._kept[answer.path] = answer
+        self._cursor = answer.reply_headers.get("stream-cursor", self._cursor)
         if answer.status in (201, 404, 410) and "stream-forked-from" not in answer.headers:
             offsets.clear()
         if offset and offset not in offsets:

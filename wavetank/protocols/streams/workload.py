@@ -21,6 +21,7 @@ from wavetank.protocols.streams.settings import Settings
 from wavetank.protocols.streams.storms import MOST_REPEATS
 from wavetank.protocols.streams.system import StreamSystem, check_server
 from wavetank.protocols.workload import Enough, Mark, Series, Workload
+from wavetank.sim.faults import CLOCK_SKEW
 from wavetank.sim.happenings import StorageChanged
 from wavetank.sim.http import Request
 from wavetank.sim.plan import Step
@@ -31,7 +32,7 @@ from wavetank_impl.streams import StreamServer
 from wavetank_model.check import Check, Judgement, Part
 from wavetank_model.general import Ends, Stall
 from wavetank_model.streams.check import check
-from wavetank_model.streams.existence import CLEAN_UP_SECONDS
+from wavetank_model.streams.expiry import CLEAN_UP_SECONDS
 from wavetank_model.streams.history import Declared, Exchange, Limits, Outage
 from wavetank_model.streams.invariants import EVENTUALLY_DELIVERED, INVARIANTS
 from wavetank_model.verdict import Invariant
@@ -193,7 +194,8 @@ class Streams(Workload):
         self.history.append(copy)
 
     def _note_outage(self, kind: str) -> None:
-        self.history.append(Outage(name=kind, start=self.world.stamp()))
+        moves_clock = kind == CLOCK_SKEW.name
+        self.history.append(Outage(name=kind, start=self.world.stamp(), moves_clock=moves_clock))
 
 
 def _is_an_accepted_append(operation: object) -> bool:

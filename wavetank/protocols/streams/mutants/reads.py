@@ -8,13 +8,14 @@ from wavetank_impl.asgi import Refusal, Request, Response
 from wavetank_impl.streams import StreamServer, wire
 from wavetank_impl.streams.reads import Page, Reads
 from wavetank_impl.streams.stream import Stream
+from wavetank_model.streams import rules
 
 mutant = planting("server", server_with)
 
 _REPLICA_LAG_SECONDS = 0.008
 
 
-@mutant("poll-false-eof", "true-eof", "streams/close", "Node")
+@mutant("poll-false-eof", rules.CLOSED_ONLY_AT_END, "streams/close", "Node")
 class PollFalseEof(Reads):
     """A long-poll that a close wakes says so, without the data that came with the close."""
 
@@ -26,7 +27,7 @@ class PollFalseEof(Reads):
         return Response(204, response.headers) if is_woken else response
 
 
-@mutant("sse-false-eof", "true-eof", "streams/close", "DS f380bcaf")
+@mutant("sse-false-eof", rules.CLOSED_ONLY_AT_END, "streams/close", "DS f380bcaf")
 class SseFalseEof(Reads):
     """An event stream that a close wakes ends without draining."""
 
@@ -36,7 +37,7 @@ class SseFalseEof(Reads):
         return page._replace(end=position) if page.closed and was_waiting else page
 
 
-@mutant("closed-on-every-page", "true-eof", "streams/readers")
+@mutant("closed-on-every-page", rules.CLOSED_ONLY_AT_END, "streams/readers")
 class ClosedOnEveryPage(Reads):
     """Each page of a closed stream says closed, not only the last."""
 
@@ -44,7 +45,7 @@ class ClosedOnEveryPage(Reads):
         return super().page(stream, position)._replace(closed=stream.closed)
 
 
-@mutant("etag-hides-close", "closed-is-final", "streams/pairs")
+@mutant("etag-hides-close", rules.ETAG_VARIES, "streams/pairs")
 class EtagHidesClose(Reads):
     """The ETag does not change with a close, so a 304 hides it."""
 
@@ -52,7 +53,7 @@ class EtagHidesClose(Reads):
         return super().etag(stream, page._replace(closed=False))
 
 
-@mutant("sse-drops-space", "payload-intact", "streams/readers", "Node; rakaia")
+@mutant("sse-drops-space", rules.AS_WRITTEN, "streams/readers", "Node; rakaia")
 class SseDropsSpace(Reads):
     """A line that starts with a space is sent as it is, and readers strip the space."""
 
@@ -60,7 +61,7 @@ class SseDropsSpace(Reads):
         return b"data:" + line + b"\n"
 
 
-@mutant("sse-trailing-comma", "payload-intact", "streams/readers", "DS 5752eb43")
+@mutant("sse-trailing-comma", rules.ONE_ARRAY, "streams/readers", "DS 5752eb43")
 class SseTrailingComma(Reads):
     """The stored comma leaks into the array of an event."""
 
@@ -69,7 +70,7 @@ class SseTrailingComma(Reads):
         return super().data_event(stream, page._replace(body=body))
 
 
-@mutant("sse-never-up-to-date", "complete-answers", "streams/readers", "DS 0e9c30b5")
+@mutant("sse-never-up-to-date", rules.UP_TO_DATE, "streams/readers", "DS 0e9c30b5")
 class SseNeverUpToDate(Reads):
     """Control events leave out `upToDate`."""
 
@@ -77,7 +78,7 @@ class SseNeverUpToDate(Reads):
         return super().control_event(page._replace(up_to_date=False), cursor)
 
 
-@mutant("page-skips-ahead", "stable-offsets", "streams/readers")
+@mutant("page-skips-ahead", rules.SAME_BYTES, "streams/readers")
 class PageSkipsAhead(Reads):
     """A page that stops short gives the tail as its next offset."""
 
@@ -85,7 +86,7 @@ class PageSkipsAhead(Reads):
         return super().page(stream, position)._replace(end=stream.tail)
 
 
-@mutant("fork-follows-source", "fork-isolation", "streams/forks")
+@mutant("fork-follows-source", rules.FORK_IS_PREFIX, "streams/forks")
 class ForkFollowsSource(Reads):
     """A fork with no data of its own reads on in its source."""
 
@@ -96,7 +97,7 @@ class ForkFollowsSource(Reads):
         return page
 
 
-@mutant("replica-misses-stream", "no-lost-message", "streams/lifecycle", "UR 7304667")
+@mutant("replica-misses-stream", rules.DURABLE, "streams/lifecycle", "UR 7304667")
 class ReplicaMissesStream(StreamServer):
     """Reads go to a replica that lags, and that judges a missing stream by itself."""
 
@@ -112,7 +113,7 @@ class ReplicaMissesStream(StreamServer):
         return await super().route(request)
 
 
-@mutant("replica-refuses-offset", "stable-offsets", "streams/readers", "UR 6776cc8")
+@mutant("replica-refuses-offset", rules.OFFSETS_STAY_VALID, "streams/readers", "UR 6776cc8")
 class ReplicaRefusesOffset(StreamServer):
     """Reads go to a replica that lags, and that refuses an offset past its own tail."""
 

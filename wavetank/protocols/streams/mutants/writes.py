@@ -14,13 +14,14 @@ from wavetank_impl.streams.records import Appended, Created, Expiry, Producer, R
 from wavetank_impl.streams.store import Store
 from wavetank_impl.streams.stream import Stream
 from wavetank_impl.streams.writes import Writes
+from wavetank_model.streams import rules
 
 mutant = planting("server", server_with)
 
 _A_MOMENT = 0.001
 
 
-@mutant("close-undone", "closed-is-final", "streams/close", "Node")
+@mutant("close-undone", rules.CLOSE_IS_FINAL, "streams/close", "Node")
 class CloseUndone(StreamServer):
     """An append reads the stream's metadata, waits, and writes it back over a close."""
 
@@ -32,7 +33,7 @@ class CloseUndone(StreamServer):
         return await super().route(request)
 
 
-@mutant("shared-offset", "stable-offsets", "streams/producers", "DS 33cb0907")
+@mutant("shared-offset", rules.SAME_BYTES, "streams/producers", "DS 33cb0907")
 class SharedOffset(StreamServer):
     """The tail is read before a wait and used after it, so two appends get one offset."""
 
@@ -48,7 +49,7 @@ class SharedOffset(StreamServer):
         return response
 
 
-@mutant("close-after-append", "closed-is-final", "streams/close", "SP S1")
+@mutant("close-after-append", rules.CLOSE_IS_FINAL, "streams/close", "SP S1")
 class CloseAfterAppend(Writes):
     """The close follows its data a moment later, and another writer can land between them."""
 
@@ -64,7 +65,7 @@ class CloseAfterAppend(Writes):
         return response
 
 
-@mutant("close-case-sensitive", "complete-answers", "streams/close", "DS 248")
+@mutant("close-case-sensitive", rules.TRUE_CLOSES, "streams/close", "DS 248")
 class CloseCaseSensitive(Writes):
     """`Stream-Closed: TRUE` is ignored."""
 
@@ -72,7 +73,7 @@ class CloseCaseSensitive(Writes):
         return headers.get("stream-closed") == "true"
 
 
-@mutant("closed-without-tail", "complete-answers", "streams/close", "DS 1733e8be")
+@mutant("closed-without-tail", rules.STATES_OFFSET, "streams/close", "DS 1733e8be")
 class ClosedWithoutTail(Writes):
     """The 409 of a closed stream does not give its final offset."""
 
@@ -85,7 +86,7 @@ class ClosedWithoutTail(Writes):
             raise Refusal(409, "closed", {"stream-closed": "true"}) from None
 
 
-@mutant("integers-rounded", "payload-intact", "streams/producers", "Node")
+@mutant("integers-rounded", rules.AS_WRITTEN, "streams/producers", "Node")
 class IntegersRounded(Writes):
     """JSON is parsed into floats and written out again."""
 
@@ -97,7 +98,7 @@ class IntegersRounded(Writes):
         return json.dumps(values)[1:-1].encode()
 
 
-@mutant("sequence-before-data", "idempotent-producer", "streams/producers", "DS 6c44063c")
+@mutant("sequence-before-data", rules.DUPLICATE, "streams/producers", "DS 6c44063c")
 class SequenceBeforeData(Writes):
     """The sequence advances at validation, even if the body is then refused."""
 
@@ -107,7 +108,7 @@ class SequenceBeforeData(Writes):
         return is_duplicate
 
 
-@mutant("no-fencing", "epoch-fencing", "streams/producers")
+@mutant("no-fencing", rules.OLD_EPOCH, "streams/producers")
 class NoFencing(Writes):
     """An old epoch is taken for a new one."""
 
@@ -116,7 +117,7 @@ class NoFencing(Writes):
         return producer.epoch >= last.epoch and super().is_duplicate(stream, producer)
 
 
-@mutant("stream-seq-ignored", "linearizable", "streams/producers")
+@mutant("stream-seq-ignored", rules.STREAM_SEQ_GROWS, "streams/producers")
 class StreamSeqIgnored(Writes):
     """`Stream-Seq` may go back."""
 
@@ -124,7 +125,7 @@ class StreamSeqIgnored(Writes):
         return True
 
 
-@mutant("source-leaked", "linearizable", "streams/forks", "DS f380bcaf")
+@mutant("source-leaked", rules.CLEAN_UP, "streams/forks", "DS f380bcaf")
 class SourceLeaked(Writes):
     """A fork that is refused keeps its hold on the source."""
 
@@ -134,7 +135,7 @@ class SourceLeaked(Writes):
         return source
 
 
-@mutant("fork-type-defaulted", "linearizable", "streams/forks", "DS bcc757ec")
+@mutant("fork-type-defaulted", rules.FORK_IS_CREATED, "streams/forks", "DS bcc757ec")
 class ForkTypeDefaulted(Writes):
     """A missing Content-Type gets its default before it can be inherited."""
 
@@ -142,7 +143,7 @@ class ForkTypeDefaulted(Writes):
         return super().fork_source(path, content_type or payloads.BYTES)
 
 
-@mutant("any-fork-matches", "linearizable", "streams/forks", "DS 7e6286f7")
+@mutant("any-fork-matches", rules.OTHER_PUT, "streams/forks", "DS 7e6286f7")
 class AnyForkMatches(Writes):
     """A repeated PUT is not compared by its fork source and offset."""
 
@@ -158,7 +159,7 @@ class AnyForkMatches(Writes):
         return None if problem and problem.startswith("fork") else problem
 
 
-@mutant("soft-deleted-answers", "delete-is-final", "streams/forks", "DS f3d1a6ce")
+@mutant("soft-deleted-answers", rules.DELETE_IS_FINAL, "streams/forks", "DS f3d1a6ce")
 class SoftDeletedAnswers(StreamServer):
     """A DELETE does not notice that the stream is soft-deleted already."""
 
@@ -168,7 +169,7 @@ class SoftDeletedAnswers(StreamServer):
         return Response(204) if is_again else await super().route(request)
 
 
-@mutant("fork-inherits-producers", "idempotent-producer", "streams/forks")
+@mutant("fork-inherits-producers", rules.FORK_HAS_NO_PRODUCERS, "streams/forks")
 class ForkInheritsProducers(Store):
     """A fork starts with its source's producer table."""
 
@@ -178,7 +179,7 @@ class ForkInheritsProducers(Store):
             self.by_id[record.stream].producers = dict(self.by_id[record.source].producers)
 
 
-@mutant("forks-die-with-source", "fork-isolation", "streams/forks")
+@mutant("forks-die-with-source", rules.FORK_OUTLIVES_SOURCE, "streams/forks")
 class ForksDieWithSource(Store):
     """Deleting a source deletes its forks."""
 
@@ -189,7 +190,7 @@ class ForksDieWithSource(Store):
         super().delete(stream)
 
 
-@mutant("producers-outlive-stream", "idempotent-producer", "streams/lifecycle")
+@mutant("producers-outlive-stream", rules.DUPLICATE, "streams/lifecycle")
 class ProducersOutliveStream(Store):
     """The producer table is kept by path, so a recreated stream inherits it."""
 
@@ -202,7 +203,7 @@ class ProducersOutliveStream(Store):
             self.by_id[record.stream].producers = self._tables.setdefault(record.path, {})
 
 
-@mutant("expired-blocks-create", "expires-on-time", "streams/lifecycle", "DS e5c326aa")
+@mutant("expired-blocks-create", rules.EXPIRES, "streams/lifecycle", "DS e5c326aa")
 class ExpiredBlocksCreate(StreamServer):
     """Streams expire only when they are used, and a PUT does not look."""
 
@@ -221,7 +222,7 @@ class ExpiredBlocksCreate(StreamServer):
                     stream.timer.cancel()
 
 
-@mutant("ttl-ignored", "expires-on-time", "streams/lifecycle", "durable-streams-go 6")
+@mutant("ttl-ignored", rules.EXPIRES, "streams/lifecycle", "durable-streams-go 6")
 class TtlIgnored(Store):
     """Only `Stream-Expires-At` is enforced."""
 
@@ -230,7 +231,7 @@ class TtlIgnored(Store):
         return stream if stream and stream.created.expiry.ttl else super().find(path)
 
 
-@mutant("ttl-does-not-slide", "no-lost-message", "streams/lifecycle")
+@mutant("ttl-does-not-slide", rules.TTL_SLIDES, "streams/lifecycle")
 class TtlDoesNotSlide(StreamServer):
     """Reads and writes do not restart the TTL."""
 
@@ -238,7 +239,7 @@ class TtlDoesNotSlide(StreamServer):
         pass
 
 
-@mutant("ttl-overflows", "fails-only-for-cause", "streams/lifecycle", "SP S5")
+@mutant("ttl-overflows", rules.SERVES_SOUND_REQUESTS, "streams/lifecycle", "SP S5")
 class TtlOverflows(Writes):
     """A huge TTL overflows before it is validated, and the request dies."""
 

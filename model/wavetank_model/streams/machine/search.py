@@ -1,0 +1,124 @@
+"""Looking for an order of moves that respects real time, and in which every step fits.
+
+This is the search of Wing and Gong, with Lowe's memory of the positions that it has left. A move
+may come next if it began before each of the moves that are left had ended.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from wavetank_model.streams.calls import Call
+from wavetank_model.streams.context import Context
+from wavetank_model.streams.machine.moves import Move, moves_of
+from wavetank_model.streams.machine.reads import WrongData
+from wavetank_model.streams.machine.state import Misfit, State
+from wavetank_model.streams.machine.step import Machine
+
+
+class Position(NamedTuple):
+    done: int  # a bit for each move
+    state: State
+    guesses: int = 0  # the blind moves and the expiries on the way here
+    move: Move | None = None  # that led here
+    before: "Position | None" = None
+
+
+class Found(NamedTuple):
+    steps: list[tuple[Move, State]]  # each move, and the state that it met
+    last: State
+    machine: Machine
+
+
+class Stuck(NamedTuple):
+    """No order gets past this move. The misfit is that of the order that came closest."""
+
+    move: Move
+    misfit: Misfit | WrongData
+
+
+class OutOfSteps(Exception):
+    pass
+
+
+def search(calls: list[Call], context: Context, most_steps: float = math.inf) -> Found | Stuck:
+    """`calls` are all those of some paths, which held nothing before the first."""
+    moves = moves_of(calls, context.declared)
+    # Few servers have two offsets for one place, and to assume that none does prunes far sooner.
+    result = _Search(moves, Machine(context, calls, has_aliases=False), most_steps).run()
+    if isinstance(result, Stuck):
+        return _Search(moves, Machine(context, calls, has_aliases=True), most_steps).run()
+    return result
+
+
+class _Search:
+    def __init__(self, moves: list[Move], machine: Machine, most_steps: float) -> None:
+        self._moves, self._machine, self._steps_left = moves, machine, most_steps
+        # What ends first is tried first, so that a history with no race needs no second try.
+        self._by_end = sorted(range(len(moves)), key=lambda index: moves[index].end)
+        self._closest: tuple[tuple[float, ...], Stuck] | None = None
+
+    def run(self) -> Found | Stuck:
+        needed = sum(1 << index for index, move in enumerate(self._moves) if not move.is_blind)
+        left: set[tuple[int, frozenset[object]]] = set()
+        ways = [iter([Position(0, {})])]
+        while ways:
+            position = next(ways[-1], None)
+            if position is None:
+                ways.pop()
+            elif position.done & needed == needed:
+                return Found(_steps_to(position), position.state, self._machine)
+            elif (key := (position.done, frozenset(position.state.values()))) not in left:
+                left.add(key)
+                ways.append(self._after(position))
+        assert self._closest
+        return self._closest[1]
+
+    def _after(self, position: Position) -> Iterator[Position]:
+        moves, done, state = self._moves, position.done, position.state
+        waiting = [index for index in self._by_end if not done >> index & 1]
+        first = next(moves[index] for index in waiting if not moves[index].is_blind)
+        ready = [index for index in waiting if self._is_ready(index, done, first.end)]
+        for index in ready:
+            move = moves[index]
+            if not move.is_blind:
+                states = self._step(position, move, first)
+                yield from (
+                    Position(done | 1 << index, s, position.guesses, move, position) for s in states
+                )
+                if len(states) == 1 and states[0] is state:
+                    return  # a move that changes nothing loses nothing by coming now
+        guesses = position.guesses + 1
+        for each in self._machine.idle(state, first.end):
+            yield Position(done, each, guesses, None, position)
+        for index in ready:
+            move = moves[index]
+            if move.is_blind:
+                for each in self._step(position, move, first):
+                    yield Position(done | 1 << index, each, guesses, move, position)
+
+    def _is_ready(self, index: int, done: int, horizon: float) -> bool:
+        move = self._moves[index]
+        return move.call.start <= horizon and not (move.is_sequel and not done >> index - 1 & 1)
+
+    def _step(self, position: Position, move: Move, first: Move) -> list[State]:
+        self._steps_left -= 1
+        if self._steps_left < 0:
+            raise OutOfSteps
+        try:
+            return self._machine.step(position.state, move, first.end)
+        except (Misfit, WrongData) as misfit:
+            answered = position.done.bit_count() - position.guesses
+            closeness = first.end, move is first, -position.guesses, answered
+            if not move.is_blind and (not self._closest or closeness > self._closest[0]):
+                self._closest = closeness, Stuck(move, misfit)
+            return []
+
+
+def _steps_to(position: Position) -> list[tuple[Move, State]]:
+    steps = []
+    while position.before:
+        if position.move:
+            steps.append((position.move, position.before.state))
+        position = position.before
+    return steps[::-1]

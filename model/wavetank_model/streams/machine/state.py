@@ -1,0 +1,91 @@
+"""What a server holds. A state is never changed in place, so that a search can go back to it."""
+
+import math
+from typing import NamedTuple
+
+from wavetank_model.streams import rules
+from wavetank_model.streams.calls import NOW, START, Call, Producer
+from wavetank_model.streams.expiry import Expiry
+from wavetank_model.verdict import Rule
+
+
+class Misfit(Exception):
+    """An answer cannot be given in this state."""
+
+    def __init__(self, rule: Rule, headline: str, why: str) -> None:
+        self.rule, self.headline, self.why = rule, headline, why
+
+
+class Stream(NamedTuple):
+    birth: Call
+    media: str
+    expiry: Expiry
+    data: bytes | None  # None if the protocol leaves it undefined, so that any read is right
+    has_aliases: bool  # whether one place may have several offsets
+    ends: tuple[int, ...] = ()  # where its initial content and each append end
+    inherited: int = 0
+    initial: int = 0
+    offsets: frozenset[tuple[str, int]] = frozenset()  # those that answers gave, and their places
+    highest: str = ""  # of the offsets that it gave itself
+    readers: frozenset[tuple[Call, int]] = frozenset()  # where each read from `now` began
+    closed: bool = False
+    closer: Producer | None = None
+    producers: frozenset[Producer] = frozenset()  # the last tuple of each
+    stream_seqs: frozenset[tuple[str, str]] = frozenset()  # the last of each client
+    deleted: bool = False  # and kept for its forks
+    held_until: float = -math.inf  # by a fork that has gone
+    touched: float = -math.inf  # when its TTL last began, at the earliest
+
+    def place_of(self, offset: str) -> int | None:
+        if offset == START:
+            return 0
+        for known, place in self.offsets:
+            if known == offset:
+                return place
+        return None
+
+    def appended(self, data: bytes) -> "Stream":
+        if self.data is None or not data:
+            return self
+        return self._replace(data=self.data + data, ends=(*self.ends, len(self.data) + len(data)))
+
+    def with_offset(self, offset: str, place: int) -> "Stream":
+        """Offsets are opaque, so each is learned from the first answer that gives it (8)."""
+        if offset in (START, NOW):
+            return self  # `form` reports it
+        if (offset, place) not in self.offsets:
+            for known, at in self.offsets:
+                self._check_beside(offset, place, known, at)
+        elif offset <= self.highest:
+            return self
+        offsets = self.offsets | {(offset, place)}
+        return self._replace(offsets=offsets, highest=max(offset, self.highest))
+
+    def with_tail(self, offset: str | None) -> "Stream":
+        if self.data is None or not offset:
+            return self
+        place = self.place_of(offset)
+        if place is not None and place < len(self.data) and offset != START:
+            why = f"it puts the tail at {offset}, and more had been written"
+            raise Misfit(rules.DURABLE, f"{self.birth.path} has lost its last data.", why)
+        if offset < self.highest and offset not in (START, NOW):
+            why = f"it gives {offset}, and the stream had given {self.highest}"
+            raise Misfit(rules.OFFSETS_GROW, f"The tail of {self.birth.path} goes back.", why)
+        return self.with_offset(offset, len(self.data))
+
+    def _check_beside(self, offset: str, place: int, known: str, at: int) -> None:
+        if known == offset:
+            why = "the stream had given it for another place"
+            raise Misfit(rules.SAME_BYTES, f"Offset {offset} has two meanings.", why)
+        if (at == place and not self.has_aliases) or (
+            at != place and (known < offset) != (at < place)
+        ):
+            why = f"it gives {offset}, which is on the wrong side of {known}"
+            raise Misfit(rules.OFFSETS_GROW, "Offsets go back.", why)
+
+
+State = dict[str, Stream]  # by path
+
+
+def has_forks(state: State, path: str) -> bool:
+    return any(each.birth.source == path for each in state.values())
