@@ -62,6 +62,29 @@ def refusing(status, methods):
     return Refusing()
 
 
+class Overloaded(StreamServer):
+    """It is slow to create a stream. One append lands just after the read of everything."""
+
+    late = None
+
+    async def route(self, request):
+        if "probe" in request.path:
+            return await super().route(request)
+        if request.method == "PUT":
+            await asyncio.sleep(0.5)
+        is_sound = "stream-seq" not in request.headers and "image" not in str(request.headers)
+        if request.method == "POST" and is_sound and self.late is None:
+            self.late = []
+            await asyncio.sleep(1)  # by then each reader waits at the tail
+            self.late.append(request)
+            raise Refusal(504, "it may still land")
+        response = await super().route(request)
+        if request.method == "GET" and "live" not in request.query and self.late:
+            await super().route(self.late.pop())
+            await asyncio.sleep(0.3)
+        return response
+
+
 KINDS = {
     "ingress": lambda: ingress(200),
     "offloads": lambda: ingress(200, offloaded),
@@ -69,6 +92,7 @@ KINDS = {
     "appends-unavailable": lambda: ingress(503),
     "refuses-all": lambda: refusing(403, ("PUT", "POST", "GET", "HEAD", "DELETE")),
     "refuses-appends": lambda: refusing(429, ("POST",)),
+    "overloaded": Overloaded,
 }
 
 with listening.listen("127.0.0.1", 0) as listener:

@@ -63,6 +63,15 @@ def test_our_servers_hold_under_kills_and_are_stopped(tmp_path, what, path, opti
         httpx.get(url)
 
 
+def test_a_slow_creation_and_a_late_append_spoil_no_round(tmp_path):
+    calm = [f"--set=faults.{kind}=0" for kind in ("drop", "delay", "duplicate", "cut")]
+    few = "--set=steps=16", "--set=pace_ms=1", "--set=mix={append=2, follow=1}"
+    options = "--seed", 3, "--seeds", 1, *AMPLE, *calm, *few
+    status, result = live_on_mock("overloaded", "streams", tmp_path, *options)
+    assert result["violations"] == []
+    assert (status, result["scenarios"][0]["doubts"]) == (0, [])
+
+
 def test_a_fault_is_reported_once_with_no_credential_and_nothing_is_left(tmp_path):
     with announced([sys.executable, GUARDED], tmp_path / "server.log") as server:
         url = f"{server.url}/mine"

@@ -47,7 +47,7 @@ class Closing:
 
         def lags(follower: Follower) -> bool:
             tail = tails[stream_of(follower.step)]
-            return tail is not None and getattr(follower.reader, "offset", tail) != tail
+            return tail is not None and _is_before(getattr(follower.reader, "offset", tail), tail)
 
         await self._wait_for_none(lags, "A reader never reaches the tail.")
         for stream in dict.fromkeys(stream_of(each.step) for each in followers.values()):
@@ -145,6 +145,13 @@ class Closing:
                 evidence = f"{step.client} waits in {step.topic}, at offset {offset}"
                 raise Stalled(headline, evidence, step.topic)
             await asyncio.sleep(wait := min(2 * wait, self._patience / 10))
+
+
+def _is_before(offset: object, tail: str) -> bool:
+    """A reader may be past the tail, since an append that had no answer can land after a read."""
+    return offset != tail and (
+        offset in ("-1", "now") or not isinstance(offset, str) or offset < tail
+    )
 
 
 async def _stop(follower: Follower) -> None:

@@ -11,12 +11,14 @@ from wavetank.protocols.streams.patience import PatientPolls
 from wavetank.protocols.streams.requests import stream_of
 from wavetank.protocols.streams.workload import Streams
 from wavetank.protocols.workload import Stalled
+from wavetank.sim.plan import Step
 from wavetank.sim.trace import current_topic
 from wavetank.systems.live.stage import RealStage
 from wavetank_model.check import Judgement
 from wavetank_model.streams.history import Declared
 
 _PATIENT_ONE_IN = 4  # of the rounds
+_SETUP = "setup"  # the client that creates the first streams
 
 
 class LiveStreams(LiveWorkload, Streams):
@@ -57,6 +59,24 @@ class LiveStreams(LiveWorkload, Streams):
             problem = f"{self.system.url} is no stream server that we may write to: {error}"
             raise BadInput(problem) from None
         return self.missing_features
+
+    async def prepare(self) -> None:
+        """A real server can take longer to create a stream than all the other steps last."""
+        await super().prepare()
+        for step in self._opening_steps():
+            await self.play(step)
+
+    def scripts(self) -> dict[str, list[Step]]:
+        scripts = super().scripts()
+        if self._opening_steps():
+            del scripts[_SETUP]
+        return scripts
+
+    def _opening_steps(self) -> list[Step]:
+        """The creations at the start, unless the plan has other steps race them."""
+        if any(step.at_ms == 0 and step.client != _SETUP for step in self.plan):
+            return []
+        return [step for step in self.plan if step.client == _SETUP]
 
     async def poll_patiently(self) -> None:
         if self.world.seed % _PATIENT_ONE_IN == 0 and "long-poll" not in self.missing():
