@@ -222,7 +222,7 @@ class Checker:
             violations += Order(timeline, at_tail).violations()
             if len(violations) == before:
                 violations += caching.check_etags_vary(content.life.calls)
-                violations += timing.check_timing(timeline)
+                violations += timing.check_timing(timeline, self.paths[path])
                 violations += timing.check_readers_keep_alive(timeline, self.paths[path])
             # A library is not to blame for what the server told it.
             if len(violations) > before:

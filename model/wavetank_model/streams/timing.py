@@ -7,20 +7,23 @@ from wavetank_model.streams import invariants, rules
 from wavetank_model.streams.calls import NOW, Call
 from wavetank_model.streams.existence import Existence
 from wavetank_model.streams.expiry import expiry_in
+from wavetank_model.streams.grammar import flaw_of
 from wavetank_model.streams.timeline import Timeline
 from wavetank_model.verdict import Violation
 
 
-def check_timing(timeline: Timeline) -> Iterator[Violation]:
+def check_timing(timeline: Timeline, existence: Existence) -> Iterator[Violation]:
     content = timeline.content
     prompt, life = content.context.declared.prompt_seconds, content.life
     if prompt is None or not content.birth.status:
         return
     closes = (call.end for call in life.calls if call.says_closed)
     closed_at = content.birth.end if content.birth.closes else min(closes, default=math.inf)
-    for call in life.live_reads:
+    left = (call for call in existence.calls if call.live and call.exchange.left is not None)
+    unanswered = [c for c in left if not c.exchange.status and c.start < life.removable_from]
+    for call in life.live_reads + unanswered:
         exchange = call.exchange
-        if exchange.by_library or not exchange.undisturbed:
+        if exchange.by_library or not exchange.undisturbed or flaw_of(call):
             continue  # a library may be slow to take what it is sent
         if call.asked_offset != NOW and content.why_untrusted(call.asked_offset, call.start):
             continue

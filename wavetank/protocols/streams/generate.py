@@ -19,6 +19,7 @@ _PACES_MS = (0.7, 2, 8, 40)
 _SETUP_MS = 12
 _PAIR_MS = 60
 _LOOK_MS = 5
+_LATE_MS = 1_200
 _LETTERS = {"write": "m", "append": "m", "produce": "m", "follow": "r", "read": "r", "poll": "r"}
 _LETTERS["catch-up"] = "r"
 
@@ -56,6 +57,8 @@ class Generator:
             getattr(self, f"_{action}")(stream := random.choice(list(self._streams)))
             if action in ("append", "produce", "write"):
                 self._look_after_append(stream)
+            elif action == "close" and settings.mix.poll and self._chance(0.3):
+                self._poll_after_close(stream)
             self._at_ms += pace_ms if settings.pace_ms else 2 * pace_ms * random.random()
             if settings.expiring_share and self._chance(0.15):
                 self._at_ms += random.choice((1, 1, 4)) * TTL_SECONDS * 1000 - random.randrange(8)
@@ -66,9 +69,17 @@ class Generator:
         if self._settings.mix.delete or self._settings.expiring_share:
             self._add_later(_LOOK_MS, f"watcher-{len(self._steps) % 3 + 1}", "head", stream)
 
-    def _add_later(self, delay_ms: float, client: str, action: str, stream: str) -> None:
+    def _poll_after_close(self, stream: str) -> None:
+        """The HEAD makes the run last until a server that lets the poll wait is clearly late."""
+        client = f"poller-{self._counts.get('r', 0) + 1}"
+        self._add_later(_LOOK_MS, client, "poll", stream, back=1, sse=self._chance(0.3))
+        self._add_later(_LATE_MS, f"watcher-of-{stream}", "head", stream)
+
+    def _add_later(
+        self, delay_ms: float, client: str, action: str, stream: str, **details: object
+    ) -> None:
         self._at_ms += delay_ms
-        self._add(client, action, stream, {})
+        self._add(client, action, stream, details)
         self._at_ms -= delay_ms
 
     def _weights(self) -> dict[str, float]:

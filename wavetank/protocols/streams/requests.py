@@ -50,6 +50,7 @@ class Requests:
         self.site = site
         self._offsets: defaultdict[str, list[str]] = defaultdict(list)  # the latest, by path
         self._kept: dict[str, Exchange] = {}  # the latest read that a cache could revalidate
+        self._waiting: set[Recorder] = set()
         self._cursor = ""  # the latest
 
     async def perform(self, step: Step) -> Exchange:
@@ -106,6 +107,7 @@ class Requests:
         if patience is None:
             patience = site.live_seconds if "live=" in query else site.timeout
         deadline = asyncio.timeout(patience)
+        self._waiting.add(recorder)
         with contextlib.suppress(ConnectionError, TimeoutError):
             async with deadline:
                 response = await recorder.send(method, url, headers or {}, body)
@@ -114,11 +116,17 @@ class Requests:
                         pass
                 finally:
                     await response.aclose()
+        self._waiting.remove(recorder)
         assert recorder.last
-        if deadline.expired():
-            recorder.last.left = site.now()
+        recorder.last.left = site.now() if deadline.expired() else None
         self.learn(recorder.last)
         return recorder.last
+
+    def leave(self) -> None:
+        """Notes how long the live reads that may outlast a run have waited so far."""
+        for recorder in self._waiting:
+            if recorder.last:
+                recorder.last.left = self.site.now()
 
     def learn(self, answer: Exchange) -> None:
         offsets, offset = self._offsets[answer.path], answer.reply_headers.get("stream-next-offset")

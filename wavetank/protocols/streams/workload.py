@@ -131,6 +131,7 @@ class Streams(Workload):
         closing = Closing(self.clients, self.plan, self.reader_seconds, self.missing())
         await closing.read_everything()
         await self.poll_patiently()
+        self.clients.requests.leave()
         if self.settings.expiring_share:
             await closing.try_extremes()
         if self.settings.mix.fork:
