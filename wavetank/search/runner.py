@@ -4,7 +4,7 @@ import contextlib
 import copy
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from random import Random
 from typing import Any
@@ -17,6 +17,7 @@ from wavetank.search.outline import load_workload
 from wavetank.search.scenario import Scenario
 from wavetank.search.strategies import STRATEGIES
 from wavetank.search.strategies.base import BLOCK
+from wavetank.search.strategies.steering import HasPlaces
 from wavetank.search.survey import Survey, survey_of
 from wavetank.search.trial import Trial
 from wavetank.sim.ambient import Unsupported
@@ -64,6 +65,12 @@ class Runner:
             repeated = topics.most_common(1)[0][0]
             raise BadInput(f"the workload makes two steps `{repeated}`; give each its own name")
         return steps
+
+    def places(self, steps: list[Step]) -> Mapping[str, str]:
+        """See `steering`. Most workloads name none."""
+        if not issubclass(self._workload_type, HasPlaces):
+            return {}
+        return self._workload_type.rare_places(steps)
 
     def with_opening(self, steps: list[Step]) -> list[Step]:
         """Steps that were written by hand, after whatever the code under test needs first."""

@@ -1,6 +1,6 @@
 """What the clients of a stream server do."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from random import Random
 from typing import Any, ClassVar
@@ -13,6 +13,7 @@ from wavetank.protocols.streams.disturbance import note_undisturbed
 from wavetank.protocols.streams.generate import Generator
 from wavetank.protocols.streams.library import ReferenceClient, check_client, library_of
 from wavetank.protocols.streams.limits import REFUSING
+from wavetank.protocols.streams.places import places_in
 from wavetank.protocols.streams.probe import declared_by, missing_in, unheeded_limits
 from wavetank.protocols.streams.recorder import describe, exchange
 from wavetank.protocols.streams.requests import Requests, Site
@@ -69,6 +70,11 @@ class Streams(Workload):
     @classmethod
     def check_subject(cls, role: str, subject: Any) -> str | None:
         return check_client(subject) if role == "client" else check_server(subject)
+
+    @classmethod
+    def rare_places(cls, steps: Sequence[Step]) -> Mapping[str, str]:
+        """Only a plain stream server is known to store its steps in these ways."""
+        return places_in(steps) if cls.talks_to is StreamSystem else {}
 
     @property
     def stream_settings(self) -> Settings:

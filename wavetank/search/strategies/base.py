@@ -1,6 +1,6 @@
 """What a strategy is."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from random import Random
 from typing import Protocol
@@ -23,6 +23,7 @@ class Executor(Protocol):
     scenario: Scenario
 
     def generate(self, random: Random) -> list[Step]: ...
+    def places(self, steps: list[Step]) -> Mapping[str, str]: ...
     def execute(self, seed: int, steps: list[Step], chooser: Chooser) -> Trial: ...
 
 

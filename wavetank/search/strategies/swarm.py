@@ -1,14 +1,16 @@
 """Swarm testing (Groce and others, 2012): each run has only some kinds of fault.
 
 With every kind always on, the frequent faults would mask the rare ones. But a pass must have met
-every kind, even in a short campaign, so some runs also try to strike once with each.
+every kind, even in a short campaign, so some runs also try to strike once with each. Others
+aim the rare kinds at the rare places: see `steering`.
 """
 
 from collections.abc import Mapping
 from random import Random
 from typing import Any
 
-from wavetank.search.strategies.base import MOST_FAULTS, Strategy
+from wavetank.search.strategies.base import MOST_FAULTS, Executor, Strategy
+from wavetank.search.strategies.steering import Steered, Steering
 from wavetank.search.trial import Trial
 from wavetank.sim.choices import Chooser, Menu, draw_amount
 from wavetank.sim.faults import POWER_LOSS, TORN_WRITE, Fault
@@ -50,10 +52,18 @@ class EveryKind(Chooser):
 
 
 class Swarm(Strategy):
+    def __init__(self, executor: Executor) -> None:
+        super().__init__(executor)
+        self._steering = Steering(executor)
+
     def run(self, seed: int) -> Trial:
         random = Random(seed)
         steps = self.executor.generate(random)
         arguments = (), self.script, self.rates(random), random, MOST_FAULTS + len(steps)
+        if targets := self._steering.targets(seed, steps):
+            steered = Steered(*arguments)
+            steered.aim(targets, self.scenario.document.faults)
+            return self.executor.execute(seed, steps, steered)
         if seed % _EVERY_KIND_ONE_IN != 1:
             return self.executor.execute(seed, steps, Chooser(*arguments))
         chooser = EveryKind(*arguments)

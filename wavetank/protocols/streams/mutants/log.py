@@ -11,7 +11,7 @@ from wavetank.protocols.streams.mutants.parts import server_with
 from wavetank_impl.files import File
 from wavetank_impl.streams import frames
 from wavetank_impl.streams.log import NAME, Log
-from wavetank_impl.streams.records import Appended, Deleted, Record
+from wavetank_impl.streams.records import Appended, Created, Deleted, Record
 from wavetank_impl.streams.store import Store
 from wavetank_impl.streams.stream import Stream
 
@@ -150,6 +150,97 @@ class FirstAppendUnsynced(Log):
         await self.file.write(self.size, frame := frames.frame(self.size, payload))
         self.size, self._seen = self.size + len(frame), self.file
         return None
+
+
+class _SomeFramesUnsynced(Log):
+    """Leaves out the fsync of a frame that holds only what `is_slight` takes for unimportant."""
+
+    _is_synced = True
+
+    def is_slight(self, group: list[Record]) -> bool:
+        raise NotImplementedError
+
+    def encode(self, group: list[Record]) -> bytes:
+        self._is_synced = not self.is_slight(group)
+        return super().encode(group)
+
+    async def append_frame(self, payload: bytes) -> None:
+        is_synced, self._is_synced = self._is_synced, True
+        if is_synced:
+            return await super().append_frame(payload)
+        await self.file.write(self.size, frame := frames.frame(self.size, payload))
+        self.size += len(frame)
+        return None
+
+
+@mutant("fork-unsynced", "fork-isolation", "streams/power-loss")
+class ForkUnsynced(_SomeFramesUnsynced):
+    """A fork writes no data, so its creation is not synced."""
+
+    def is_slight(self, group: list[Record]) -> bool:
+        return all(isinstance(each, Created) and each.source is not None for each in group)
+
+
+@mutant("close-unsynced", "closed-is-final", "streams/power-loss")
+class CloseUnsynced(_SomeFramesUnsynced):
+    """A close with no data is not synced."""
+
+    def is_slight(self, group: list[Record]) -> bool:
+        return all(isinstance(each, Appended) and each.closes and not each.data for each in group)
+
+
+@mutant("last-append-unsynced", "no-lost-message", "streams/power-loss")
+class LastAppendUnsynced(_SomeFramesUnsynced):
+    """An append that closes its stream takes a path of its own, which does not sync."""
+
+    def is_slight(self, group: list[Record]) -> bool:
+        return all(isinstance(each, Appended) and each.closes and each.data for each in group)
+
+
+@mutant("delete-unsynced", "delete-is-final", "streams/power-loss")
+class DeleteUnsynced(_SomeFramesUnsynced):
+    """A deletion is written and not synced."""
+
+    def is_slight(self, group: list[Record]) -> bool:
+        return all(isinstance(each, Deleted) for each in group)
+
+
+@mutant("first-data-unsynced", "no-lost-message", "streams/power-loss")
+class FirstDataUnsynced(_SomeFramesUnsynced):
+    """The first append to a stream or a fork takes a path of its own, which does not sync."""
+
+    _empty: frozenset[int] = frozenset()
+
+    def is_slight(self, group: list[Record]) -> bool:
+        is_slight = all(isinstance(each, Appended) and each.stream in self._empty for each in group)
+        for each in group:
+            if isinstance(each, Created):
+                self._empty |= {each.stream}
+            else:
+                self._empty -= {each.stream}
+        return is_slight
+
+
+@mutant("content-apart", "atomic-append", "streams/pairs")
+class ContentApart(Log):
+    """A stream and its initial content are two frames, so a crash can leave it without that."""
+
+    _rest = b""
+
+    def encode(self, group: list[Record]) -> bytes:
+        first, *rest = group
+        self._rest = super().encode(rest) if isinstance(first, Created) and rest else b""
+        return super().encode([first] if self._rest else group)
+
+    async def append_frame(self, payload: bytes) -> None:
+        rest, self._rest, start = self._rest, b"", self.size
+        await super().append_frame(payload)
+        if rest:
+            try:
+                await super().append_frame(rest)
+            except OSError:
+                self.size = start
+                raise
 
 
 @mutant("fsync-retried", "no-lost-message", "streams/power-loss", "EL 4710")
