@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from wavetank.protocols.mutants import MUTANTS
 from wavetank.protocols.stock import WORKLOADS
 from wavetank.search.catalog import select
 from wavetank.search.outline import outline_of
+from wavetank_model.verdict import Rule, Unobservable
 
 PAGES = sorted(Path(__file__).parent.glob("*.md"))
 _SLOT = re.compile(r"(<!-- table: (\w+) ?([\w ]*) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -58,6 +60,24 @@ def mutants() -> Table:
     yield "Mutant", "The bug", "Breaks", "Source"
     for each in MUTANTS.values():
         yield f"`{each.name}`", each.summary, f"`{each.breaks}`", each.source
+
+
+def stated_in(module: str) -> list[Rule | Unobservable]:
+    values = vars(import_module(f"wavetank_model.{module}")).values()
+    return [each for each in values if isinstance(each, Rule | Unobservable)]
+
+
+def rules(*module: str) -> Table:
+    yield "Section", "Level", "Rule", "Reported under", "Mutants"
+    for rule in stated_in(".".join(module)):
+        if isinstance(rule, Rule):
+            names = [f"`{each.name}`" for each in MUTANTS.values() if each.rule == rule.name]
+            yield rule.section, rule.level, rule.text, f"`{rule.invariant.name}`", ", ".join(names)
+
+
+def unobservable(*module: str) -> Table:
+    yield "Section", "The MUST", "Why nobody can judge it"
+    yield from (each for each in stated_in(".".join(module)) if isinstance(each, Unobservable))
 
 
 def refreshed(page: str) -> str:

@@ -4,6 +4,7 @@ from itertools import chain
 
 import pytest
 
+from docs.tables import stated_in
 from wavetank.gate import power
 from wavetank.gate.budget import GateBudget
 from wavetank.protocols.mutants import MUTANTS
@@ -14,6 +15,7 @@ from wavetank.search.runner import Runner
 from wavetank.search.subjects import load_subject
 from wavetank.search.summary import RunSummary
 from wavetank.search.survey import Survey
+from wavetank_model.verdict import Rule
 
 
 @pytest.mark.parametrize("mutant", MUTANTS.values(), ids=MUTANTS)
@@ -37,6 +39,13 @@ def test_every_invariant_has_a_mutant():
     }
     ours = [outline_of(name) for name in WORKLOADS if not name.startswith("custom")]
     assert {rule for workload in ours for rule in workload.invariants} == broken
+
+
+@pytest.mark.parametrize("module", ["streams.rules"])
+def test_every_rule_has_a_mutant(module):
+    stated = {each.name for each in stated_in(module) if isinstance(each, Rule)}
+    assert stated
+    assert stated - {mutant.rule for mutant in MUTANTS.values()} == set()
 
 
 def test_the_command_reports_each_catch_and_fails_on_a_survivor(cli):

@@ -1,5 +1,6 @@
 """`check`: a history that was recorded elsewhere."""
 
+import textwrap
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from pathlib import Path
@@ -52,7 +53,8 @@ def check(
         finish(verdict, result)
     for first, *more in broken.values():
         times = f"  ({1 + len(more):,} times)" if more else ""
-        show(f"FAIL {first.invariant}{times}\n{first.headline}\n     {first.evidence}\n")
+        evidence = textwrap.indent(first.evidence, " " * 5)
+        show(f"FAIL {first.invariant}{times}\n{first.headline}\n{evidence}\n")
     show(f"{verdict.upper()} {file}  {counted(operations, 'operation')}")
     for line in *_shortened(doubts), *_lines(checks, by_rule):
         show(f"     {line}")

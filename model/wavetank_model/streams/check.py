@@ -92,11 +92,13 @@ class Checker:
 
     def _judge_form(self, path: str) -> None:
         context, calls, tally = self.context, self._by_path[path], self._tally
-        if not self.paths[path].creations:
+        existence = self.paths[path]
+        known = Known(self._media_of(path) if existence.creations else None, existence.expiries)
+        if any(call.method == "PUT" for call in calls):
+            context.violations += check_flawed(calls, known, context.declared, tally)
+        if not existence.creations:
             return  # it need not be a stream
-        known = Known(self._media_of(path), self.paths[path].expiries)
         context.violations += check_form(calls, known, context.declared, tally)
-        context.violations += check_flawed(calls, known, tally)
         context.violations += caching.check_caching(
             calls, context.declared, context.outages.first_at, tally
         )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from wavetank_model.streams import invariants, rules
 from wavetank_model.streams.calls import JSON, NOW, START, Call, is_true, media_type, number
 from wavetank_model.streams.expiry import NEVER, Expiry, expiry_in
-from wavetank_model.streams.grammar import FORBIDDEN_IN_OFFSET, flaw_of
+from wavetank_model.streams.grammar import FORBIDDEN_IN_OFFSET, flaw_of, is_ordinary
 from wavetank_model.streams.history import Declared
 from wavetank_model.streams.tally import Tally
 from wavetank_model.verdict import Rule, Violation, quote
@@ -38,9 +38,13 @@ def check_form(
     tally.count(invariants.COMPLETE_ANSWERS, cases)
 
 
-def check_flawed(calls: Iterable[Call], known: Known, tally: Tally) -> Iterator[Violation]:
+def check_flawed(
+    calls: Iterable[Call], known: Known, declared: Declared, tally: Tally
+) -> Iterator[Violation]:
     """Where a 409 is right for a malformed POST depends on the stream, so `spec` judges that."""
     for call in calls:
+        if call.method == "PUT" and "ttl_with_deadline" in declared.choices:
+            yield from _check_two_expiries(call, declared.choices["ttl_with_deadline"])
         if call.status and (flaw := flaw_of(call)):
             # A history may record no content types, and a duplicate may be known by its tuple.
             is_excused = not known.media or (call.succeeded and not call.appended)
@@ -51,6 +55,17 @@ def check_flawed(calls: Iterable[Call], known: Known, tally: Tally) -> Iterator[
             if call.succeeded:
                 headline = f"A malformed {call.method} is answered {call.status}."
                 yield flaw.rule.broken(call.end, headline, f"{call} has {flaw.what}", call.name)
+
+
+def _check_two_expiries(put: Call, choice: str) -> Iterator[Violation]:
+    if None in expiry_in(put.headers) or flaw_of(put):
+        return
+    is_plain = is_ordinary(put) and not put.source and not put.body
+    is_wrong = put.succeeded if choice == "refused" else put.status == 400 and is_plain
+    if is_wrong:
+        headline = f"A PUT with both a TTL and a deadline is answered {put.status}."
+        evidence = f"{put}, though the server declares that it is {choice}"
+        yield rules.TTL_WITH_DEADLINE.broken(put.end, headline, evidence, put.name)
 
 
 def _faults(call: Call, known: Known, declared: Declared) -> Iterator[Fault]:

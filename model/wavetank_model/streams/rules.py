@@ -202,6 +202,13 @@ DEADLINE_FORM = Rule(
     "A deadline that is no RFC 3339 time gets 400",
     invariants.REFUSES_BAD_REQUESTS,
 )
+TTL_WITH_DEADLINE = Rule(
+    "ttl-with-deadline",
+    "5.1",
+    "MUST",
+    "A PUT with both a TTL and a deadline is refused or taken, as the server has declared",
+    invariants.REFUSES_BAD_REQUESTS,
+)
 TTL_SLIDES = Rule(
     "ttl-slides",
     "4, 5.1",

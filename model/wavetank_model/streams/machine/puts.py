@@ -16,8 +16,10 @@ class Puts:
     def __init__(self, context: Context, calls: list[Call], has_aliases: bool) -> None:
         self._context, self._choices = context, context.declared.choices
         self._has_aliases = has_aliases
-        self._offsets_given = {span.until for call in calls for span in call.spans}
-        self._offsets_given.update(call.offset for call in calls if call.offset)
+        self._given_at: dict[str | None, float] = {}  # when each offset was first given
+        for call in sorted(calls, key=lambda call: call.end):
+            for offset in call.offset, *(span.until for span in call.spans):
+                self._given_at.setdefault(offset, call.end)
         posts = (call for call in reversed(calls) if call.method == "POST")
         self._first_post_at = {call.path: call.start for call in posts}
 
@@ -82,7 +84,7 @@ class Puts:
             return cut is None
         # An offset of an earlier stream at the path has no place in this one, before or after.
         offset = put.headers["stream-fork-offset"]
-        if offset in self._offsets_given or offset == NOW:
+        if self._given_at.get(offset, put.end) < put.start or offset == NOW:
             return False
         tails = [known for known, place in source.offsets if place == len(source.data)]
         return bool(tails) and offset > max(tails)

@@ -4,16 +4,20 @@ This is the search of Wing and Gong, with Lowe's memory of the positions that it
 may come next if it began before each of the moves that are left had ended.
 """
 
+import contextlib
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from wavetank_model.streams.calls import Call
 from wavetank_model.streams.context import Context
+from wavetank_model.streams.machine.hints import Hints
 from wavetank_model.streams.machine.moves import Move, moves_of
 from wavetank_model.streams.machine.reads import WrongData
 from wavetank_model.streams.machine.state import Misfit, State
 from wavetank_model.streams.machine.step import Machine
+
+_FIRST_TRY = 200  # steps for each move
 
 
 class Position(NamedTuple):
@@ -44,15 +48,20 @@ class OutOfSteps(Exception):
 def search(calls: list[Call], context: Context, most_steps: float = math.inf) -> Found | Stuck:
     """`calls` are all those of some paths, which held nothing before the first."""
     moves = moves_of(calls, context.declared)
-    # Few servers have two offsets for one place, and to assume that none does prunes far sooner.
-    result = _Search(moves, Machine(context, calls, has_aliases=False), most_steps).run()
-    if isinstance(result, Stuck):
-        return _Search(moves, Machine(context, calls, has_aliases=True), most_steps).run()
-    return result
+    # The first try is narrow and quick. Few servers have two offsets for one place.
+    machine, hints = Machine(context, calls, has_aliases=False), Hints(calls, context)
+    with contextlib.suppress(OutOfSteps):
+        result = _Search(moves, machine, min(most_steps, _FIRST_TRY * len(moves)), hints).run()
+        if isinstance(result, Found):
+            return result
+    return _Search(moves, Machine(context, calls, has_aliases=True), most_steps).run()
 
 
 class _Search:
-    def __init__(self, moves: list[Move], machine: Machine, most_steps: float) -> None:
+    def __init__(
+        self, moves: list[Move], machine: Machine, most_steps: float, hints: Hints | None = None
+    ) -> None:
+        self._hints = hints
         self._moves, self._machine, self._steps_left = moves, machine, most_steps
         # What ends first is tried first, so that a history with no race needs no second try.
         self._by_end = sorted(range(len(moves)), key=lambda index: moves[index].end)
@@ -71,7 +80,8 @@ class _Search:
             elif (key := (position.done, frozenset(position.state.values()))) not in left:
                 left.add(key)
                 ways.append(self._after(position))
-        assert self._closest
+        if self._closest is None:  # only the hints stood in the way
+            raise OutOfSteps
         return self._closest[1]
 
     def _after(self, position: Position) -> Iterator[Position]:
@@ -106,13 +116,17 @@ class _Search:
         if self._steps_left < 0:
             raise OutOfSteps
         try:
-            return self._machine.step(position.state, move, first.end)
+            states = self._machine.step(position.state, move, first.end)
         except (Misfit, WrongData) as misfit:
             answered = position.done.bit_count() - position.guesses
             closeness = first.end, move is first, -position.guesses, answered
             if not move.is_blind and (not self._closest or closeness > self._closest[0]):
                 self._closest = closeness, Stuck(move, misfit)
             return []
+        if self._hints and move.kind == "post":
+            path = move.call.path
+            return [each for each in states if self._hints.allow(position.state[path], each[path])]
+        return states
 
 
 def _steps_to(position: Position) -> list[tuple[Move, State]]:

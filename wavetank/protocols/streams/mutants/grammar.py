@@ -89,6 +89,15 @@ class BadDeadlineIgnored(_Lax):
                 del headers["stream-expires-at"]
 
 
+@mutant("ttl-beats-deadline", rules.TTL_WITH_DEADLINE, GRAMMAR)
+class TtlBeatsDeadline(_Lax):
+    """Of a TTL and a deadline it takes the TTL, though it declares that it refuses the pair."""
+
+    def repair(self, headers: Headers) -> None:
+        if "stream-ttl" in headers:
+            headers.pop("stream-expires-at", None)
+
+
 @mutant("missing-type-assumed", rules.APPEND_NEEDS_TYPE, GRAMMAR)
 class MissingTypeAssumed(Writes):
     """An append with no content type gets the stream's."""

@@ -14,6 +14,7 @@ from wavetank_impl.streams.log import NAME, Log
 from wavetank_impl.streams.records import Appended, Created, Deleted, Record
 from wavetank_impl.streams.store import Store
 from wavetank_impl.streams.stream import Stream
+from wavetank_model.streams import rules
 
 mutant = planting("server", server_with)
 
@@ -50,7 +51,9 @@ class _TwoCommits(Store):
             log.add(rest)
 
 
-@mutant("producer-state-apart", "idempotent-producer", "streams/producers", "Node; rakaia; DS 143")
+@mutant(
+    "producer-state-apart", rules.DUPLICATE_AFTER_CRASH, "streams/producers", "Node; rakaia; DS 143"
+)
 class ProducerStateApart(_TwoCommits):
     """The data is synced first and the producer's state after it, so a crash can part them."""
 
@@ -59,7 +62,7 @@ class ProducerStateApart(_TwoCommits):
         return (replace(record, producer=None), rest) if record.producer else None
 
 
-@mutant("close-apart", "atomic-append", "streams/close", "DS 84b6ade2")
+@mutant("close-apart", rules.WHOLE_APPEND, "streams/close", "DS 84b6ade2")
 class CloseApart(_TwoCommits):
     """The last data and its close are two commits."""
 
@@ -68,7 +71,7 @@ class CloseApart(_TwoCommits):
         return (replace(record, closes=False), rest) if record.closes and record.data else None
 
 
-@mutant("batch-apart", "atomic-append", "streams/producers")
+@mutant("batch-apart", rules.WHOLE_APPEND, "streams/producers")
 class BatchApart(_TwoCommits):
     """The messages of a batch are committed one after the other."""
 
@@ -127,7 +130,7 @@ class LengthTrusted(Log):
         return content
 
 
-@mutant("sync-before-write", "no-lost-message", "streams/power-loss", "DS 4affcf02")
+@mutant("sync-before-write", rules.DURABLE, "streams/power-loss", "DS 4affcf02")
 class SyncBeforeWrite(Log):
     """The fsync runs while the bytes are still on their way to the kernel."""
 
