@@ -171,13 +171,6 @@ def test_a_session_passes_with_its_counts(check, route):
     }
 
 
-@pytest.mark.parametrize(
-    ("lines", "doubt"),
-    [
-        ([PIPE[0] | {"headers": {"stream-ttl": "60"}}, *PIPE[1:]], "the session may expire"),
-        ([*PIPE, *SOUND], "the stream is not a slot of the route"),
-    ],
-)
-def test_what_the_sessions_model_cannot_follow_is_inconclusive(check, lines, doubt):
-    status, result = check(lines, route="/r")
-    assert (status, doubt in result["doubts"][0]) == (3, True)
+def test_what_the_sessions_model_cannot_follow_is_inconclusive(check):
+    status, result = check([*PIPE, *SOUND], route="/r")
+    assert (status, "the stream is not a slot of the route" in result["doubts"][0]) == (3, True)

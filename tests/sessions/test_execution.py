@@ -161,3 +161,21 @@ def test_a_session_of_a_users_agent_survives_kill_9(tmp_path):
         httpx.Client(base_url=server.url) as client,
     ):
         assert to_the_end(client.request, RESULT).json() == [1, 3, 7]
+
+
+def test_a_replay_that_gives_another_item_goes_no_further(host, caplog):
+    async def tagged(input: Stream[int]) -> Stream[str]:
+        async for item in input:
+            yield f"{tags[0]} {item}"
+
+    tags = ["first"]
+    http = host(agent_of(tagged))
+    http("POST", INPUT, b"1", **JSON)
+    http("GET", f"{RESULT}?live=long-poll&offset=-1")
+    tags[0] = "second"
+    http.restart()
+    http("POST", INPUT, b"2", **JSON, **CLOSE)
+    assert "no longer fits its journal" in caplog.text
+    tags[0] = "first"
+    http.restart()
+    assert to_the_end(http, RESULT).json() == ["first 1", "first 2"]

@@ -123,3 +123,25 @@ def test_an_expired_session_returns_only_by_a_put(host):
     assert http("POST", INBOX, b'"a"', **JSON).status_code == 404
     assert [http("PUT", SESSION, stream_ttl=ttl).status_code for ttl in (90, 91)] == [201, 409]
     assert http("HEAD", OUTBOX).headers["stream-ttl"] == "90"
+
+
+def test_a_slot_never_reads_stream_seq(host):
+    http = host()
+    for item, seq in (b'"a"', "5"), (b'"b"', "5"), (b'"c"', "1"):
+        assert http("POST", INBOX, item, **JSON, stream_seq=seq).status_code == 204
+    assert http("GET", INBOX).json() == ["a", "b", "c"]
+
+
+def test_the_put_of_a_slot_must_state_the_expiry_of_its_session(host):
+    http = host()
+    assert http("PUT", INBOX, stream_ttl=90).status_code == 201
+    others = {"stream_ttl": 91}, {"stream_expires_at": "2099-01-01T00:00:00Z"}, {}
+    assert [http("PUT", OUTBOX, **each).status_code for each in others] == [409] * 3
+    assert http("PUT", OUTBOX, stream_ttl=90).status_code == 200
+
+
+def test_an_append_that_is_refused_for_its_form_creates_no_session(host):
+    http = host()
+    assert http("POST", INBOX, b"[]", **JSON).status_code == 400
+    assert http("POST", INBOX, b'"a"', content_type="text/plain").status_code == 409
+    assert http("HEAD", SESSION).status_code == 404

@@ -23,6 +23,7 @@ def gate(
     handlers: options.Handlers = None,
     server: options.Server = None,
     client: options.Client = None,
+    app: options.App = None,
     runtime: options.Runtime = None,
     system: options.System = None,
     seed: Annotated[
@@ -52,7 +53,7 @@ def gate(
     waivers = [config.Waiver(name, "given on the command line") for name in allow or ()]
     chosen = stored.overridden(
         options.subjects(
-            handlers=handlers, server=server, client=client, runtime=runtime, system=system
+            handlers=handlers, server=server, client=client, app=app, runtime=runtime, system=system
         )
         | {
             "scenarios": scenarios,

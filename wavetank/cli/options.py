@@ -60,6 +60,12 @@ Client = Annotated[
     str | None,
     typer.Option(help="The stream client: an adapter class, or file.ts.", metavar="NAME"),
 ]
+App = Annotated[
+    str | None,
+    typer.Option(
+        help="An Agent, or a list of them: file.py:attribute or module:attribute.", metavar="NAME"
+    ),
+]
 Runtime = Annotated[
     str | None, typer.Option(help="The host of agents: a `SessionServer` class.", metavar="NAME")
 ]

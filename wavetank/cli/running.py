@@ -22,6 +22,7 @@ def run(
     handlers: options.Handlers = None,
     server: options.Server = None,
     client: options.Client = None,
+    app: options.App = None,
     runtime: options.Runtime = None,
     system: options.System = None,
     seed: options.Seed = 0,
@@ -36,7 +37,7 @@ def run(
 ) -> None:
     """Run scenarios, and shrink each distinct violation to a short story."""
     subjects = options.subjects(
-        handlers=handlers, server=server, client=client, runtime=runtime, system=system
+        handlers=handlers, server=server, client=client, app=app, runtime=runtime, system=system
     )
     chosen = customize(choose(scenarios or [], subjects), subjects, assignments or [], allow or [])
     budget = Budget(seed, seeds, seconds(time))
@@ -55,6 +56,7 @@ def replay(
     handlers: options.Handlers = None,
     server: options.Server = None,
     client: options.Client = None,
+    app: options.App = None,
     runtime: options.Runtime = None,
     system: options.System = None,
     trace: Annotated[bool, typer.Option("--trace", help="Print every event first.")] = False,
@@ -62,7 +64,7 @@ def replay(
 ) -> None:
     """Run a saved failure again, on the same code or on a repair, and print its steps."""
     subjects = options.subjects(
-        handlers=handlers, server=server, client=client, runtime=runtime, system=system
+        handlers=handlers, server=server, client=client, app=app, runtime=runtime, system=system
     )
     if (saved := Failure.load(file)).requests:
         if not as_json:

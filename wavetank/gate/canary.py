@@ -18,6 +18,7 @@ CANARIES = {
     "restate": "stores-the-clock",
     "streams": "producer-state-apart",
     "sessions": "tombstone-lifts",
+    "agents": "id-outside-durably",
     "pipeline": "journaled-before-done",
 }
 _SEEDS = 300

@@ -31,6 +31,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     handlers: str | None = None
     server: str | None = None
     client: str | None = None
+    app: str | None = None
     runtime: str | None = None
     system: str | None = None
     seeds: Seeds | None = None
@@ -42,7 +43,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def subjects(self) -> dict[str, str]:
-        roles = "handlers", "server", "client", "runtime", "system"
+        roles = "handlers", "server", "client", "app", "runtime", "system"
         return {role: name for role in roles if (name := getattr(self, role))}
 
     def overridden(self, options: Mapping[str, Any]) -> "Config":

@@ -4,6 +4,7 @@ from wavetank.protocols.offload import mutants as offload
 from wavetank.protocols.planting import MUTANTS, Mutant
 from wavetank.protocols.restate import mutants as restate
 from wavetank.protocols.sessions import mutants as sessions
+from wavetank.protocols.sessions.apps import mutants as agents
 from wavetank.protocols.streams.mutants import (
     admission,
     answers,
@@ -20,6 +21,7 @@ __all__ = [
     "MUTANTS",
     "Mutant",
     "admission",
+    "agents",
     "answers",
     "client",
     "forks",

@@ -5,6 +5,8 @@ from wavetank.protocols.custom.workload import Custom
 from wavetank.protocols.offload.workload import Offload
 from wavetank.protocols.pipeline import Pipeline
 from wavetank.protocols.restate.workload import RestateApp
+from wavetank.protocols.sessions.apps.workload import Agents
+from wavetank.protocols.sessions.routes.workload import RouteWalk
 from wavetank.protocols.sessions.workload import Sessions
 from wavetank.protocols.streams.workload import Streams
 from wavetank.protocols.workload import Workload
@@ -14,6 +16,8 @@ WORKLOADS: dict[str, type[Workload]] = {
     "restate": RestateApp,
     "streams": Streams,
     "sessions": Sessions,
+    "agents": Agents,
+    "routes": RouteWalk,
     "pipeline": Pipeline,
     "custom": Custom,
     "custom-restate": RestateTest,

@@ -80,6 +80,8 @@ def choose(wanted: Sequence[str], subjects: Mapping[str, str]) -> list[Scenario]
     Those that name their own subject, or expect a violation, are about something else.
     """
     scenarios = select(wanted)
+    if "app" in subjects:
+        scenarios = _hosting_an_app(scenarios, wanted, subjects)
     if wanted or not subjects:
         return scenarios
     wants_app = "handlers" in subjects and _names_an_app(subjects["handlers"])
@@ -93,6 +95,20 @@ def choose(wanted: Sequence[str], subjects: Mapping[str, str]) -> list[Scenario]
         each
         for each in filter(tests_the_code, scenarios)
         if not (each.document.subject or each.document.expect)
+    ]
+
+
+def _hosting_an_app(
+    scenarios: list[Scenario], wanted: Sequence[str], subjects: Mapping[str, str]
+) -> list[Scenario]:
+    """Of the group `sessions`, those with agents of their own say nothing about a user's."""
+    named = {word.removeprefix(STOCK) for word in wanted}
+    return [
+        each
+        for each in scenarios
+        if each.name in named
+        or not each.name.startswith("sessions/")
+        or subjects.keys() & each.workload.subjects.keys()
     ]
 
 

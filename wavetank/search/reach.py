@@ -11,6 +11,7 @@ from wavetank.search.text import counted
 ADVICE = (
     "If a handler turns away made-up input, give it examples: "
     """--set 'examples={"Service/handler" = [INPUT, …]}'"""
+    ' (for an agent, "method/parameter")'
 )
 
 

@@ -41,6 +41,7 @@ class SlotSpec:
     name: str
     is_input: bool
     content_type: str
+    item_type: Any
     decode: Callable[[bytes], list[Any]]  # of a JSON array; it raises if an item does not fit
 
 
@@ -212,7 +213,7 @@ def _slots(
             raise DeclarationError(f"two slots are named {name}")
         content_type = content_type or (BYTES if is_bytes else JSON)
         decode = msgspec.json.Decoder(list[item]).decode  # type: ignore[valid-type]
-        slots[name] = SlotSpec(key, name, key in inputs, content_type, decode)
+        slots[name] = SlotSpec(key, name, key in inputs, content_type, item, decode)
     return slots
 
 

@@ -16,6 +16,7 @@ from wavetank_impl.http import Transport
 from wavetank_impl.sessions import journal
 from wavetank_impl.sessions.journal import Changed, Completed, Entry, Finished
 from wavetank_impl.sessions.loop import AgentLoop
+from wavetank_impl.sessions.replay import Divergence, Output, is_same, journaled_output
 from wavetank_impl.sessions.session import Session
 from wavetank_impl.streams.client.effects import Effects, current_effects
 
@@ -41,6 +42,7 @@ class Operation:
     label: str
     perform: Perform
     outcome: asyncio.Future[Entry]
+    output: Output | None
     task: asyncio.Task[None] | None = None
 
 
@@ -60,6 +62,7 @@ class Execution(Effects):
         self._outer_context = copy_context()
         self._operations: dict[int, Operation] = {}
         self._started = self._applied = 0
+        self._tails = dict.fromkeys(session.slots, 0)  # as of the entries applied so far
         self._replays_until = len(session.log.chunks)
         self._is_due = self._stopped = False
         self._ending: asyncio.Task[None] | None = None
@@ -84,10 +87,12 @@ class Execution(Effects):
             if task:
                 task.cancel()
 
-    def operate(self, label: str, perform: Perform) -> asyncio.Future[Entry]:
-        self._operations[self._started] = Operation(label, perform, self.loop.create_future())
+    def operate(
+        self, label: str, perform: Perform, output: Output | None = None
+    ) -> asyncio.Future[Entry]:
+        outcome = self.loop.create_future()
+        self._operations[self._started] = Operation(label, perform, outcome, output)
         self._started += 1
-        outcome = self._operations[self._started - 1].outcome
         if self._stopped:
             outcome.cancel()
         return outcome
@@ -147,22 +152,50 @@ class Execution(Effects):
 
     def apply(self, entry: Entry) -> None:
         self.loop.now = max(self.loop.now, entry.time)
-        number = entry.operation if isinstance(entry, Changed | Completed) else None
         if isinstance(entry, Changed):
             self.on_input(entry)
-        if number is not None:
-            operation = self._operations.pop(number, None)
-            label = entry.label if isinstance(entry, Completed) else f"emit {entry.slot}"  # type: ignore[union-attr]
-            if operation and operation.label == label:
-                if not operation.outcome.done():
-                    operation.outcome.set_result(entry)
-            elif operation or number >= self._started:
-                # Its slots stay as they are, so the old code can still take it up again.
-                _logger.error(
-                    "%s is left waiting: its code no longer fits its journal", self.session.path
-                )
-                self.stop()
+        if isinstance(entry, Changed | Completed) and entry.operation is not None:
+            self._complete(entry.operation, entry)
+        if isinstance(entry, Changed):
+            self._tails[entry.slot] = entry.tail
         self.loop.drain()
+
+    def refuse(self, divergence: Divergence) -> None:
+        """Its slots stay as they are, so code that fits the journal can take it up again."""
+        _logger.error(
+            '%s is left waiting: its code no longer fits its journal, at operation %d ("%s"). '
+            "Either the code has changed, or it takes time or randomness outside `durably`.",
+            self.session.path,
+            divergence.operation,
+            divergence.label,
+        )
+        self.stop()
+
+    def report_failure(self, error: BaseException) -> None:
+        if getattr(error, "kind", None) not in ("cancelled", "gone"):
+            _logger.error("%s failed", self.session.path, exc_info=error)
+
+    def _complete(self, number: int, entry: Changed | Completed) -> None:
+        operation = self._operations.pop(number, None)
+        if operation is None and number < self._started:
+            return  # the agent has cancelled it
+        if divergence := self._divergence(number, entry, operation):
+            self.refuse(divergence)
+        elif operation and not operation.outcome.done():
+            operation.outcome.set_result(entry)
+
+    def _divergence(
+        self, number: int, entry: Changed | Completed, operation: Operation | None
+    ) -> Divergence | None:
+        label = entry.label if isinstance(entry, Completed) else f"emit {entry.slot}"
+        if operation is None or operation.label != label:
+            return Divergence(number, label, label, operation.label if operation else None)
+        if self.is_replaying and isinstance(entry, Changed) and operation.output:
+            slot = self.session.slots[entry.slot]
+            journaled = journaled_output(slot, entry, self._tails[entry.slot])
+            if not is_same(slot, journaled, operation.output):
+                return Divergence(number, label, journaled, operation.output)
+        return None
 
     def _start_timer(self, when: float) -> asyncio.Future[Entry]:
         async def wait(number: int) -> Callable[[], None]:
@@ -214,12 +247,7 @@ class Execution(Effects):
         self.session.cancel_all()
         self.session.add(Finished(time.time()))
         if not self._main.cancelled() and (error := self._main.exception()):
-            report_failure(self.session, error)
-
-
-def report_failure(session: Session, error: BaseException) -> None:
-    if getattr(error, "kind", None) not in ("cancelled", "gone"):
-        _logger.error("%s failed", session.path, exc_info=error)
+            self.report_failure(error)
 
 
 async def durably(label: str, action: Callable[[], Awaitable[T]], result_type: Any = Any) -> T:

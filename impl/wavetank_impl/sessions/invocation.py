@@ -10,8 +10,9 @@ from typing import Any
 import msgspec
 
 from wavetank_impl.sessions.declare import RESULT
-from wavetank_impl.sessions.execution import Execution, report_failure
+from wavetank_impl.sessions.execution import Execution
 from wavetank_impl.sessions.journal import Changed, Completed, Ending
+from wavetank_impl.sessions.replay import Output
 from wavetank_impl.sessions.session import SlotState
 from wavetank_impl.streams import DurableStreamError, Secret
 from wavetank_impl.streams.payloads import as_array
@@ -82,7 +83,7 @@ class Invocation:
                     return
         except Exception as error:
             if not self._execution.is_replaying:
-                report_failure(self._session, error)
+                self._execution.report_failure(error)
             await self._emit(slot, b"", "cancelled")
         else:
             await self._emit(slot, b"", "closed")
@@ -110,4 +111,4 @@ class Invocation:
                 await execution.persist(partial(session.store.synced, slot.stream))
             return partial(commit, number)
 
-        return isinstance(await execution.operate(label, perform), Changed)
+        return isinstance(await execution.operate(label, perform, Output(data, ending)), Changed)

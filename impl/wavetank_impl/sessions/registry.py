@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import re
 import time
 from collections import Counter
@@ -92,7 +93,7 @@ class Registry(Store):
             raise Refusal(409, f"a session has at most {limits.forks} forks")
         if cut.size > limits.fork_bytes:
             raise Refusal(413, f"a fork copies at most {limits.fork_bytes:,} bytes")
-        admits_at = self._forks_admit_at.get(family, 0)
+        admits_at = self._forks_admit_at.get(family, -math.inf)
         self._forks_admit_at[family] = admit(admits_at, limits.forks_per_second, "forks")
         expiry = source.log.created.expiry if asked.expiry == Expiry() else asked.expiry
         began = replace(source.began, fork=asked)

@@ -16,7 +16,7 @@ from wavetank_impl.sessions.declare import Agent, DeclarationError, Method, Slot
 from wavetank_impl.sessions.journal import Provenance
 from wavetank_impl.sessions.registry import Registry, SessionLimits, content_hash
 from wavetank_impl.sessions.session import Address, Session, SlotState
-from wavetank_impl.sessions.slots import SlotReads, SlotWrites, checked
+from wavetank_impl.sessions.slots import SlotReads, SlotWrites, check_first_append, checked
 from wavetank_impl.streams import Secret, StreamServer, wire
 from wavetank_impl.streams.limits import admit
 from wavetank_impl.streams.payloads import media_type
@@ -63,7 +63,7 @@ class SessionServer(StreamServer):
             raise Refusal(405, f"this URL takes {allow}", {"allow": allow})
         if address.slot and request.method == "GET":
             slot = self.slot(address)
-            slot.session.log.touch()
+            slot.session.refresh()
             return await self.reads.get(slot.stream, request)
         if address.slot:
             response = self._on_slot(address, address.method.slots[address.slot], request)
@@ -71,7 +71,7 @@ class SessionServer(StreamServer):
             address = address._replace(id=address.id or str(uuid.uuid4()))
             response = self._ensure(address, request)
         else:
-            response = self._on_session(self._session(address), request)
+            response = self.on_session(self._session(address), request)
         await self.store.synced()
         return response
 
@@ -93,18 +93,15 @@ class SessionServer(StreamServer):
         return slot
 
     def admit_append(self, slot: SlotState) -> None:
-        stream, rate = slot.stream, slot.session.address.method.max_appends_per_second
-        stream.admits_at = admit(stream.admits_at, rate, "appends to a stream")
+        rate = slot.session.address.method.max_appends_per_second
+        slot.admits_at = admit(slot.admits_at, rate, "appends to a stream")
 
-    def _session(self, address: Address) -> Session:
-        if session := self.store.session(address):
-            return session
-        raise Refusal(404, "there is no such session")
-
-    def _on_session(self, session: Session, request: Request) -> Response:
+    def on_session(self, session: Session, request: Request) -> Response:
         if request.method == "DELETE":
             session.cancel_all()
             return Response(204)
+        if request.method == "GET":
+            session.refresh()
         manifest = session.manifest()
         headers = {"content-type": "application/json"}
         headers |= wire.expiry_headers(session.log.created.expiry)
@@ -112,11 +109,20 @@ class SessionServer(StreamServer):
             headers["stream-closed"] = "true"
         return Response(200, headers, msgspec.json.encode(manifest))
 
+    def check_repeat(self, session: Session, request: Request) -> None:
+        """For the PUT of a slot, which may leave out arguments, but not the expiry."""
+        stored = session.began.arguments
+        _check_same(session, _arguments(session.address, request.query, stored), _expiry(request))
+
+    def _session(self, address: Address) -> Session:
+        if session := self.store.session(address):
+            return session
+        raise Refusal(404, "there is no such session")
+
     def _ensure(self, address: Address, request: Request) -> Response:
         arguments, expiry = _arguments(address, request.query, request.body), _expiry(request)
         if session := self.store.session(address):
-            if session.began.arguments != arguments or session.log.created.expiry != expiry:
-                raise Refusal(409, "the session exists, with other arguments or another expiry")
+            _check_same(session, arguments, expiry)
         else:
             self.store.begin(address, arguments, expiry)
         return Response(200 if session else 201, location(request, address.session_path))
@@ -132,11 +138,11 @@ class SessionServer(StreamServer):
         session = self.store.session(address)
         may_begin = address.method.is_bound_by_url and not address.fork
         if session is None and may_begin and not self.store.has_expired(address):
-            checked(self.store, spec, request.body)
+            check_first_append(self.store, spec, request)
             self.store.begin(address, _arguments(address, request.query), _expiry(request))
         self.admit_append(self._session(address).slots[spec.name])
         response = self.writes.append((slot := self.slot(address)).stream, request)
-        slot.session.log.touch()
+        slot.session.refresh()
         return response
 
     def _put_slot(self, address: Address, spec: SlotSpec, request: Request) -> Response:
@@ -151,7 +157,7 @@ class SessionServer(StreamServer):
         elif request.body or wire.closes(request.headers):
             raise Refusal(400, "only a fork takes content or closure in a PUT; use POST")
         elif found:
-            session = found
+            self.check_repeat(session := found, request)
         elif address.fork:
             raise Refusal(400, "a fork needs Stream-Forked-From")
         elif not address.method.is_bound_by_url:
@@ -215,6 +221,11 @@ class SessionServer(StreamServer):
 
 def _is_writable(method: Method, spec: SlotSpec) -> bool:
     return spec.is_input and method.allow_external_writes
+
+
+def _check_same(session: Session, arguments: bytes, expiry: Expiry) -> None:
+    if session.began.arguments != arguments or session.log.created.expiry != expiry:
+        raise Refusal(409, "the session exists, with other arguments or another expiry")
 
 
 def _expiry(request: Request) -> Expiry:

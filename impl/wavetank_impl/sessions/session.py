@@ -1,5 +1,6 @@
 """One invocation: its journal, and the state of its slots."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -38,6 +39,7 @@ class SlotState:
     stream: Stream
     ending: Ending | None = None
     deleted: bool = False
+    admits_at: float = -math.inf  # its next append
 
     @property
     def is_open(self) -> bool:
@@ -45,6 +47,8 @@ class SlotState:
 
 
 class Session:
+    least_refresh = 0.1  # of the TTL
+
     def __init__(self, store: Store, address: Address) -> None:
         self.store = store
         self.address = address
@@ -70,6 +74,12 @@ class Session:
         for name, spec in address.method.slots.items():
             store.create(f"{address.session_path}/streams/{name}", spec.content_type)
         return cls(store, address)
+
+    def refresh(self) -> None:
+        """Starts a TTL again, unless that would move the deadline by too little to be worth it."""
+        ttl, left = self.log.created.expiry.ttl, self.log.seconds_left()
+        if ttl and left is not None and ttl - left >= self.least_refresh * ttl:
+            self.log.touch()
 
     def entries(self) -> Iterator[Entry]:
         return map(journal.decode, self.log.chunks)

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from wavetank_impl.asgi import Headers, Refusal, Response
+from wavetank_impl.asgi import Headers, Refusal, Request, Response
 from wavetank_impl.sessions.declare import SlotSpec
 from wavetank_impl.sessions.registry import Registry
 from wavetank_impl.sessions.session import SlotState
@@ -15,6 +15,10 @@ from wavetank_impl.streams.writes import Writes
 
 class SlotWrites(Writes):
     store: Registry
+
+    def append(self, stream: Stream, request: Request) -> Response:
+        request.headers.pop("stream-seq", None)  # Golem never reads it
+        return super().append(stream, request)
 
     def commit(self, stream: Stream, record: Appended) -> None:
         slot = self.store.slots[stream.id]
@@ -47,6 +51,20 @@ class SlotReads(Reads):
 
     def most_readers(self, stream: Stream) -> int:
         return self.store.slots[stream.id].session.address.method.max_readers
+
+
+def check_first_append(registry: Registry, spec: SlotSpec, request: Request) -> None:
+    """An append that is refused for its form must not create a session."""
+    wire.producer(request.headers)
+    content_type = request.headers.get("content-type")
+    if not (content_type if request.body else wire.closes(request.headers)):
+        raise Refusal(400, "an append needs a body with a Content-Type, or Stream-Closed: true")
+    if not request.body:
+        return
+    if payloads.media_type(content_type or "") != payloads.media_type(spec.content_type):
+        raise Refusal(409, f"the slot is {spec.content_type}")
+    if not checked(registry, spec, request.body):
+        raise Refusal(400, "an empty array appends nothing")
 
 
 def checked(registry: Registry, spec: SlotSpec, body: bytes) -> bytes:

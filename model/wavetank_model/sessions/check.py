@@ -2,13 +2,17 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import islice, product
 
 from wavetank_model.sessions import gaps, lifecycle, slots
+from wavetank_model.sessions.expiry import Clock
 from wavetank_model.sessions.invariants import OUTPUT_FOLLOWS_INPUT
-from wavetank_model.sessions.refusals import check_causes, check_refusals, messages
-from wavetank_model.sessions.route import Branch, Route, branches
+from wavetank_model.sessions.lives import MOST_READINGS, Lives, count_cases
+from wavetank_model.sessions.refusals import check_accepted, check_refused
+from wavetank_model.sessions.renaming import Renaming
+from wavetank_model.sessions.route import Branch, Route, branches, messages
 from wavetank_model.streams.calls import Call
-from wavetank_model.streams.causes import check_errors
+from wavetank_model.streams.causes import check_errors, hidden_cause
 from wavetank_model.streams.check import Checker
 from wavetank_model.streams.history import (
     Consumed,
@@ -18,44 +22,114 @@ from wavetank_model.streams.history import (
     StreamOperation,
     Written,
 )
-from wavetank_model.streams.invariants import FORK_ISOLATION
+from wavetank_model.streams.invariants import DELETE_IS_FINAL, FORK_ISOLATION
 from wavetank_model.streams.tally import Tally
 from wavetank_model.streams.values import SEPARATOR
 from wavetank_model.verdict import Violation, excerpt, first_difference
 
+LibraryCall = Written | Consumed
+
 
 def check(route: Route, history: Sequence[StreamOperation], declared: Declared) -> Tally:
-    outages = [each for each in history if isinstance(each, Outage)]
-    reads = [each for each in history if isinstance(each, Consumed)]
+    outages = [each.start for each in history if isinstance(each, Outage)]
     library = [each for each in history if isinstance(each, Written | Consumed)]
-    every = branches(route, history)
-    lasting = [branch for branch in every if not branch.may_expire]
-    restated: list[StreamOperation] = [*reads, *(w for w in history if isinstance(w, Written))]
-    for branch in lasting:
-        restated += slots.as_streams(route, branch)
-    # `restated` lacks some refusals, so it cannot tell why a client failed.
-    checker = Checker(restated, declared._replace(faultless=False, limits=None))
-    tally = checker.judge()
+    every, tally = branches(route, history), Tally()
+    for family in (branch.family for branch in every if branch is branch.family[0]):
+        _add(tally, _check_family(route, family, library, outages, declared))
     violations: list[Violation] = []
     for branch in every:
-        violations += lifecycle.check_existence(branch, outages, declared, tally)
-        violations += check_refusals(route, branch, bool(outages), tally)
-        violations += check_causes(branch, declared.faultless, tally)
-        if branch.may_expire:
-            _skip_slots(route, branch, library, tally)
-            continue
-        for slot in route.inbox, route.outbox:
-            violations += lifecycle.check_tombstone(branch, slot, tally)
-            violations += lifecycle.check_outcome(route, branch, slot, reads, tally)
+        violations += check_refused(route, branch, declared, tally)
     if declared.faultless and not violations and not tally.violations:
         calls = [Call(each) for each in history if isinstance(each, Exchange)]
         violations += check_errors(library, calls, tally)
-    for branch in lasting:
-        violations += _check_output(route, branch, checker)
-        violations += _check_inheritance(route, branch, checker)
     _skip_off_route(every, history, tally)
     tally.conclude(violations + tally.violations)
     return tally
+
+
+def _check_family(
+    route: Route,
+    family: list[Branch],
+    library: list[LibraryCall],
+    outages: list[float],
+    declared: Declared,
+) -> Tally:
+    """A session and its forks hold if they do under any one reading of their lives."""
+    clocks = {each: Clock(each.known_calls, outages, declared.epoch) for each in family}
+    found = [Lives(branch, clocks[branch]) for branch in family]
+    own = [(b, each) for b in family for each in library if each.path.startswith(f"{b.path}/")]
+    is_complete, tallies = all(lives.is_complete for lives in found), list[Tally]()
+    violations = [lives.violation for lives in found if lives.violation]
+    choices = product(*(lives.readings for lives in found))
+    for readings in () if violations else islice(choices, MOST_READINGS):
+        renaming = Renaming(dict(zip(family, readings, strict=True)))
+        exchanges = [each for b in family for each in renaming.exchanges(b, clocks[b])]
+        moved = [renaming.library_call(branch, each) for branch, each in own]
+        placed = [each for each in moved if each]
+        tally = _check_slots(route, branches(route, exchanges), placed, bool(outages), declared)
+        tally.skip(
+            gaps.READ_ACROSS_LIVES,
+            *(each for (_, each), m in zip(own, moved, strict=True) if not m),
+        )
+        for branch, reading in zip(family, readings, strict=True):
+            count_cases(branch, reading, clocks[branch], tally)
+        if not tally.violations:
+            return tally
+        if not any(branch.is_fork for branch in family):
+            tally.violations = list(map(_between_lives, tally.violations))
+        tallies.append(tally)
+    if tallies and is_complete and next(choices, None) is None:
+        return tallies[0]
+    tally = Tally(violations if is_complete else [])
+    gap = gaps.AFTER_VIOLATION if tally.violations else gaps.MANY_READINGS
+    tally.skip(gap, *(call for each in family for call in each.every_call if call.shows_state))
+    tally.skip(gap, *(each for _, each in own if each.outcome == "ok"))
+    return tally
+
+
+def _check_slots(
+    route: Route,
+    family: list[Branch],
+    library: list[LibraryCall],
+    restarted: bool,
+    declared: Declared,
+) -> Tally:
+    """Each of these branches has one life."""
+    reads = [each for each in library if isinstance(each, Consumed)]
+    restated = [each for branch in family for each in slots.as_streams(route, branch)]
+    # `restated` lacks some refusals, so it cannot tell why a client failed or met a limit.
+    checker = Checker([*library, *restated], declared._replace(faultless=False, limits=None))
+    tally = checker.judge()
+    violations: list[Violation] = []
+    for branch in family:
+        violations += check_accepted(route, branch, restarted, tally)
+        for slot in branch.slots:
+            violations += lifecycle.check_tombstone(branch, slot, tally)
+            violations += lifecycle.check_outcome(route, branch, slot, reads, tally)
+        violations += _check_output(route, branch, checker, tally)
+        violations += _check_inheritance(route, branch, checker, tally)
+    tally.conclude(violations + tally.violations)
+    return tally
+
+
+def _between_lives(violation: Violation) -> Violation:
+    """With no fork, data that leaks from one path to another has outlived its session."""
+    if violation.invariant != FORK_ISOLATION.name:
+        return violation
+    return violation._replace(invariant=DELETE_IS_FINAL.name)
+
+
+def _add(total: Tally, part: Tally) -> None:
+    """`check_refused` has the last word on whether a refusal had a cause."""
+    total.violations += part.violations
+    total.judged += part.judged
+    total.undecided += part.undecided
+    for gap, operations in part.skipped.items():
+        for each in operations.values():
+            if isinstance(each, Written | Consumed):
+                total.skip(gap, each)
+            elif isinstance(each, Exchange) and not hidden_cause(call := Call(each)):
+                total.skip(gap, call)
 
 
 def items(checker: Checker, path: str) -> list[object] | None:
@@ -76,14 +150,16 @@ def check_copy(
         yield OUTPUT_FOLLOWS_INPUT.broken(time, "The output is not the input.", evidence, name)
 
 
-def _check_output(route: Route, branch: Branch, checker: Checker) -> Iterator[Violation]:
+def _check_output(
+    route: Route, branch: Branch, checker: Checker, tally: Tally
+) -> Iterator[Violation]:
     inbox = items(checker, branch.slot_path(route.inbox))
     outbox = items(checker, branch.slot_path(route.outbox))
     reads = [call for call in branch.to(route.outbox) if call.method == "GET" and call.succeeded]
     if not reads:
         return
     if inbox is None or outbox is None:
-        checker.context.tally.skip(gaps.UNKNOWN_SLOT, *reads)
+        tally.skip(gaps.UNKNOWN_SLOT, *reads)
         return
     last = max(reads, key=lambda call: call.end)
     is_whole = last.says_closed and "stream-cancelled" not in last.reply_headers
@@ -91,16 +167,17 @@ def _check_output(route: Route, branch: Branch, checker: Checker) -> Iterator[Vi
     expected = [route.transform(item) if isinstance(item, str) else item for item in inbox]
     # Each item of the output and the item of the input at its place are one case.
     pairs = len(expected) if is_whole else min(len(expected), len(outbox))
-    checker.context.tally.count(OUTPUT_FOLLOWS_INPUT, pairs)
+    tally.count(OUTPUT_FOLLOWS_INPUT, pairs)
     yield from check_copy(expected, outbox, is_whole, last.name, last.end)
 
 
-def _check_inheritance(route: Route, branch: Branch, checker: Checker) -> Iterator[Violation]:
+def _check_inheritance(
+    route: Route, branch: Branch, checker: Checker, tally: Tally
+) -> Iterator[Violation]:
     """A cut in the output takes along a prefix of the input."""
     puts, path = slots.fork_requests(branch, route.outbox), branch.slot_path(route.inbox)
     if not puts:
         return
-    tally = checker.context.tally
     reads = [call for call in branch.to(route.inbox) if call.method == "GET" and call.succeeded]
     source = None
     if len({put.source for put in puts}) == 1 and not slots.fork_requests(branch, route.inbox):
@@ -117,15 +194,6 @@ def _check_inheritance(route: Route, branch: Branch, checker: Checker) -> Iterat
         last = max(branch.to(route.inbox), key=lambda call: call.end if call.status else 0)
         headline = f"{path} does not start with its source's data."
         yield FORK_ISOLATION.broken(last.end, headline, evidence, last.name)
-
-
-def _skip_slots(
-    route: Route, branch: Branch, library: list[Written | Consumed], tally: Tally
-) -> None:
-    for slot in route.inbox, route.outbox:
-        path = branch.slot_path(slot)
-        tally.skip(gaps.EXPIRING, *(call for call in branch.to(slot) if call.shows_state))
-        tally.skip(gaps.EXPIRING, *(e for e in library if e.path == path and e.outcome == "ok"))
 
 
 def _skip_off_route(every: list[Branch], history: Sequence[StreamOperation], tally: Tally) -> None:

@@ -37,6 +37,17 @@ PRODUCER_DIVERGED = Invariant(
     "Golem's forks (SHOULD)",
     needs=("calling-agent",),
 )
+REPLAY_GIVES_SAME = Invariant(
+    "replay-gives-same",
+    "A replay of an agent takes the steps in its journal, and gives the outputs that were served",
+    "Golem's replay (MUST)",
+)
+ACTIONS_REPLAY_ALIKE = Invariant(
+    "actions-replay-alike",
+    "An action that a crash makes run again is given the same values as before",
+    "Golem's replay (MUST)",
+    is_occasional=True,
+)
 HISTORY_EQUALS_STREAM = Invariant(
     "history-equals-stream",
     "A conversation that a durable reader fills from a stream is exactly that stream",

@@ -1,19 +1,16 @@
-"""Sessions come and expire, slots are tombstoned, and both are cancelled."""
+"""Slots are tombstoned and cancelled."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
-
-import msgspec
-from msgspec.structs import replace
 
 from wavetank_model.sessions import gaps
 from wavetank_model.sessions.invariants import CANCEL_IS_FINAL
+from wavetank_model.sessions.manifest import manifest_in
 from wavetank_model.sessions.route import Branch, Route, may_have_acted
 from wavetank_model.streams import invariants as rules
 from wavetank_model.streams.calls import Call, is_true
-from wavetank_model.streams.existence import Existence
-from wavetank_model.streams.history import Consumed, Declared, Outage
+from wavetank_model.streams.history import Consumed
 from wavetank_model.streams.tally import Tally
 from wavetank_model.verdict import Invariant, Violation
 
@@ -27,17 +24,6 @@ class Sighting(NamedTuple):
     deleted: bool
 
 
-class _Entry(msgspec.Struct):
-    name: str
-    closed: bool
-    cancelled: bool
-    deleted: bool
-
-
-class _Manifest(msgspec.Struct):
-    streams: list[_Entry]
-
-
 def sightings(branch: Branch, slot: str, tally: Tally) -> list[Sighting]:
     found = []
     for call in branch.to(slot):
@@ -49,44 +35,14 @@ def sightings(branch: Branch, slot: str, tally: Tally) -> list[Sighting]:
                 Sighting(call, call.says_closed, is_true(reply, "stream-cancelled"), False)
             )
     for call in branch.to(""):
-        if call.method == "GET" and call.status == 200 and call.exchange.complete:
-            try:
-                manifest = msgspec.json.decode(call.exchange.reply, type=_Manifest)
-            except (ValueError, RecursionError):
-                tally.skip(gaps.UNREADABLE_MANIFEST, call)
-                continue
-            found += [
-                Sighting(call, entry.closed, entry.cancelled, entry.deleted)
-                for entry in manifest.streams
-                if entry.name == slot
-            ]
+        if (entries := manifest_in(call)) is None:
+            tally.skip(gaps.UNREADABLE_MANIFEST, call)
+        found += [
+            Sighting(call, entry.closed, entry.cancelled, entry.deleted)
+            for entry in entries or ()
+            if entry.name == slot
+        ]
     return sorted(found, key=lambda each: each.call.end)
-
-
-def check_existence(
-    branch: Branch, outages: Sequence[Outage], declared: Declared, tally: Tally
-) -> Iterator[Violation]:
-    """A session lives as a stream does, but that only expiry removes it."""
-    if branch.is_fork and branch.may_expire:
-        tally.skip(
-            gaps.EXPIRING_FORK, *(c for c in branch.every_call if c.succeeded or c.status == 404)
-        )
-        return
-    calls, every = [], branch.every_call
-    created_by = min((c.end for c in every if c.succeeded), default=math.inf)
-    for call in every:
-        is_slot = call.path != branch.path
-        method = (
-            call.method if call.method == "PUT" or (is_slot and call.method != "DELETE") else "HEAD"
-        )
-        headers = {k: v for k, v in call.headers.items() if k != "stream-forked-from"}
-        exchange = replace(call.exchange, path=branch.path, method=method, headers=headers)
-        if call.status != 410:
-            calls.append(Call(exchange))
-        if method == "POST" and call.status != 404 and call.start < created_by:
-            calls.append(lazy := Call(replace(exchange, method="PUT", status=None)))
-            lazy.end = created_by  # a POST creates a session, but never a second one
-    yield from Existence(calls, outages, declared, tally).violations()
 
 
 def check_tombstone(branch: Branch, slot: str, tally: Tally) -> Iterator[Violation]:

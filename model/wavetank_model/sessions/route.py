@@ -1,5 +1,7 @@
 """A route with one input and one output of strings, and the calls to it by session."""
 
+import json
+import math
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -7,6 +9,8 @@ from typing import NamedTuple
 
 from wavetank_model.streams.calls import Call
 from wavetank_model.streams.history import Exchange
+
+EXPIRY_HEADERS = ("stream-ttl", "stream-expires-at")
 
 
 class Route(NamedTuple):
@@ -18,6 +22,9 @@ class Route(NamedTuple):
     transform: Callable[[str], str] = str.upper
     appends_per_second: int = 25
     body_bytes: int = 1024 * 1024
+    messages: int = 4_096  # in one append
+    readers: int = 8
+    forks_per_second: int = 4
 
 
 @dataclass(eq=False)
@@ -26,6 +33,7 @@ class Branch:
 
     path: str
     is_fork: bool
+    slots: tuple[str, ...]
     family: list["Branch"]  # all branches of the session, this one too
     calls: dict[str, list[Call]] = field(default_factory=dict)  # by slot; "" is the session's URL
 
@@ -45,16 +53,40 @@ class Branch:
         return self.family if self.is_fork else [self]
 
     @property
-    def may_expire(self) -> bool:
-        return any(
-            "stream-ttl" in call.headers or "stream-expires-at" in call.headers
-            for branch in self.kin
-            for call in branch.every_call
-        )
+    def states_expiry(self) -> bool:
+        return any(not call.headers.keys().isdisjoint(EXPIRY_HEADERS) for call in self.every_call)
+
+    @property
+    def known_calls(self) -> list[Call]:
+        """Those to its own URL and to the slots that it has."""
+        calls = (call for slot in ("", *self.slots) for call in self.to(slot))
+        return sorted(calls, key=lambda call: call.start)
+
+    @property
+    def possible_births(self) -> list[Call]:
+        """A POST may create the first life, even if its append is then refused."""
+        calls = self.known_calls
+        found_at = min((call.end for call in calls if call.succeeded), default=math.inf)
+        puts = [call for call in calls if call.method == "PUT" and call.status in (201, None)]
+        posts = [call for call in calls if call.method == "POST" and call.start < found_at]
+        return puts if self.is_fork else puts + [call for call in posts if call.status != 404]
+
+    @property
+    def fork_requests_from(self) -> list[Call]:
+        calls = (call for branch in self.family for call in branch.known_calls)
+        return [call for call in calls if (call.source or "").startswith(f"{self.path}/")]
 
     def deletions(self, *slots: str) -> list[Call]:
         calls = (call for branch in self.kin for slot in slots for call in branch.to(slot))
         return [call for call in calls if call.method == "DELETE" and may_have_acted(call)]
+
+
+def messages(body: bytes) -> list[object] | None:
+    try:
+        value = json.loads(body or b"[]")
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, list) else [value]
 
 
 def may_have_acted(call: Call) -> bool:
@@ -72,7 +104,8 @@ def branches(route: Route, history: Iterable[object]) -> list[Branch]:
         if match := pattern.fullmatch(exchange.path):
             path, fork, session, slot = match.groups()
             if path not in by_path:
-                by_path[path] = Branch(path, bool(fork), families.setdefault(session, []))
-                families[session].append(by_path[path])
+                family = families.setdefault(session.partition("(")[0], [])  # see `renaming`
+                by_path[path] = Branch(path, bool(fork), (route.inbox, route.outbox), family)
+                family.append(by_path[path])
             by_path[path].calls.setdefault(slot or "", []).append(Call(exchange))
     return list(by_path.values())

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from wavetank_model.sessions.refusals import messages
-from wavetank_model.sessions.route import Branch, Route, may_have_acted
+from wavetank_model.sessions.manifest import manifest_in
+from wavetank_model.sessions.refusals import is_refused_for_seq
+from wavetank_model.sessions.route import EXPIRY_HEADERS, Branch, Route, may_have_acted, messages
 from wavetank_model.streams.calls import Call
 from wavetank_model.streams.history import Exchange
 
@@ -28,12 +29,16 @@ def as_streams(route: Route, branch: Branch) -> Iterator[Exchange]:
     for slot in route.inbox, route.outbox:
         path = branch.slot_path(slot)
         if slot == route.inbox and own_fork:
-            yield from (call.exchange for call in own_fork)
+            yield from (_without(call, *EXPIRY_HEADERS) for call in own_fork)
         else:
             yield Exchange(
                 name="the session", start=born_at, method="PUT", path=path, headers=_JSON
             )
-        yield from _plain(branch.to(slot))
+        yield from _plain([call for call in branch.to(slot) if call not in own_fork])
+        for call in branch.to(""):
+            for entry in manifest_in(call) or ():
+                if entry.name == slot and entry.offset and not entry.deleted:
+                    yield _as_head(call, path, entry.offset, entry.closed)
         for call in branch.deletions("", route.inbox, route.outbox):
             yield _possibly(call.name, max(call.start, born_at), path, None)
         for kin, call in inputs:
@@ -52,12 +57,33 @@ def is_cut_at_output(route: Route, branch: Branch) -> bool:
 
 def _plain(calls: list[Call]) -> Iterator[Exchange]:
     for call in calls:
+        exchange = _without(call, "stream-seq")  # which a slot never reads
         if call.method == "POST" and call.status == 410:
-            yield replace(call.exchange, status=None)
+            yield replace(exchange, status=None)
         elif call.status == 400 and not all(isinstance(m, str) for m in messages(call.body) or [0]):
             continue  # a slot refuses more than a stream does
-        elif call.method in ("GET", "HEAD", "POST") and call.status not in (404, 410):
-            yield call.exchange
+        elif call.status in (404, 405, 410) or is_refused_for_seq(call):
+            continue
+        elif call.method in ("GET", "HEAD", "POST"):
+            yield exchange
+        elif call.method == "PUT" and call.succeeded and call.offset:
+            yield _as_head(call, call.path, call.offset, call.says_closed)
+
+
+def _as_head(call: Call, path: str, offset: str, is_closed: bool) -> Exchange:
+    """For another answer that gives the tail of a slot."""
+    reply = _JSON | {"stream-next-offset": offset, "cache-control": "no-store"}
+    if is_closed:
+        reply["stream-closed"] = "true"
+    asked = replace(call.exchange, method="HEAD", path=path, query="", headers={}, body=b"")
+    return replace(asked, status=200, reply_headers=reply, reply=b"")
+
+
+def _without(call: Call, *names: str) -> Exchange:
+    """Its answer loses the expiry too, which is the session's and not the slot's."""
+    headers = {name: text for name, text in call.headers.items() if name not in names}
+    reply = {name: text for name, text in call.reply_headers.items() if name not in EXPIRY_HEADERS}
+    return replace(call.exchange, headers=headers, reply_headers=reply)
 
 
 def _consequences(

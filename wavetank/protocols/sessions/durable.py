@@ -42,6 +42,9 @@ def _generate(settings: Settings, random: Random) -> list[Step]:
         steps = Generator(
             streams.Settings(content="json", steps=settings.steps, mix=mix), random
         ).steps()
+        for step in steps:
+            if step.details.get("flavour") == "empties":  # copied one by one, these would repeat
+                del step.details["flavour"]
         steps.append(Step("closer", steps[-1].at_ms + random.randrange(40), "close", "c2"))
     for number in range(1, settings.sessions + 1):
         details = {

@@ -2,20 +2,28 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeVar
+
+import msgspec
 
 from wavetank.protocols.planting import planting
 from wavetank.protocols.streams.mutants.parts import server_with
-from wavetank_impl.asgi import Headers
-from wavetank_impl.sessions import SessionServer, forks
-from wavetank_impl.sessions.execution import Execution, current_session
+from wavetank_impl.asgi import Headers, Request, Response
+from wavetank_impl.sessions import Agent, SessionServer, forks
+from wavetank_impl.sessions.declare import shape
+from wavetank_impl.sessions.execution import Execution, Perform, current_session
 from wavetank_impl.sessions.invocation import Invocation
 from wavetank_impl.sessions.journal import Changed, Completed, Entry, Provenance
 from wavetank_impl.sessions.registry import Registry
+from wavetank_impl.sessions.replay import Output
 from wavetank_impl.sessions.session import Address, Session, SlotState
-from wavetank_impl.sessions.slots import SlotReads
+from wavetank_impl.sessions.slots import SlotReads, SlotWrites
 from wavetank_impl.streams.client.errors import Failure
+from wavetank_impl.streams.records import Appended, Deleted, Expiry
+from wavetank_impl.streams.stream import Stream
+from wavetank_impl.streams.writes import Writes
+from wavetank_model.sessions import rules
 
 T = TypeVar("T")
 
@@ -68,12 +76,93 @@ class TombstoneLifts(Session):
         self.cancel_all()
 
 
-@mutant("post-revives-session", "delete-is-final", "sessions/cancel")
+@mutant("post-revives-session", rules.ONLY_PUT_REVIVES, "sessions/cancel")
 class PostRevivesSession(Registry):
     """A POST creates an expired session again."""
 
     def has_expired(self, address: Address) -> bool:
         return address.slot is None and super().has_expired(address)
+
+
+@mutant("slot-reads-stream-seq", rules.STREAM_SEQ_IS_IGNORED, "sessions/pipe")
+class SlotReadsStreamSeq(SlotWrites):
+    """A slot enforces Stream-Seq, as a plain stream does."""
+
+    def append(self, stream: Stream, request: Request) -> Response:
+        return Writes.append(self, stream, request)
+
+
+@mutant("manifest-does-not-refresh", rules.MANIFEST_REFRESHES, "sessions/expiry")
+class ManifestDoesNotRefresh(SessionServer):
+    """A GET of the manifest leaves the TTL running."""
+
+    def on_session(self, session: Session, request: Request) -> Response:
+        if request.method == "GET":
+            return Response(200, {}, msgspec.json.encode(session.manifest()))
+        return super().on_session(session, request)
+
+
+@mutant("refresh-skipped-too-often", rules.USE_REFRESHES, "sessions/expiry")
+class RefreshSkippedTooOften(Session):
+    """A refresh is skipped until half of the TTL has run."""
+
+    least_refresh = 0.5
+
+
+@mutant("head-refreshes-session", rules.IDLE_EXPIRES, "sessions/expiry")
+class HeadRefreshesSession(SessionServer):
+    """A HEAD starts the TTL again."""
+
+    async def route(self, request: Request) -> Response:
+        session = self.store.session(self.store.address(request.path))
+        if session and request.method == "HEAD":
+            session.refresh()
+        return await super().route(request)
+
+
+@mutant("ttl-halved", rules.LASTS_ITS_TIME, "sessions/expiry")
+class TtlHalved(Registry):
+    """A session expires once half of its TTL has run."""
+
+    def session(self, address: Address) -> Session | None:
+        session = super().session(address)
+        ttl = session and session.log.created.expiry.ttl
+        if session and ttl and (session.log.seconds_left() or 0) < ttl / 2:
+            self.commit(Deleted(session.log.id))
+        return super().session(address)
+
+
+@mutant("slot-put-ignores-expiry", rules.ONE_EXPIRY, "sessions/expiry")
+class SlotPutIgnoresExpiry(SessionServer):
+    """The PUT of a slot is taken whatever expiry it states."""
+
+    def check_repeat(self, session: Session, request: Request) -> None:
+        pass
+
+
+@mutant("expired-items-return", "delete-is-final", "sessions/expiry")
+class ExpiredItemsReturn(Registry):
+    """A session that is created again starts with an item of the one that expired."""
+
+    def begin(self, address: Address, arguments: bytes, expiry: Expiry) -> Session:
+        session = super().begin(address, arguments, expiry)
+        for name, slot in session.slots.items():
+            if left := self._left.get(session.path, {}).get(name):
+                session.write(slot, Appended(slot.stream.id, left[0]))
+        chunks = {name: s.stream.chunks for name, s in session.slots.items() if s.spec.is_input}
+        self._left = {**self._left, session.path: chunks}
+        return session
+
+    _left: Mapping[str, Mapping[str, list[bytes]]] = {}
+
+
+@mutant("rate-too-low", rules.LIMITS_AS_DECLARED, "sessions/limits")
+class RateTooLow(SessionServer):
+    """Each append counts twice against the limit."""
+
+    def admit_append(self, slot: SlotState) -> None:
+        super().admit_append(slot)
+        super().admit_append(slot)
 
 
 @mutant("session-fork-inherits-producers", "idempotent-producer", "sessions/forks")
@@ -130,6 +219,52 @@ class ReplayEmitsAgain(Execution):
     def apply(self, entry: Entry) -> None:
         if not (self.is_replaying and isinstance(entry, Changed) and entry.operation is not None):
             super().apply(entry)
+
+
+@mutant("replay-unchecked", rules.DIVERGED_REPLAY_STOPS, "sessions/routes")
+class ReplayUnchecked(Execution):
+    """A replay is held to the order of its operations, and not to the items that it gives."""
+
+    def operate(
+        self, label: str, perform: Perform, output: Output | None = None
+    ) -> asyncio.Future[Entry]:
+        return super().operate(label, perform)
+
+
+@mutant("switch-ignored", rules.STATUS_AS_LISTED, "sessions/routes")
+class SwitchIgnored(SessionServer):
+    """A method that forbids a DELETE takes one."""
+
+    async def route(self, request: Request) -> Response:
+        address = self.store.address(request.path)
+        if request.method == "DELETE" and address.id and not address.slot:
+            return self.on_session(self._session(address), request)
+        return await super().route(request)
+
+
+@mutant("manifest-hides-fork", rules.REPLY_AS_LISTED, "sessions/routes")
+class ManifestHidesFork(Session):
+    """The manifest of a fork does not say where it came from."""
+
+    def manifest(self) -> dict[str, Any]:
+        return super().manifest() | {"fork": None}
+
+
+@mutant("one-path-twice", rules.DECLARATIONS_ARE_CHECKED, "sessions/routes")
+class OnePathTwice(SessionServer):
+    """Of two agents at one path, the second is dropped without a word."""
+
+    def __init__(self, agents: Sequence[Agent], *others: Any, **options: Any) -> None:
+        by_mount = {shape(agent.mount): agent for agent in reversed(agents)}
+        super().__init__(list(by_mount.values()), *others, **options)
+
+
+@mutant("ack-before-journal-sync", "no-lost-message", "sessions/app")
+class AckBeforeJournalSync(Registry):
+    """Nothing waits for the disk."""
+
+    async def synced(self, stream: Stream | None = None) -> None:
+        self._syncing = asyncio.ensure_future(super().synced(stream))
 
 
 @mutant("replay-resends", "replay-repeats-nothing", "sessions/copy")

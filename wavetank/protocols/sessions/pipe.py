@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 from wavetank.protocols.streams.clients import Clients
 from wavetank.protocols.streams.closing import Closing
-from wavetank.protocols.streams.generate import Details, Generator
+from wavetank.protocols.streams.generate import TTL_SECONDS, Details, Generator
 from wavetank.protocols.streams.requests import Requests, stream_of
 from wavetank.sim.plan import Step
 from wavetank_model.streams.history import Exchange
 
 _JSON = {"content-type": "application/json"}
-_WRITES = ("write", "append", "produce", "close")
+_APPENDS = ("write", "append", "produce")
 _ON_SESSION = ("create", "cancel", "manifest")
 
 
@@ -34,19 +34,29 @@ class PipeGenerator(Generator):
             kind, details = "session", {"expiry": details.get("expiry")}
             if client == "setup" and not details["expiry"] and self._chance(0.3):
                 return  # the first POST creates it
+            if action == "create" and self._chance(0.4):
+                kind = self._random.choice(("inbox", "outbox"))
         elif action == "fork":
             kind = details["source"].partition("-")[0]
-        elif action in _WRITES or action == "misuse":
+        elif action in (*_APPENDS, "close", "misuse"):
             kind = "inbox"
         else:
             kind = "outbox" if self._chance(0.7) else "inbox"
         super()._add(client, action, f"{kind}-{branch_of(stream)}", details)
+        if action in _APPENDS and (self._settings.expiring_share or self._settings.mix.delete):
+            # What nobody reads before it is gone cannot be checked.
+            super()._add(self._steps[-1].client, "read", f"inbox-{branch_of(stream)}", {})
 
     def _cancel(self, stream: str) -> None:
         self._add("", "cancel", stream, {})
 
     def _manifest(self, stream: str) -> None:
         self._add("", "manifest", stream, {})
+
+    def _watch(self, stream: str) -> None:
+        for _ in range(5):
+            self._add("", "head", stream, {})
+            self._at_ms += 800 * TTL_SECONDS
 
     def _misuse(self, stream: str) -> None:
         self._add("", "misuse", stream, {"how": self._random.choice(("output", "type", "fork"))})

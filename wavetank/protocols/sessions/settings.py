@@ -12,6 +12,7 @@ from wavetank.protocols.streams.settings import Weight
 class Mix(streams.Mix, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     cancel: Weight = 0
     manifest: Weight = 0
+    watch: Weight = 0  # HEADs, and nothing else, for longer than a TTL
     misuse: Weight = 0  # a request that the route must refuse
 
 
@@ -25,6 +26,9 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     mix: Annotated[Mix, Meta(description="For `pipe`: the weight of each kind of step")] = Mix(
         write=4, append=2, follow=1, read=1, head=1
     )
+    pace_ms: Annotated[
+        int, Meta(ge=0, le=60_000, description="Time between steps; 0 lets each seed choose")
+    ] = 0
     closing_share: Annotated[
         float, Meta(ge=0, le=1, description="The share of appends that also close")
     ] = 0.0
@@ -49,6 +53,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             content="json",
             steps=self.steps,
             mix=self.mix,
+            pace_ms=self.pace_ms,
             closing_share=self.closing_share,
             expiring_share=self.expiring_share,
             large_share=self.large_share,

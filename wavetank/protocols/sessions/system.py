@@ -7,6 +7,7 @@ from wavetank.protocols.sessions.settings import Settings
 from wavetank.sim import faults
 from wavetank.sim.asgi import AsgiServer
 from wavetank.sim.disk import Disk
+from wavetank.sim.faults import FaultKind
 from wavetank.systems.asgi import Asgi
 from wavetank_impl.http import Transport
 from wavetank_impl.sessions import SessionLimits, SessionServer
@@ -19,7 +20,7 @@ CALLS_NOBODY = {"calling-agent": 'the agent "pipe" calls no other server'}
 
 
 class SessionSystem(Asgi):
-    faults = (
+    faults: tuple[FaultKind, ...] = (
         *faults.HTTP_FAULTS,
         *(faults.SERVER_CRASH, faults.SERVER_PAUSE, faults.PEER_CRASH),
         *(faults.POWER_LOSS, faults.TORN_WRITE, *faults.DISK_FAULTS),

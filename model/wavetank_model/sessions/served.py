@@ -1,0 +1,55 @@
+"""What holds for the slots of any agent, whatever it computes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from wavetank_model.check import Answer, Held
+from wavetank_model.streams.invariants import NO_LOST_MESSAGE
+from wavetank_model.verdict import excerpt, first_difference
+
+
+class Served(NamedTuple):
+    """One read of a slot from its start."""
+
+    name: str
+    slot: str
+    start: float
+    end: float
+    items: Sequence[object]  # for a slot of bytes, each is one byte
+    ending: str  # "closed", "cancelled", or nothing
+    is_whole: bool
+
+
+def check_served(reads: Sequence[Served]) -> Iterator[Answer]:
+    """A read starts with all that an earlier one gave, and an ending is final."""
+    for later in reads:
+        before = [each for each in reads if each.slot == later.slot and each.end < later.start]
+        if not before:
+            continue
+        yield Held(1)
+        earlier = max(before, key=lambda each: each.start)
+        at = first_difference(earlier.items, later.items)
+        has_lost = at < len(earlier.items) and (later.is_whole or at < len(later.items))
+        has_reopened = earlier.ending and (earlier.ending, at) != (later.ending, len(later.items))
+        if has_lost or (has_reopened and later.is_whole):
+            evidence = f"{earlier.name} got {_told(earlier, at)}; {later.name} {_told(later, at)}"
+            headline = f"What {later.slot} has served does not last."
+            yield NO_LOST_MESSAGE.broken(later.end, headline, evidence, earlier.name, later.name)
+
+
+def check_appended(
+    appended: Mapping[str, Sequence[object]], reads: Sequence[Served]
+) -> Iterator[Answer]:
+    """An input that has ended starts with the acknowledged appends of its one client."""
+    for read in reads:
+        if read.slot in appended and read.ending:
+            yield Held(1)
+            sent = appended[read.slot]
+            if (at := first_difference(sent, read.items)) < len(sent):
+                evidence = f"acknowledged {excerpt(sent, at)}, read {excerpt(read.items, at)}"
+                headline = f"{read.slot} does not hold what was appended to it."
+                yield NO_LOST_MESSAGE.broken(read.end, headline, evidence, read.name)
+
+
+def _told(read: Served, at: int) -> str:
+    return f"{excerpt(read.items, at)} {read.ending}".strip()

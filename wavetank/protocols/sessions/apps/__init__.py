@@ -1,0 +1,1 @@
+"""Testing any agent, from its declarations alone."""
