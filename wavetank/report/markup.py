@@ -84,6 +84,9 @@ def story(failure: Failure, command: str) -> Html:
 
 def _contrast(evidence: str) -> str:
     """Evidence of the form "expected …, read …" is set side by side."""
+    seen, is_cited, citation = evidence.rpartition("\nSection ")
+    if is_cited:
+        return f"{_contrast(seen)}<p>Section {text(citation)}</p>"
     if "\n" in evidence:
         return f"<pre>{text(evidence)}</pre>"
     for wanted, got in ("expected", "rebuilt"), ("expected", "read"), ("written", "read"):
