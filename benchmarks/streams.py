@@ -1,4 +1,4 @@
-"""Our stream server beside Node's, the simulator beside both, and the cost of the check.
+"""Our stream server beside Node's, and the simulator beside both.
 
 It needs the peers that `make test-peers` installs.
 """
@@ -12,13 +12,11 @@ import subprocess
 import sys
 import tempfile
 import time
-import tracemalloc
 from collections.abc import Iterator
 from pathlib import Path
 
-from wavetank.search.catalog import customize, select
+from wavetank.search.catalog import select
 from wavetank.search.runner import Runner
-from wavetank_model.streams.check import check
 from wavetank_model.streams.history import Exchange
 
 ROUNDS, SECONDS = 5, 2
@@ -77,22 +75,6 @@ def exchanges_per_cpu_second() -> float:
     return exchanges / (time.process_time() - began)
 
 
-def cost_of_the_check(operations: int) -> str:
-    mix = "mix={write=8,append=2,produce=2,head=1}"
-    settings = [f"steps={operations}", "pace_ms=1", "writers=16", "content=json", mix]
-    [scenario] = customize(select(["streams/producers"]), {}, settings)
-    history = Runner(scenario).run_seed(1).findings.history
-    exchanges = [each for each in history if isinstance(each, Exchange)]
-    began = time.process_time()
-    assert not check(exchanges).violations
-    seconds = time.process_time() - began
-    tracemalloc.start()
-    check(exchanges)
-    megabytes = tracemalloc.get_traced_memory()[1] / 1e6
-    tracemalloc.stop()
-    return f"{len(exchanges):,} exchanges: {seconds:.2f} s, {megabytes:.0f} MB"
-
-
 def main() -> None:
     gc.freeze()  # as a campaign's workers do
     rounds: dict[str, list[float]] = {}
@@ -108,8 +90,6 @@ def main() -> None:
     print(f"16 writers on disk: ours {ours_rate:,.0f} a second, Node {node_rate:,.0f}")
     print(f"simulated: {simulated:,.0f} a CPU second; Node, one writer: {alone:,.0f} a second")
     print(f"ratios: {ours_rate / node_rate:.1f} and {simulated / alone:.1f}")
-    for operations in 10_000, 100_000:
-        print(cost_of_the_check(operations))
 
 
 if __name__ == "__main__":
