@@ -195,6 +195,46 @@ async def test_events_cut_or_split_at_any_byte_give_each_item_once(newline):
         assert bytes(read).decode() == "a\n 🌊"
 
 
+@pytest.mark.parametrize(
+    ("is_json", "types", "problem"),
+    [
+        (True, ["text/plain"], "holds text/plain; read it with a ByteReader"),
+        (False, ["Application/JSON; charset=utf-8"], "read it with a JsonReader"),
+        (False, ["text/plain", "image/png"], "changed from text/plain to image/png"),
+    ],
+)
+@simulated
+async def test_a_reader_holds_the_content_type_against_its_mode(is_json, types, problem):
+    pages = ((200, {"stream-next-offset": each, "content-type": each}, b"[1]") for each in types)
+    options = {"transport": Script(*pages)}
+    reader = JsonReader(int, URL, **options) if is_json else ByteReader(URL, **options)
+    with pytest.raises(DurableStreamError, match=f"protocol-error: .*{problem}"):
+        await collect(reader)
+
+
+@simulated
+async def test_the_type_of_an_answer_with_no_content_does_not_count():
+    script = Script((204, END | {"content-type": "text/html"}))
+    assert await collect(JsonReader(int, URL, transport=script)) == []
+
+
+@simulated
+async def test_events_may_start_with_a_byte_order_mark_and_hold_a_bare_value():
+    events = b'\xbfevent: data\ndata: {"a":1}\n\nevent: control\ndata: {"streamNextOffset":"9"}\n\n'
+    script = Script(CAUGHT_UP, (200, SSE, b"\xef\xbb", events), (404,))
+    assert await anext(JsonReader(dict, URL, live="sse", transport=script)) == {"a": 1}
+
+
+@simulated
+async def test_an_abandoned_reader_sends_nothing_more():
+    script = Script((503,))
+    reader = ByteReader(URL, transport=script)
+    waiting = asyncio.create_task(kind_of(anext(reader)))
+    await asyncio.sleep(0.05)
+    await reader.aclose()
+    assert (await waiting, len(script.sent)) == ("cancelled", 1)
+
+
 @simulated
 async def test_the_deadline_and_the_idle_delay():
     script = Script(CAUGHT_UP)

@@ -1,6 +1,7 @@
 """Server-sent events, parsed as bytes so that a character split over two events survives."""
 
 import re
+from codecs import BOM_UTF8
 
 from wavetank_impl.http import Response
 from wavetank_impl.streams.client.link import MAX_BATCH_BYTES, check_size
@@ -15,6 +16,7 @@ class Events:
         self._lines: list[bytes] = []  # last first
         self._partial = bytearray()
         self._after_return = False
+        self._mark = BOM_UTF8  # which only the first line may start with
 
     async def next(self) -> tuple[bytes, bytes] | None:
         """The name and data of the next event. One that the body cuts short is dropped."""
@@ -46,4 +48,5 @@ class Events:
             self._partial += rest
             check_size(len(self._partial), "an event", 2 * MAX_BATCH_BYTES)
             self._lines = whole[::-1]
-        return self._lines.pop()
+        line, self._mark = self._lines.pop().removeprefix(self._mark), b""
+        return line

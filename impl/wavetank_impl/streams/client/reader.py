@@ -26,6 +26,7 @@ class Reader(Generic[T]):
     """
 
     link_type, source_type = Link, Source
+    is_json = False
 
     def __init__(
         self,
@@ -46,7 +47,7 @@ class Reader(Generic[T]):
         self.offset = offset
         self.cursor = cursor
         self._link = self.link_type(url, auth, retry, transport)
-        self._source = self.source_type(self._link)
+        self._source = self.source_type(self._link, self.is_json)
         self._live = live
         self._catch_up = catch_up
         self._has_last_page = False
@@ -120,8 +121,10 @@ class Reader(Generic[T]):
         if self._seconds is not None and link.deadline is None:
             link.deadline = await link.effects.now() + self._seconds
         live = self._live if last and last.caught_up else None
-        fetch = partial(self._source.fetch, self.offset, self.cursor, live)
+        fetch = partial(self._request, live)
         batch = await link.persist(f"read {self.offset}", fetch, Batch, _LIVE_SECONDS * bool(live))
+        if self._error:  # it was abandoned meanwhile, so its checkpoint stays
+            return
         self._items = deque(item for part in batch.parts for item in self.decode(part))
         self._batch = batch
         if self._catch_up:
@@ -132,6 +135,11 @@ class Reader(Generic[T]):
             self._advance()
             if stood_still and not self._has_last_page:
                 await link.pause(self._idle_delay)
+
+    async def _request(self, live: Live | None) -> Batch:
+        if self._error:  # it was abandoned between two tries
+            raise self._error
+        return await self._source.fetch(self.offset, self.cursor, live)
 
     def _advance(self) -> None:
         assert self._batch
@@ -146,6 +154,8 @@ class ByteReader(Reader[int]):
 
 
 class JsonReader(Reader[T]):
+    is_json = True
+
     def __init__(self, item_type: type[T], url: str, **options: Any) -> None:
         super().__init__(url, **options)
         self._decode = msgspec.json.Decoder(list[item_type]).decode  # type: ignore[valid-type]

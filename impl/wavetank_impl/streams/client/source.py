@@ -30,8 +30,10 @@ class Control(msgspec.Struct, rename="camel"):
 
 
 class Source:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, is_json: bool) -> None:
         self.link = link
+        self._is_json = is_json
+        self._media_type = ""  # of the first answer that had one
         self._events: Events | None = None
 
     async def fetch(self, offset: str, cursor: str | None, live: Live | None) -> Batch:
@@ -53,7 +55,10 @@ class Source:
 
     async def get(self, query: str) -> Batch:
         response = await self.link.send("GET", query)
-        return self.batch(response.headers, await self.link.body(response))
+        body = await self.link.body(response)
+        if response.status == 200 and (media_type := _media_type(response.headers)):
+            self.check_media_type(media_type)
+        return self.batch(response.headers, body)
 
     def batch(self, headers: dict[str, str], body: bytes) -> Batch:
         if not headers.get("stream-next-offset"):
@@ -67,10 +72,21 @@ class Source:
             is_set(headers, "stream-cancelled"),
         )
 
+    def check_media_type(self, media_type: str) -> None:
+        """Bytes of a JSON stream would hold the brackets of its pages, which nobody wrote."""
+        if self._is_json != (media_type == "application/json"):
+            reader = "ByteReader" if self._is_json else "JsonReader"
+            problem = f"the stream holds {media_type}; read it with a {reader}"
+            raise DurableStreamError("protocol-error", problem)
+        self._media_type = self._media_type or media_type
+        if media_type != self._media_type:
+            problem = f"the content type has changed from {self._media_type} to {media_type}"
+            raise DurableStreamError("protocol-error", problem)
+
     async def listen(self, events: Events, offset: str, cursor: str | None) -> Batch:
         """Data counts only once its control event has said where it ends."""
         headers = events.response.headers
-        if not headers.get("content-type", "").startswith("text/event-stream"):
+        if _media_type(headers) != "text/event-stream":
             raise DurableStreamError("protocol-error", "the answer is not an event stream")
         parts: list[bytes] = []
         try:
@@ -80,13 +96,19 @@ class Source:
                     control = msgspec.json.decode(data, type=Control)
                     return self.on_control(control, parts)
                 if name == b"data":
-                    if headers.get("stream-sse-data-encoding") == "base64":
-                        data = base64.b64decode(data.replace(b"\n", b""), validate=True)
-                    self.on_data(parts, data)
+                    self.on_data(parts, self.payload(headers, data))
         except (msgspec.DecodeError, UnicodeDecodeError, binascii.Error) as error:
             raise DurableStreamError("protocol-error", f"a malformed event: {error}") from None
         await self.aclose()
         return self.on_end(events, parts, offset, cursor)
+
+    def payload(self, headers: dict[str, str], data: bytes) -> bytes:
+        """What a data event holds, in the form of a page."""
+        if headers.get("stream-sse-data-encoding") == "base64":
+            return base64.b64decode(data.replace(b"\n", b""), validate=True)
+        if self._is_json and not data.lstrip().startswith(b"["):
+            return b"[" + data + b"]"  # section 5.8 does not demand an array for one message
+        return data
 
     def on_data(self, parts: list[bytes], data: bytes) -> None:
         parts.append(data)
@@ -106,3 +128,7 @@ class Source:
         events, self._events = self._events, None
         if events:
             await events.response.aclose()
+
+
+def _media_type(headers: dict[str, str]) -> str:
+    return headers.get("content-type", "").partition(";")[0].strip().lower()
