@@ -10,25 +10,46 @@ import {
   stream,
 } from "@durable-streams/client";
 
-type Target = { url: string; contentType: string; isJson: boolean; signal: AbortSignal };
-type Writer = { append(items: unknown[] | Uint8Array, close: boolean): Promise<void> };
+type Items = unknown[] | Uint8Array;
+type Target = {
+  url: string;
+  contentType: string;
+  isJson: boolean;
+  signal: AbortSignal;
+  variant: number;
+};
+type Writer = {
+  append(items: Items, close: boolean): Promise<void>;
+  closeStream(): Promise<void>;
+  dispose(): Promise<void>;
+  restart(): Promise<void>;
+};
+type Handle = {
+  create(items: Items, ttlSeconds: number | null): Promise<unknown>;
+  head(): Promise<object | null>;
+  delete(): Promise<void>;
+};
 
 export async function* reader(
-  { url, isJson, signal }: Target,
+  { url, contentType, isJson, signal, variant }: Target,
   offset: string,
   live: "sse" | "long-poll",
 ): AsyncIterable<unknown> {
   const response = await open({ url, offset, live, signal });
-  yield* isJson ? response.jsonStream() : response.bodyStream();
+  if (variant % 3 === 1) yield* subscribed(response, isJson);
+  else if (variant % 3 === 2 && contentType === "text/plain") yield* encoded(response.textStream());
+  else yield* isJson ? response.jsonStream() : response.bodyStream();
 }
 
 export async function* catchUp(target: Target, offset: string): AsyncIterable<unknown> {
   const response = await open({ url: target.url, offset, live: false, signal: target.signal });
-  if (target.isJson) yield* await response.json();
+  if (target.variant % 2) yield* target.isJson ? response.jsonStream() : response.bodyStream();
+  else if (target.isJson) yield* await response.json();
   else yield await response.body();
 }
 
-export function writer({ url, contentType }: Target, producerId: string, epoch: number): Writer {
+export function writer(target: Target, producerId: string, epoch: number): Writer {
+  const { url, contentType, variant } = target;
   // `flush` does not throw. The producer reports a failed append only to `onError`.
   let failure: Error | undefined;
   const producer = new IdempotentProducer(new DurableStream({ url, contentType }), producerId, {
@@ -37,18 +58,58 @@ export function writer({ url, contentType }: Target, producerId: string, epoch: 
       failure = error;
     },
   });
+  async function settled(work: Promise<unknown>): Promise<void> {
+    await work;
+    if (failure) throw failure;
+  }
   return {
     async append(items, close): Promise<void> {
       const data = Array.isArray(items) ? items.map((item) => JSON.stringify(item)).join() : items;
-      if (close) {
-        await producer.close(data);
-      } else {
-        producer.append(data);
-        await producer.flush();
-      }
-      if (failure) throw failure;
+      if (close && variant % 2 === 0) return settled(producer.close(data));
+      producer.append(data);
+      return settled(close ? producer.close() : producer.flush());
     },
+    closeStream: () => settled(producer.close()),
+    dispose: () => settled(producer.detach()),
+    restart: () => settled(producer.restart()),
   };
+}
+
+export function handle({ url, contentType }: Target): Handle {
+  const target = new DurableStream({ url, contentType });
+  return {
+    create: (items, ttlSeconds) =>
+      target.create({
+        body: Array.isArray(items) ? JSON.stringify(items) : items,
+        ttlSeconds: ttlSeconds ?? undefined,
+      }),
+    async head(): Promise<object | null> {
+      const found = await target.head();
+      return found.exists ? { offset: found.offset, closed: found.streamClosed } : null;
+    },
+    delete: () => target.delete(),
+  };
+}
+
+async function* subscribed(response: StreamResponse, isJson: boolean): AsyncIterable<unknown> {
+  yield* new ReadableStream({
+    start(items): void {
+      const take = (batch: readonly unknown[]): void => {
+        for (const item of batch) items.enqueue(item);
+      };
+      if (isJson) response.subscribeJson((batch) => take(batch.items));
+      else response.subscribeBytes((chunk) => take([chunk.data]));
+      // `closed` may settle before the last batch has reached its subscriber.
+      response.closed
+        .then(() => new Promise((resolve) => setTimeout(resolve, 10_000)))
+        .then(() => items.close())
+        .catch((error) => items.error(error));
+    },
+  });
+}
+
+async function* encoded(texts: AsyncIterable<string>): AsyncIterable<Uint8Array> {
+  for await (const text of texts) yield new TextEncoder().encode(text);
 }
 
 async function open(options: StreamOptions): Promise<StreamResponse> {

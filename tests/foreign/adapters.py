@@ -1,5 +1,9 @@
 """Client adapters as other people might write them."""
 
+import asyncio
+import contextlib
+import json
+
 from durable_streams import astream
 
 
@@ -24,3 +28,33 @@ class WithoutCatchUp:
 class Declining:
     def catch_up(self, target, offset):
         return None
+
+
+class Appending:
+    """Its writer has `append` alone, sends no tuple, and lets its requests overtake each other."""
+
+    def writer(self, target, producer_id, epoch):
+        return _PlainWriter(target)
+
+
+class _PlainWriter:
+    def __init__(self, target):
+        self.target, self.http = target, target.httpx()
+
+    async def append(self, values, close):
+        headers = {"content-type": self.target.content_type, "stream-closed": str(close).lower()}
+        body = json.dumps(values) if self.target.is_json else values
+        (await self.http.post(self.target.url, headers=headers, content=body)).raise_for_status()
+
+    def close(self):
+        raise AssertionError("this is the writer's own method, and none of the adapter's")
+
+
+class Deaf:
+    def writer(self, target, producer_id, epoch):
+        return self
+
+    async def append(self, values, close):
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        await asyncio.Event().wait()

@@ -43,7 +43,7 @@ def test_the_official_clients_silent_stop_is_found_in_a_few_seeds():
     [scenario] = customize(select(["streams/readers"]), {"client": client})
     trials = map(Runner(scenario).run_seed, range(10))
     violation = next(filter(None, (trial.violation(RULE) for trial in trials)))
-    assert violation.evidence.endswith("its last answer lacked Stream-Up-To-Date")
+    assert "its last answer lacked Stream-Up-To-Date\nSection 5.6 (MUST)" in violation.evidence
 
 
 def test_the_official_client_stops_after_a_page_of_a_real_server(tmp_path):

@@ -4,6 +4,8 @@ import pytest
 
 import wavetank
 from tests.node.support import TYPESCRIPT, changed
+from wavetank.search.catalog import customize, select
+from wavetank.search.runner import Runner
 
 pytestmark = pytest.mark.peers
 
@@ -54,3 +56,13 @@ def test_a_mistaken_adapter(write, text, message):
         wavetank.check(
             scenario, client=str(write("adapter.ts", text)), settings={"content": "json"}
         )
+
+
+def test_alone_the_official_client_breaks_only_the_rules_of_its_known_faults():
+    [scenario] = customize(select(["streams/clients"]), {"client": str(CLIENT)})
+    trials = list(map(Runner(scenario).run_seed, range(25)))
+    broken = {each.rule for trial in trials for each in trial.findings.violations}
+    assert "reader-takes-every-page" in broken
+    assert all(rule.startswith(("reader-", "client-ends-its-calls")) for rule in broken)
+    for invariant in "no-lost-message", "atomic-append", "true-results":
+        assert sum(trial.findings.judged[invariant] for trial in trials)

@@ -53,6 +53,22 @@ def test_a_cut_ends_the_process_though_the_error_is_caught():
     assert "TypeError: terminated" in done.stderr
 
 
+def test_an_event_is_lost_when_a_crlf_arrives_in_two_pieces():
+    assert outcome_of("splitLineEnd") == []
+
+
+def test_a_reader_ends_cleanly_on_an_open_stream_after_three_short_connections():
+    assert outcome_of("shortConnections") == {"items": [1, 2, 3], "closed": False}
+
+
+def test_a_byte_reader_drops_the_last_event_of_a_closed_stream():
+    assert outcome_of("lastChunk") == "ab"
+
+
+def test_a_subscriber_is_not_told_that_the_last_page_was_cut():
+    assert outcome_of("cutLastPage") == []
+
+
 def test_a_cancelled_stream_ends_like_a_finished_one():
     assert outcome_of("cancelled") == []
 

@@ -15,6 +15,7 @@ from wavetank_impl.streams import (
     JsonWriter,
     Retry,
     Secret,
+    StreamHandle,
 )
 
 URL = "https://example.test/s"
@@ -233,6 +234,21 @@ async def test_an_abandoned_reader_sends_nothing_more():
     await asyncio.sleep(0.05)
     await reader.aclose()
     assert (await waiting, len(script.sent)) == ("cancelled", 1)
+
+
+@simulated
+async def test_a_delete_may_find_its_stream_gone_only_on_a_retry():
+    await StreamHandle(URL, transport=Script(ConnectionError("reset"), (404,))).delete()
+    assert await kind_of(StreamHandle(URL, transport=Script((404,))).delete()) == "not-found"
+
+
+@simulated
+async def test_a_handle_refuses_a_bad_ttl_and_a_head_with_no_offset():
+    async with StreamHandle(URL, transport=(script := Script((200,)))) as handle:
+        for ttl in -1, 1.5, True:
+            assert await kind_of(handle.create("text/plain", ttl_seconds=ttl)) == "invalid-request"
+        assert script.sent == []
+        assert await kind_of(handle.head()) == "protocol-error"
 
 
 @simulated

@@ -17,6 +17,7 @@ CANARIES = {
     "offload": "stuck-reservation",
     "restate": "stores-the-clock",
     "streams": "producer-state-apart",
+    "stream-clients": "cursor-not-echoed",
     "sessions": "tombstone-lifts",
     "agents": "id-outside-durably",
     "pipeline": "journaled-before-done",

@@ -5,6 +5,7 @@ from wavetank.protocols.planting import MUTANTS, Mutant
 from wavetank.protocols.restate import mutants as restate
 from wavetank.protocols.sessions import mutants as sessions
 from wavetank.protocols.sessions.apps import mutants as agents
+from wavetank.protocols.stream_clients import mutants as stream_clients
 from wavetank.protocols.streams.mutants import (
     admission,
     answers,
@@ -32,5 +33,6 @@ __all__ = [
     "reads",
     "restate",
     "sessions",
+    "stream_clients",
     "writes",
 ]

@@ -8,6 +8,7 @@ from wavetank.protocols.restate.workload import RestateApp
 from wavetank.protocols.sessions.apps.workload import Agents
 from wavetank.protocols.sessions.routes.workload import RouteWalk
 from wavetank.protocols.sessions.workload import Sessions
+from wavetank.protocols.stream_clients.workload import StreamClients
 from wavetank.protocols.streams.workload import Streams
 from wavetank.protocols.workload import Workload
 
@@ -15,6 +16,7 @@ WORKLOADS: dict[str, type[Workload]] = {
     "offload": Offload,
     "restate": RestateApp,
     "streams": Streams,
+    "stream-clients": StreamClients,
     "sessions": Sessions,
     "agents": Agents,
     "routes": RouteWalk,

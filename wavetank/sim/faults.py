@@ -34,11 +34,13 @@ DROP = FaultKind("drop", "A request or a reply is lost")
 DUPLICATE = FaultKind("duplicate", "A request arrives again, N ms later", 1, 10_000)
 PARTITION = FaultKind("partition", "Two nodes cannot reach each other for N ms", 10, 30_000)
 DISCONNECT = FaultKind("disconnect", "A connection breaks; one end notices N ms late", 1, 10_000)
-CUT = FaultKind("cut", "A connection breaks N bytes into a piece of a body", 0, 500)
+CUT = FaultKind("cut", "A connection breaks N bytes into a piece of a body", 0, 500, ("bodies",))
 EARLY_END = FaultKind(
     "early-end", "A proxy ends an event stream cleanly, N bytes in", 0, 500, ("sse",)
 )
-RECHUNK = FaultKind("rechunk", "A piece of a body arrives in two, split after N bytes", 1, 500)
+RECHUNK = FaultKind(
+    "rechunk", "A piece of a body arrives in two, split after N bytes", 1, 500, ("bodies",)
+)
 STALE_CACHE = FaultKind(
     "stale-cache", "A shared cache gives an old answer that it may keep", needs=("cacheable",)
 )

@@ -2,6 +2,7 @@
 
 from wavetank_impl.streams.client.access import Secret
 from wavetank_impl.streams.client.errors import DurableStreamError
+from wavetank_impl.streams.client.handle import StreamHandle
 from wavetank_impl.streams.client.link import Retry
 from wavetank_impl.streams.client.reader import ByteReader, JsonReader
 from wavetank_impl.streams.client.writer import ByteWriter, JsonWriter
@@ -17,5 +18,6 @@ __all__ = [
     "Limits",
     "Retry",
     "Secret",
+    "StreamHandle",
     "StreamServer",
 ]

@@ -1,8 +1,8 @@
-"""The rules for a client library."""
+"""Judging a client library by the history of a stream that it shares with others."""
 
 from collections.abc import Iterable, Iterator
 
-from wavetank_model.streams import gaps
+from wavetank_model.streams import client_rules, gaps
 from wavetank_model.streams import invariants as rules
 from wavetank_model.streams.calls import NOW, Call, is_true, number, spans
 from wavetank_model.streams.content import Content
@@ -38,7 +38,7 @@ def check_requests(calls: Iterable[Call], tally: Tally) -> Iterator[Violation]:
                 evidence = (
                     f"Retry-After was {asked} s, and {call.name} went out after {waited:.2f} s"
                 )
-                yield rules.HONOURS_RETRY_AFTER.broken(call.start, headline, evidence, call.name)
+                yield client_rules.WAITS_AS_ASKED.broken(call.start, headline, evidence, call.name)
         if call.method != "POST":
             continue
         if call.producer:
@@ -46,14 +46,14 @@ def check_requests(calls: Iterable[Call], tally: Tally) -> Iterator[Violation]:
             if call.producer.seq > highest.get(key, call.producer.seq) + 1:
                 headline = "A writer skips a sequence number."
                 evidence = f"{call.name} sends {call.producer} after seq {highest[key]}"
-                yield rules.IDEMPOTENT_PRODUCER.broken(call.start, headline, evidence, call.name)
+                yield client_rules.NUMBERS_IN_TURN.broken(call.start, headline, evidence, call.name)
             highest[key] = max(call.producer.seq, highest.get(key, -1))
         if pending := uncertain.get(sender):
             tally.count(rules.PENDING_APPEND_UNCHANGED)
         if pending and (change := _change(pending, call)):
             headline = f"An uncertain append is followed by one with {change}."
             evidence = f"{pending} sent {pending.producer}, and {call.name} sends {call.producer}"
-            yield rules.PENDING_APPEND_UNCHANGED.broken(
+            yield client_rules.RESENDS_UNCHANGED.broken(
                 call.start, headline, evidence, pending.name, call.name
             )
         if call.status is None and exchange.outcome != "fail":
@@ -70,7 +70,9 @@ def check_written(written: Written, content: Content) -> Iterator[Violation]:
     if data not in content.data:
         headline = f"{content.diagnosis.show(data)} was acknowledged, and is not in the stream."
         evidence = f"{written.name} returned, and no request of it appended that"
-        yield rules.NO_LOST_MESSAGE.broken(written.end, headline, evidence, written.name)
+        yield client_rules.RETURNS_WHEN_WRITTEN.broken(
+            written.end, headline, evidence, written.name
+        )
 
 
 def check_consumed(read: Consumed, requests: list[Call], timeline: Timeline) -> Iterator[Violation]:
@@ -103,7 +105,7 @@ def check_consumed(read: Consumed, requests: list[Call], timeline: Timeline) -> 
     if read.ending == "end" and (unread or timeline.closed_from > timeline.last):
         headline = "A reader ends cleanly before the stream does."
         evidence = f"{name} never gave {diagnosis.show(unread)}" if unread else "nobody closed it"
-        yield rules.TRUE_EOF.broken(read.end, headline, evidence, name)
+        yield client_rules.ENDS_WHEN_CLOSED.broken(read.end, headline, evidence, name)
     if read.ending == "caught-up" and first is not None:  # from `now`, nothing is due
         yield from _check_caught_up(read, requests, timeline, first, first + len(seen))
     checkpoint = content.index_of(read.checkpoint)
@@ -112,7 +114,7 @@ def check_consumed(read: Consumed, requests: list[Call], timeline: Timeline) -> 
         if len(passed) > len(seen):
             headline = "A reader's checkpoint has passed data that it never gave."
             evidence = f"resuming {name} would skip {diagnosis.show(passed[len(seen) :])}"
-            yield rules.GAPLESS_READ.broken(read.end, headline, evidence, name)
+            yield client_rules.DRAINS_FIRST.broken(read.end, headline, evidence, name)
 
 
 def _check_caught_up(
@@ -134,7 +136,9 @@ def _check_caught_up(
             f"{read.name} never gave {missed}, though {due.call} had been acknowledged "
             f"before it began; {_last_answer(requests)}"
         )
-        yield rules.COMPLETE_CATCH_UP.broken(read.end, headline, evidence, due.call.name, read.name)
+        yield client_rules.READS_EVERY_PAGE.broken(
+            read.end, headline, evidence, due.call.name, read.name
+        )
 
 
 def _why_excused(

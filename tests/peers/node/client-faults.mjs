@@ -21,6 +21,16 @@ async function readAll(options) {
   return Array.fromAsync((await stream(options)).jsonStream());
 }
 
+function event(name, data, end = "\n") {
+  return `event: ${name}${end}data: ${data}${end}${end}`;
+}
+
+function control(offset, more = {}) {
+  return JSON.stringify({ streamNextOffset: String(offset), streamCursor: "1", ...more });
+}
+
+const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
 const cases = {
   async firstPageOnly() {
     return (await (await stream({ url, live: false })).json()).length;
@@ -62,6 +72,67 @@ const cases = {
     const outcome = await readAll({ url, live: "sse" }).catch(() => "caught");
     await new Promise((resolve) => setTimeout(resolve, 50));
     return outcome;
+  },
+
+  async splitLineEnd() {
+    const last = control(1, { upToDate: true, streamClosed: true });
+    const events = event("data", '["m1"]', "\r\n") + event("control", last, "\r\n");
+    const cut = events.indexOf("\n");
+    const url = await answering(
+      (response) => response.writeHead(200, UP_TO_DATE).end("[]"),
+      async (response) => {
+        response.writeHead(200, EVENTS).write(events.slice(0, cut));
+        await sleep(500);
+        response.end(events.slice(cut));
+      },
+    );
+    return readAll({ url, live: "sse" });
+  },
+
+  async shortConnections() {
+    const batch = (number) => (response) =>
+      response
+        .writeHead(200, EVENTS)
+        .end(event("data", `[${number}]`) + event("control", control(number, { upToDate: true })));
+    const url = await answering(
+      (response) => response.writeHead(200, UP_TO_DATE).end("[]"),
+      ...[1, 2, 3, 4, 5, 6].map(batch),
+    );
+    // On a slow machine too, each connection counts as short.
+    const sseResilience = { minConnectionDuration: 30_000, logWarnings: false };
+    const response = await stream({ url, live: "sse", sseResilience });
+    return { items: await Array.fromAsync(response.jsonStream()), closed: response.streamClosed };
+  },
+
+  async lastChunk() {
+    const last = { upToDate: true, streamClosed: true };
+    const events = ["a", "b", "c"].map(
+      (text, index) =>
+        event("data", text) + event("control", control(index + 1, index > 1 && last)),
+    );
+    const url = await answering(
+      (response) => response.writeHead(200, { ...UP_TO_DATE, "content-type": "text/plain" }).end(),
+      (response) => response.writeHead(200, EVENTS).end(events.join("")),
+    );
+    let text = "";
+    for await (const chunk of (await stream({ url, live: "sse" })).bodyStream()) {
+      text += new TextDecoder().decode(chunk);
+      await sleep(20);
+    }
+    return text;
+  },
+
+  async cutLastPage() {
+    const last = { ...UP_TO_DATE, "stream-closed": "true", "content-length": "6" };
+    const url = await answering((response) =>
+      response.writeHead(200, last).write('["m', () => setTimeout(() => response.destroy(), 100)),
+    );
+    const response = await stream({ url, live: "long-poll" });
+    const items = [];
+    response.subscribeJson((batch) => items.push(...batch.items));
+    await sleep(300);
+    await response.closed;
+    return items;
   },
 
   async cancelled() {

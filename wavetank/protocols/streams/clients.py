@@ -124,7 +124,8 @@ class Clients:
         data = values if isinstance(values, bytes) else msgspec.json.encode(values)
         written = Written(name=step.topic, start=site.now(), path=site.path(stream), data=data)
         site.history.append(written)
-        call, recorder.last = partial(writer.append, values, close="close" in step.details), None
+        closes = "close" in step.details and getattr(self._library, "closes_streams", True)
+        call, recorder.last = partial(writer.append, values, close=closes), None
         for tries in range(_MOST_TRIES):
             try:
                 await call()

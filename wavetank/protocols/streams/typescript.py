@@ -4,9 +4,9 @@ One Node program makes all the readers and writers of a run. See node/js/child/a
 """
 
 from base64 import b64decode
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from wavetank.systems.node.app import new_life
 from wavetank.systems.node.fetch import chosen_transport
@@ -17,7 +17,7 @@ from wavetank_impl.http import Transport
 if TYPE_CHECKING:
     from wavetank.protocols.streams.library import Target
 
-_PARTS = "reader", "writer", "catchUp"
+_PARTS = "reader", "writer", "catchUp", "handle"
 
 
 class TypeScriptClient:
@@ -31,7 +31,7 @@ class TypeScriptClient:
         self._parts = life.call_now("adapterParts", program.export, _PARTS)
         if not self._parts:
             where = f" in `{program.export}`" if program.export else ""
-            life.refuse(f"exports no `reader`, `writer` or `catchUp`{where}", "")
+            life.refuse(f"exports no `reader`, `writer` or `catchUp`, and no `handle`{where}", "")
 
     def reader(self, target: "Target", offset: str, live: str) -> "_Part | None":
         return self._open(_Reader, "reader", target, offset, live)
@@ -41,6 +41,9 @@ class TypeScriptClient:
 
     def writer(self, target: "Target", producer_id: str, epoch: int) -> "_Part | None":
         return self._open(_Writer, "writer", target, producer_id, epoch)
+
+    def handle(self, target: "Target") -> "_Part | None":
+        return self._open(_Handle, "handle", target)
 
     def _open(
         self, kind: type["_Part"], part: str, target: "Target", *arguments: Any
@@ -53,16 +56,27 @@ class TypeScriptClient:
             "open",
             self._life.program.export,
             part,
-            described | {"isJson": target.is_json},
+            described | {"isJson": target.is_json, "variant": target.variant},
             arguments,
         )
         return None if part_id is None else kind(self._life, part_id, target)
 
 
 class _Part:
+    optional: ClassVar[Mapping[str, str]] = {}  # methods, with their names in TypeScript
+
     def __init__(self, life: Life, part_id: int, target: "Target") -> None:
         self._life, self._id, self._is_json = life, part_id, target.is_json
         self._transport: Transport = target.transport
+
+    def __getattr__(self, name: str) -> Callable[..., Awaitable[Any]]:
+        if name not in self.optional:
+            raise AttributeError(name)
+        self._require(self.optional[name])
+        return partial(self._invoke, self.optional[name])
+
+    def _invoke(self, method: str, *arguments: Any) -> Awaitable[Any]:
+        return self._call("invoke", method, *arguments)
 
     def _call(self, command: str, *arguments: Any) -> Awaitable[Any]:
         chosen_transport.set(self._transport)
@@ -98,10 +112,16 @@ class _Reader(_Part):
 
 
 class _Writer(_Part):
-    @property
-    def retry_pending(self) -> Callable[[], Awaitable[None]]:
-        self._require("retryPending")
-        return partial(self._call, "retryPending")
+    optional: ClassVar[Mapping[str, str]] = {
+        "retry_pending": "retryPending",
+        "close_stream": "closeStream",
+        "dispose": "dispose",
+        "restart": "restart",
+    }
 
     async def append(self, values: list[Any] | bytes, close: bool) -> None:
-        await self._call("append", values, close)
+        await self._invoke("append", values, close)
+
+
+class _Handle(_Part):
+    optional: ClassVar[Mapping[str, str]] = {name: name for name in ("create", "head", "delete")}

@@ -15,11 +15,12 @@ from wavetank_impl.streams.client.link import Link
 from wavetank_impl.streams.client.reader import Reader
 from wavetank_impl.streams.client.source import Batch, Control, Live, Source
 from wavetank_impl.streams.client.writer import JsonWriter, Pending, Receipt, Writer
+from wavetank_model.streams import client_rules as rules
 
 mutant = planting("client", client_with)
 
 
-@mutant("end-of-body-is-eof", "true-eof", "streams/readers", "Python client")
+@mutant("end-of-body-is-eof", rules.ENDS_WHEN_CLOSED, "streams/readers", "Python client")
 class EndOfBodyIsEof(Source):
     """An event stream that ends is taken for a stream that has ended."""
 
@@ -103,7 +104,7 @@ class SseCloseBelieved(Source):
         return replace(super().on_control(control, parts), closed=control.stream_closed)
 
 
-@mutant("checkpoint-before-drain", "gapless-read", "streams/readers")
+@mutant("checkpoint-before-drain", rules.DRAINS_FIRST, "streams/readers")
 class CheckpointBeforeDrain(Reader[Any]):
     """The checkpoint moves when a batch arrives, not when it has been given out."""
 
@@ -113,7 +114,7 @@ class CheckpointBeforeDrain(Reader[Any]):
         return item
 
 
-@mutant("first-page-only", "complete-catch-up", "streams/readers", "The official clients")
+@mutant("first-page-only", rules.READS_EVERY_PAGE, "streams/readers", "The official clients")
 class FirstPageOnly(Reader[Any]):
     """A catch-up read ends after its first page, up to date or not."""
 
@@ -139,7 +140,7 @@ class PollOutlastsTimeout(Link):
         )
 
 
-@mutant("retry-after-ignored", "honours-retry-after", "streams/overload")
+@mutant("retry-after-ignored", rules.WAITS_AS_ASKED, "streams/overload")
 class RetryAfterIgnored(Link):
     """The backoff does not look at `Retry-After`."""
 
@@ -147,7 +148,7 @@ class RetryAfterIgnored(Link):
         return super().delay(replace(failure, retry_after=0), failures)
 
 
-@mutant("retry-without-tuple", "pending-append-unchanged", "streams/producers", "SP C1")
+@mutant("retry-without-tuple", rules.RESENDS_UNCHANGED, "streams/producers", "SP C1")
 class RetryWithoutTuple(Writer):
     """Appends carry no producer, and are retried all the same."""
 
@@ -177,7 +178,7 @@ class PendingAppendSplit(Writer):
         return await super().post(pending)
 
 
-@mutant("returns-before-answer", "no-lost-message", "streams/producers", "DS bf34e2e2")
+@mutant("returns-before-answer", rules.RETURNS_WHEN_WRITTEN, "streams/producers", "DS bf34e2e2")
 class ReturnsBeforeAnswer(Writer):
     """An append that is still uncertain is reported as done."""
 
@@ -185,6 +186,16 @@ class ReturnsBeforeAnswer(Writer):
         with contextlib.suppress(ConnectionError, DurableStreamError):
             return await super().post(pending)
         return Receipt(None)
+
+
+@mutant("sequence-per-message", rules.NUMBERS_IN_TURN, "streams/producers")
+class SequencePerMessage(JsonWriter[Any]):
+    """The sequence grows by one with each message, and not with each batch."""
+
+    async def append(self, values: Any, *, close: bool = False) -> Receipt:
+        receipt = await super().append(values, close=close)
+        self._seq += len(values) - 1
+        return receipt
 
 
 @mutant("array-not-wrapped", "no-lost-message", "streams/producers")

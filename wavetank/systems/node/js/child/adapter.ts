@@ -1,4 +1,4 @@
-// The readers and writers that a stream client's adapter makes. See protocols/streams/typescript.py.
+// What a stream client's adapter makes. See protocols/streams/typescript.py.
 
 import { exported } from "./exports.ts";
 import * as life from "./life.ts";
@@ -51,20 +51,19 @@ life.commands.closeReader = (id: number): void => {
   ending.abort();
 };
 
-life.commands.append = (id: number, given: unknown[] | string, close: boolean): Promise<void> =>
-  invoke(
-    id,
-    "append",
-    typeof given === "string" ? new Uint8Array(fromBase64(given)) : given,
-    close,
+/** The only string among the arguments of a writer's or a handle's methods is bytes, in base64. */
+life.commands.invoke = async (
+  id: number,
+  method: string,
+  ...given: unknown[]
+): Promise<unknown> => {
+  const args = given.map((each) =>
+    typeof each === "string" ? new Uint8Array(fromBase64(each)) : each,
   );
-
-life.commands.retryPending = (id: number): Promise<void> => invoke(id, "retryPending");
+  const result = await (find(id).members[method] as Method)(...args);
+  return method === "head" ? (result ?? null) : null;
+};
 
 function find(id: number): Opened {
   return opened.get(id) as Opened;
-}
-
-async function invoke(id: number, method: string, ...args: unknown[]): Promise<void> {
-  await (find(id).members[method] as Method)(...args);
 }

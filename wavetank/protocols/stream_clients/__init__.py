@@ -1,0 +1,1 @@
+"""A stream client alone, against a server that answers in every way that is legal."""

@@ -1,0 +1,13 @@
+"""The quirky server on the simulated network."""
+
+from wavetank.protocols.stream_clients.server import QuirkyServer
+from wavetank.sim import faults as kinds
+from wavetank.systems.asgi import Asgi
+
+
+class QuirkySystem(Asgi):
+    # Each of these strikes one step alone, so that no other step is excused for it.
+    faults = (kinds.DELAY, kinds.DROP, kinds.DISCONNECT, kinds.CUT, kinds.EARLY_END, kinds.RECHUNK)
+
+    def __init__(self) -> None:
+        super().__init__(QuirkyServer)
