@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterator, Sequence
 from itertools import islice, product
 
-from wavetank_model.sessions import gaps, lifecycle, slots
+from wavetank_model.sessions import cuts, gaps, lifecycle, slots
 from wavetank_model.sessions.expiry import Clock
 from wavetank_model.sessions.invariants import OUTPUT_FOLLOWS_INPUT
 from wavetank_model.sessions.lives import MOST_READINGS, Lives, count_cases
+from wavetank_model.sessions.pages import Pages, check_reader
 from wavetank_model.sessions.refusals import check_accepted, check_refused
 from wavetank_model.sessions.renaming import Renaming
 from wavetank_model.sessions.route import Branch, Route, branches, messages
@@ -96,10 +97,15 @@ def _check_slots(
 ) -> Tally:
     """Each of these branches has one life."""
     reads = [each for each in library if isinstance(each, Consumed)]
-    restated = [each for branch in family for each in slots.as_streams(route, branch)]
-    # `restated` lacks some refusals, so it cannot tell why a client failed or met a limit.
-    checker = Checker([*library, *restated], declared._replace(faultless=False, limits=None))
-    tally = checker.judge()
+    checker, tally = _as_streams(route, family, library, declared, {})
+    inherited = {
+        branch: found
+        for branch in family
+        if items(checker, branch.slot_path(route.inbox)) is None and not tally.violations
+        if (found := cuts.inherited_by(route, branch, slots.input_forks(route, branch))) is not None
+    }
+    if inherited:
+        checker, tally = _as_streams(route, family, library, declared, inherited)
     violations: list[Violation] = []
     for branch in family:
         violations += check_accepted(route, branch, restarted, tally)
@@ -108,8 +114,50 @@ def _check_slots(
             violations += lifecycle.check_outcome(route, branch, slot, reads, tally)
         violations += _check_output(route, branch, checker, tally)
         violations += _check_inheritance(route, branch, checker, tally)
+    if not (violations or tally.violations):
+        violations += _check_unplaced(route, family, reads, inherited, checker, tally)
     tally.conclude(violations + tally.violations)
     return tally
+
+
+def _as_streams(
+    route: Route,
+    family: list[Branch],
+    library: list[LibraryCall],
+    declared: Declared,
+    inherited: dict[Branch, list[object]],
+) -> tuple[Checker, Tally]:
+    restated = [each for b in family for each in slots.as_streams(route, b, inherited.get(b))]
+    # `restated` lacks some refusals, so it cannot tell why a client failed or met a limit.
+    checker = Checker([*library, *restated], declared._replace(faultless=False, limits=None))
+    return checker, checker.judge()
+
+
+def _check_unplaced(
+    route: Route,
+    family: list[Branch],
+    reads: list[Consumed],
+    inherited: dict[Branch, list[object]],
+    checker: Checker,
+    tally: Tally,
+) -> Iterator[Violation]:
+    """The pages, readers and cuts that the model of streams has left."""
+    inputs: dict[str | None, tuple[list[object], dict[str, int]]] = {}  # items and places, by path
+    for branch in family:
+        inbox = items(checker, branch.slot_path(route.inbox)) or []
+        for slot, known in (route.inbox, inbox), (route.outbox, _transformed(route, inbox)):
+            path, pages = branch.slot_path(slot), Pages(known, branch.to(slot), tally)
+            inputs[path] = known, pages.places
+            yield from pages.violations
+            for read in (each for each in reads if each.path == path):
+                yield from check_reader(read, branch.to(slot), tally)
+    for branch, found in inherited.items():
+        put = slots.input_forks(route, branch)[0]
+        yield from cuts.check_cut(put, branch, found, *inputs.get(put.source, ([], {})), tally)
+
+
+def _transformed(route: Route, inbox: list[object]) -> list[object]:
+    return [route.transform(item) if isinstance(item, str) else item for item in inbox]
 
 
 def _between_lives(violation: Violation) -> Violation:
@@ -164,7 +212,7 @@ def _check_output(
     last = max(reads, key=lambda call: call.end)
     is_whole = last.says_closed and "stream-cancelled" not in last.reply_headers
     is_whole &= last.asked_offset == "-1" and last.exchange.complete
-    expected = [route.transform(item) if isinstance(item, str) else item for item in inbox]
+    expected = _transformed(route, inbox)
     # Each item of the output and the item of the input at its place are one case.
     pairs = len(expected) if is_whole else min(len(expected), len(outbox))
     tally.count(OUTPUT_FOLLOWS_INPUT, pairs)

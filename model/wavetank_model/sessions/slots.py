@@ -17,9 +17,10 @@ from wavetank_model.streams.history import Exchange
 _JSON = {"content-type": "application/json"}
 
 
-def as_streams(route: Route, branch: Branch) -> Iterator[Exchange]:
+def as_streams(route: Route, branch: Branch, inherited: list[object] | None) -> Iterator[Exchange]:
+    """With `inherited`, a fork of the input is restated as a plain stream that starts with it."""
     born_at = branch.every_call[0].start - 1e-9
-    own_fork = [] if is_cut_at_output(route, branch) else fork_requests(branch, route.inbox)
+    own_fork = input_forks(route, branch)
     inputs = [
         (kin, call)
         for kin in branch.kin
@@ -29,7 +30,7 @@ def as_streams(route: Route, branch: Branch) -> Iterator[Exchange]:
     for slot in route.inbox, route.outbox:
         path = branch.slot_path(slot)
         if slot == route.inbox and own_fork:
-            yield from (_without(call, *EXPIRY_HEADERS) for call in own_fork)
+            yield from (_creation(call, inherited) for call in own_fork)
         else:
             yield Exchange(
                 name="the session", start=born_at, method="PUT", path=path, headers=_JSON
@@ -51,8 +52,17 @@ def fork_requests(branch: Branch, slot: str) -> list[Call]:
     return [call for call in branch.to(slot) if call.source and call.status in (201, None)]
 
 
-def is_cut_at_output(route: Route, branch: Branch) -> bool:
-    return bool(fork_requests(branch, route.outbox))
+def input_forks(route: Route, branch: Branch) -> list[Call]:
+    """The requests that may have made this branch by a cut in the input, if none cut the output."""
+    return [] if fork_requests(branch, route.outbox) else fork_requests(branch, route.inbox)
+
+
+def _creation(put: Call, inherited: list[object] | None) -> Exchange:
+    if inherited is None:
+        return _without(put, *EXPIRY_HEADERS)
+    headers = _JSON | ({"stream-closed": "true"} if put.closes else {})
+    body = json.dumps(inherited + (messages(put.body) or []), ensure_ascii=False).encode()
+    return replace(_without(put), headers=headers, body=body)
 
 
 def _plain(calls: list[Call]) -> Iterator[Exchange]:
@@ -83,6 +93,8 @@ def _without(call: Call, *names: str) -> Exchange:
     """Its answer loses the expiry too, which is the session's and not the slot's."""
     headers = {name: text for name, text in call.headers.items() if name not in names}
     reply = {name: text for name, text in call.reply_headers.items() if name not in EXPIRY_HEADERS}
+    if (headers, reply) == (call.headers, call.reply_headers):
+        return call.exchange  # a tally knows an operation by its identity
     return replace(call.exchange, headers=headers, reply_headers=reply)
 
 

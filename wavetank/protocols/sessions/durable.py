@@ -27,6 +27,7 @@ from wavetank_model.sessions.invariants import OUTPUT_FOLLOWS_INPUT
 from wavetank_model.sessions.replay import check_agent, count_agent
 from wavetank_model.streams.calls import Call
 from wavetank_model.streams.check import Checker
+from wavetank_model.streams.gaps import SERVER_ERROR
 from wavetank_model.streams.history import Declared, Exchange, Outage, Written
 from wavetank_model.streams.invariants import FAILS_ONLY_FOR_CAUSE
 from wavetank_model.verdict import Violation
@@ -132,6 +133,10 @@ class DurableAgents(SessionClients):
         plain = [e for e in history if not getattr(e, "path", "").startswith(worker.mount)]
         checker = Checker([*plain, *self._acknowledged()], Declared())
         judgement = checker.judge()
+        for each in plain:
+            if isinstance(each, Exchange) and each.path.startswith("/down-"):
+                judgement.withdraw([SERVER_ERROR], Call(each))  # that host answers nothing else
+        judgement.conclude(judgement.violations)
         self._check_copies(checker, judgement)
         if not self.world.fired:
             judgement.violations += self._check_success()

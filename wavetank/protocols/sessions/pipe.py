@@ -67,6 +67,7 @@ class PipeGenerator(Generator):
         details = self._configuration() | self._cut() | {"source": f"{slot}-{branch_of(source)}"}
         self._streams[stream] = details
         self._add("", "fork", stream, details)
+        super()._add(self._steps[-1].client, "read", f"inbox-{branch_of(stream)}", {})
 
 
 class PipeRequests(Requests):
