@@ -15,15 +15,16 @@ from wavetank.search.outline import outline_of
 from wavetank_model.verdict import Rule, Unobservable
 
 PAGES = sorted(Path(__file__).parent.glob("*.md"))
-_SLOT = re.compile(r"(<!-- table: (\w+) ?([\w ]*) -->\n).*?(<!-- end -->)", re.DOTALL)
+_SLOT = re.compile(r"(<!-- table: (\w+) ?([\w -]*) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 Table = Iterable[Sequence[object]]
 
 
 def invariants(workload: str, *besides: str) -> Table:
     yield "Invariant", "Holds that", "From"
+    listed = {rule.name for other in besides for rule in outline_of(other).invariants}
     for rule in outline_of(workload).invariants:
-        if not any(rule in outline_of(other).invariants for other in besides):
+        if rule.name not in listed:
             yield f"`{rule.name}`", rule.holds, rule.source
 
 

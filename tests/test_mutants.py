@@ -41,7 +41,7 @@ def test_every_invariant_has_a_mutant():
     assert {rule for workload in ours for rule in workload.invariants} == broken
 
 
-@pytest.mark.parametrize("module", ["streams.rules"])
+@pytest.mark.parametrize("module", ["streams.rules", "streams.client_rules", "sessions.rules"])
 def test_every_rule_has_a_mutant(module):
     stated = {each.name for each in stated_in(module) if isinstance(each, Rule)}
     assert stated

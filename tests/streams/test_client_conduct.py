@@ -20,9 +20,7 @@ from wavetank.search.catalog import customize, select
 from wavetank.search.runner import Runner
 from wavetank.sim.plan import Plan, Step
 from wavetank.sim.trace import current_topic
-from wavetank_model.streams import client_rules
 from wavetank_model.streams.check import check
-from wavetank_model.verdict import Rule
 
 ADAPTERS = Path(__file__).parents[1] / "foreign" / "adapters.py"
 
@@ -36,11 +34,6 @@ def violations_in(client, action, **details):
     trial = runner_for(client).run_plan(Plan(0, [Step("c", 0, action, "s1", details)], []))
     assert not trial.problem
     return trial.findings.violations
-
-
-def test_every_rule_has_a_mutant():
-    rules = {each.name for each in vars(client_rules).values() if isinstance(each, Rule)}
-    assert rules - {mutant.rule for mutant in MUTANTS.values()} == set()
 
 
 def test_every_quirk_and_drill_is_drawn():
