@@ -62,7 +62,7 @@ def test_the_probe_takes_no_planted_bug_for_an_absent_feature():
 def test_a_correct_server_with_some_features_breaks_no_rule(seed):
     server = getattr(subsets, f"seed_{seed}")
     assert missing_in(server) & set(FEATURES) == subsets.absent_in(seed).keys()
-    for scenario in select(["streams"]):
+    for scenario in (each for each in select(["streams"]) if each.document.workload == "streams"):
         runner = runner_for(scenario.name.removeprefix("streams/"), subsets, f"seed_{seed}")
         if not runner.survey().skipped:
             trial = runner.run_seed(seed)

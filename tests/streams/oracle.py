@@ -114,6 +114,8 @@ def compare(seed):
 def is_misshapen(calls):
     if any(call.status == 409 and call.method not in ("PUT", "POST") for call in calls):
         return True
+    if any(call.status == 400 and call.method == "PUT" and not call.source for call in calls):
+        return True
     return any(form.check_form(calls, form.Known(None, set()), Declared(), Tally())) or any(
         call.asked_offset == "now" and not call.live and re.search(rb"\d", call.exchange.reply)
         for call in calls

@@ -315,6 +315,8 @@ class Checker:
     def _inherited(self, life: Life, source: Content) -> bytes | None:
         fork = life.births[0]
         offset = fork.headers.get("stream-fork-offset")
+        if offset not in (None, START) and not self.context.was_given(offset, fork.start):
+            return None  # a client may only name an offset that it was given (8)
         cut = source.index_of(life.first_offset if is_cut_at_tail(fork) else offset)
         if cut is None:
             return None

@@ -1,6 +1,8 @@
 """What the checks of one history share."""
 
+import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from wavetank_model.streams.calls import Call, Span
 from wavetank_model.streams.expiry import Outages
@@ -38,6 +40,19 @@ class Context:
         if body not in self._payloads:
             self._payloads[body] = self.messages.written(body)
         return self._payloads[body]
+
+    def was_given(self, offset: str, by: float) -> bool:
+        """Whether any answer had stated this offset by then."""
+        return self._given_at.get(offset, math.inf) < by
+
+    @cached_property
+    def _given_at(self) -> dict[str | None, float]:
+        times: dict[str | None, float] = {}
+        for call in self.calls:
+            ends = [(span.until, span.end) for span in call.spans]
+            for offset, time in [(call.offset, call.end), *ends]:
+                times[offset] = min(time, times.get(offset, math.inf))
+        return times
 
 
 def arrays_of(span: Span) -> list[bytes]:

@@ -16,10 +16,6 @@ class Puts:
     def __init__(self, context: Context, calls: list[Call], has_aliases: bool) -> None:
         self._context, self._choices = context, context.declared.choices
         self._has_aliases = has_aliases
-        self._given_at: dict[str | None, float] = {}  # when each offset was first given
-        for call in sorted(calls, key=lambda call: call.end):
-            for offset in call.offset, *(span.until for span in call.spans):
-                self._given_at.setdefault(offset, call.end)
         posts = (call for call in reversed(calls) if call.method == "POST")
         self._first_post_at = {call.path: call.start for call in posts}
 
@@ -84,7 +80,7 @@ class Puts:
             return cut is None
         # An offset of an earlier stream at the path has no place in this one, before or after.
         offset = put.headers["stream-fork-offset"]
-        if self._given_at.get(offset, put.end) < put.start or offset == NOW:
+        if self._context.was_given(offset, put.start) or offset == NOW:
             return False
         tails = [known for known, place in source.offsets if place == len(source.data)]
         return bool(tails) and offset > max(tails)
@@ -117,9 +113,9 @@ class Puts:
             return [stream.with_tail(put.offset)]
         if gives == "initial-content" or stream.place_of(put.offset) == stream.initial:
             return [stream.with_offset(put.offset, stream.initial)]
-        if stream.initial < len(stream.data) and all(
-            at != stream.initial for _, at in stream.offsets
-        ):
+        is_new = stream.place_of(put.offset) is None
+        is_untold = all(at != stream.initial for _, at in stream.offsets)
+        if is_new and is_untold and stream.initial < len(stream.data):
             return [stream]  # it may be the end of the initial content, which nobody was told
         return [stream.with_tail(put.offset)]
 
