@@ -1,6 +1,7 @@
-"""The share of the operations of stock scenarios that the stream model leaves unjudged.
+"""The share of the operations of stock scenarios that their checks leave unjudged.
 
-An operation counts if any invariant passed over it, for any reason.
+An operation counts if any invariant passed over it, for any reason. Where a workload does not
+say which operations those are, each case counts as one, which can only overstate the share.
 
     python -m benchmarks.unjudged FIRST_SEED LAST_SEED SCENARIO...
 """
@@ -9,7 +10,6 @@ import sys
 import time
 from collections import Counter
 
-from wavetank.protocols.streams.workload import Streams
 from wavetank.protocols.workload import Workload
 from wavetank.search.catalog import select
 from wavetank.search.runner import Runner
@@ -34,13 +34,14 @@ def measure(scenario: Scenario, seeds: range) -> None:
         trial = runner.run_seed(seed)
         if trial.problem:
             raise RuntimeError(f"seed {seed}: {trial.problem}")
-        workload = runner.workload
-        assert isinstance(workload, Streams)
-        assert isinstance(workload.judgement, Tally)
-        skipped = workload.judgement.skipped
-        operations += len(workload.history)
-        unjudged += len({each for known in skipped.values() for each in known})
-        reasons.update({gap.why: len(known) for gap, known in skipped.items()})
+        operations += len(runner.workload.history)
+        if isinstance(tally := getattr(runner.workload, "judgement", None), Tally):
+            unjudged += len({each for known in tally.skipped.values() for each in known})
+            reasons.update({gap.why: len(known) for gap, known in tally.skipped.items()})
+        else:
+            for (_, why), cases in trial.findings.unjudged.items():
+                unjudged += cases
+                reasons[why] += cases
         for violation in trial.findings.violations[:1]:
             failures[violation.rule or violation.invariant] += 1
             if failures[violation.rule or violation.invariant] <= 2:
