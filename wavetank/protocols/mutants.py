@@ -14,6 +14,8 @@ from wavetank.protocols.streams.mutants import (
     grammar,
     live,
     log,
+    public_clients,
+    public_servers,
     reads,
     writes,
 )
@@ -30,6 +32,8 @@ __all__ = [
     "live",
     "log",
     "offload",
+    "public_clients",
+    "public_servers",
     "reads",
     "restate",
     "sessions",

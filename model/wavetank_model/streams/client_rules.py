@@ -329,15 +329,15 @@ ONE_AT_A_TIME = _must(
 FORK_HAS_THE_TYPE = Unobservable(
     "4.2",
     "A client gives a fork its source's content type, or none",
-    "the application chooses that type, and a library only passes it on",
+    "The application chooses that type, and a library only passes it on.",
 )
 FORK_OFFSET_IS_KNOWN = Unobservable(
     "8",
     "Stream-Fork-Offset is an offset that the server has returned",
-    "the application chooses that offset, and a library only passes it on",
+    "The application chooses that offset, and a library only passes it on.",
 )
 OFFSETS_ARE_KEPT = Unobservable(
     "8",
     "A client should persist its offset, to resume after a restart",
-    "the application stores it; `reader-drains-before-its-checkpoint` judges what it is given",
+    "The application stores it. `reader-drains-before-its-checkpoint` judges what it is given.",
 )

@@ -42,6 +42,8 @@ class Caller:
                 if (reader := getattr(self._library, part)(self._target, *arguments)) is None:
                     self._dialogue.uses.clear()
                     return
+                if script.idle_ms:
+                    await asyncio.sleep(script.idle_ms / 1000)
                 await self._misuse(reader)
                 use.has_ended = await self._take(reader, use)
         finally:

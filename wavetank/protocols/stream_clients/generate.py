@@ -76,6 +76,7 @@ class Generator:
             gap_ms=random.choice((1, 3, 20, 20, 300, 1_300)),
             closes_apart=self._chance(0.5),
             start=random.choice(("start", "start", "middle", "now")),
+            idle_ms=random.choice((1, 50)) if self._chance(0.2) else 0,
             stop_after=random.randint(1, 4) if self._chance(0.15) else 0,
         )
 

@@ -43,6 +43,7 @@ class Script(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     retries: int = 2
     live: Literal["sse", "long-poll"] = "long-poll"
     start: Literal["start", "middle", "now"] = "start"
+    idle_ms: int = 0  # between making the reader and first asking it for an item
     stop_after: int = 0  # items, after which the reader is abandoned
     epoch: int = 0
     calls: tuple[Call, ...] = ()

@@ -150,6 +150,8 @@ def _circumstances(script: Script) -> str:
     notes = [script.kind, script.drill, script.url, script.misuse]
     if script.trouble:
         notes.append(f"trouble: {script.trouble.name}")
+    if script.idle_ms:
+        notes.append(f"first used after {script.idle_ms} ms")
     if script.variant:
         notes.append(f"variant {script.variant}")
     return f" ({', '.join(filter(None, notes))})"

@@ -59,6 +59,8 @@ class Generator:
                 self._look_after_append(stream)
             elif action == "close" and settings.mix.poll and self._chance(0.3):
                 self._poll_after_close(stream)
+            elif action == "fork" and "sub_offset" in self._steps[-1].details:
+                self._cut_again(self._steps[-1].details["stream"])
             self._at_ms += pace_ms if settings.pace_ms else 2 * pace_ms * random.random()
             if settings.expiring_share and self._chance(0.15):
                 self._at_ms += random.choice((1, 1, 4)) * TTL_SECONDS * 1000 - random.randrange(8)
@@ -226,6 +228,17 @@ class Generator:
         stream = self._new_name(source)
         self._streams[stream] = details = self._configuration() | self._cut() | {"source": source}
         self._add("", "fork", stream, details)
+
+    def _cut_again(self, fork: str) -> None:
+        """A cut inside an append is used once more: by the same PUT, or by a fork of the fork."""
+        details, stream = self._streams[fork] | {"offset_of": fork}, fork
+        if self._chance(0.5):
+            stream, sub_offset = (
+                self._new_name(fork),
+                self._random.randint(1, details["sub_offset"]),
+            )
+            self._streams[stream] = details = details | {"source": fork, "sub_offset": sub_offset}
+        self._add_later(_SETUP_MS, "", "fork", stream, **details)
 
     def _new_name(self, like: str) -> str:
         self._named += 1

@@ -50,6 +50,7 @@ class Requests:
         self.site = site
         self._offsets: defaultdict[str, list[str]] = defaultdict(list)  # the latest, by path
         self._kept: dict[str, Exchange] = {}  # the latest read that a cache could revalidate
+        self._forked_at: dict[str, str] = {}  # the offset that each fork asked for, by path
         self._waiting: set[Recorder] = set()
         self._cursor = ""  # the latest
 
@@ -135,6 +136,8 @@ class Requests:
         self._cursor = answer.reply_headers.get("stream-cursor", self._cursor)
         if answer.status in (201, 404, 410) and "stream-forked-from" not in answer.headers:
             offsets.clear()
+        if answer.status == 201:
+            self._forked_at[answer.path] = answer.headers.get("stream-fork-offset", "")
         if offset and offset not in offsets:
             offsets.append(offset)
             del offsets[:-_MOST_OFFSETS_KEPT]
@@ -146,6 +149,11 @@ class Requests:
         offsets, back = self._offsets[self.site.path(stream)], step.details.get("back")
         return offsets[-min(back, len(offsets))] if back and offsets else None
 
+    def _fork_offset(self, source: str, step: Step) -> str | None:
+        if "offset_of" in step.details:
+            return self._forked_at.get(self.site.path(step.details["offset_of"]))
+        return self._known(source, step)
+
     def _put_headers(self, step: Step) -> dict[str, str]:
         details, headers = step.details, {}
         if details.get("expiry") == "ttl":
@@ -156,7 +164,7 @@ class Requests:
         if step.action == "fork":
             source = details.get("source", f"{kind_of(stream_of(step))}-1")
             headers["stream-forked-from"] = self.site.path(source)
-            if offset := self._known(source, step):
+            if offset := self._fork_offset(source, step):
                 headers["stream-fork-offset"] = offset
                 if "sub_offset" in details:
                     headers["stream-fork-sub-offset"] = str(details["sub_offset"])

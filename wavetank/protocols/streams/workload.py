@@ -19,7 +19,7 @@ from wavetank.protocols.streams.recorder import describe, exchange
 from wavetank.protocols.streams.requests import Requests, Site
 from wavetank.protocols.streams.series import series
 from wavetank.protocols.streams.settings import Settings
-from wavetank.protocols.streams.storms import MOST_REPEATS
+from wavetank.protocols.streams.storms import MOST_REPEATS, is_refusal
 from wavetank.protocols.streams.system import StreamSystem, check_server
 from wavetank.protocols.workload import Enough, Mark, Series, Workload
 from wavetank.sim.faults import CLOCK_SKEW
@@ -188,7 +188,9 @@ class Streams(Workload):
         return unheeded_limits(server, self.missing()) if server else {}
 
     def _end_in_a_storm(self, answer: Exchange) -> None:
-        headline = "A client repeats a refused request without end."
+        headline = "A reader asks again without end, though it is told that its stream is closed."
+        if is_refusal(answer):
+            headline = "A client repeats a refused request without end."
         evidence = f"{answer.name} got {describe(answer)} {MOST_REPEATS} times, with no pause"
         self.stall = Stall(self.world.stamp(), headline, evidence, answer.name)
         if isinstance(self.world, World):

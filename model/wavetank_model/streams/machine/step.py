@@ -104,6 +104,9 @@ class Machine:
     def _miss(self, state: State, call: Call) -> None:
         stream = state.get(call.path)
         if stream and not stream.deleted:
+            if call.status == 410 and stream.expiry != NEVER and not has_forks(state, call.path):
+                headline = f"{call.path} is answered 410, though no fork holds it."
+                raise Misfit(rules.EXPIRES, headline, "once it has expired, the answer is 404")
             rule = rules.FORK_OUTLIVES_SOURCE if stream.birth.source else rules.DURABLE
             if stream.expiry != NEVER:
                 rule = rules.TTL_SLIDES

@@ -17,7 +17,7 @@ mutant = planting("server", server_with)
 _FORKS = "streams/forks"
 
 
-@mutant("fork-type-unchecked", rules.FORK_TYPE, _FORKS)
+@mutant("fork-type-unchecked", rules.FORK_TYPE, _FORKS, "DS c6fa9eba")
 class ForkTypeUnchecked(Writes):
     """A fork may ask for another content type than its source's."""
 

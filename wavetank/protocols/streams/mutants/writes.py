@@ -117,7 +117,7 @@ class NoFencing(Writes):
         return producer.epoch >= last.epoch and super().is_duplicate(stream, producer)
 
 
-@mutant("stream-seq-ignored", rules.STREAM_SEQ_GROWS, "streams/producers")
+@mutant("stream-seq-ignored", rules.STREAM_SEQ_GROWS, "streams/producers", "CJ 5004400")
 class StreamSeqIgnored(Writes):
     """`Stream-Seq` may go back."""
 
@@ -231,7 +231,7 @@ class TtlIgnored(Store):
         return stream if stream and stream.created.expiry.ttl else super().find(path)
 
 
-@mutant("ttl-does-not-slide", rules.TTL_SLIDES, "streams/lifecycle")
+@mutant("ttl-does-not-slide", rules.TTL_SLIDES, "streams/lifecycle", "DS 52de71b7")
 class TtlDoesNotSlide(StreamServer):
     """Reads and writes do not restart the TTL."""
 
