@@ -17,13 +17,14 @@ def test_the_official_client_stops_after_one_page():
         wavetank.check("streams/readers", client=str(CLIENT), seeds=4)
 
 
-def test_the_official_producer_never_gives_up_on_a_closed_stream():
+def test_the_official_producer_never_gives_up_on_a_closed_stream(write):
+    scenario = calm_scenario(write, "{ write = 4, close = 1 }")
     with pytest.raises(wavetank.Violated, match="repeats a refused request without end"):
-        wavetank.check("streams/close", client=str(CLIENT), seeds=3)
+        wavetank.check(scenario, client=str(CLIENT))
 
 
 def test_the_official_server_ignores_a_close_in_capitals():
-    with pytest.raises(wavetank.Violated, match="lacks the Stream-Closed that was asked for"):
+    with pytest.raises(wavetank.Violated, match='lacks Stream-Closed, though "TRUE" was sent'):
         wavetank.check("streams/pairs", server=str(SERVER), seeds=1, settings={"streams": 6})
 
 
