@@ -32,6 +32,7 @@ class StreamServer(Application):
         "repeated_put": "tail",
         "charset": "ignored",
         "ttl_with_deadline": "refused",
+        "head_expiry": "stated",
         "waiting_reader": "keeps-alive",
         "closed_source": "forked",
         "expired_source": "held",

@@ -35,6 +35,9 @@ CHOICES = {
         "The answer to a PUT with both `Stream-TTL` and `Stream-Expires-At` (5.1)",
         ("refused", "accepted"),
     ),
+    "head_expiry": Choice(
+        "Whether a HEAD states its stream's TTL or deadline (5.5)", ("stated", "optional")
+    ),
     "waiting_reader": Choice(
         "What a live read does to a TTL while it waits (5.1)", ("keeps-alive", "lets-expire")
     ),

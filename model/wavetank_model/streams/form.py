@@ -84,7 +84,7 @@ def _faults(call: Call, known: Known, declared: Declared) -> Iterator[Fault]:
         if call.method == "GET":
             yield from _of_page(call, known)
         elif call.method == "HEAD":
-            yield from _of_expiry(call, known)
+            yield from _of_expiry(call, known, declared)
         elif call.status == 201:
             yield from _of_closure(call)
 
@@ -148,9 +148,12 @@ def _of_content_type(call: Call, known: Known, declared: Declared) -> Iterator[F
         yield rules.STATES_TYPE, f"has Content-Type: {quote(stated)}, for {known.media}"
 
 
-def _of_expiry(call: Call, known: Known) -> Iterator[Fault]:
+def _of_expiry(call: Call, known: Known, declared: Declared) -> Iterator[Fault]:
     stated = expiry_in(call.reply_headers)
     if stated == NEVER:
+        is_expiring = bool(known.expiries) and NEVER not in known.expiries
+        if is_expiring and declared.choices.get("head_expiry") == "stated":
+            yield rules.STATES_EXPIRY, "states no expiry, though the server declares that it does"
         return
     ttls = {each.ttl for each in known.expiries}
     deadlines = [each.deadline for each in known.expiries if each.deadline is not None]

@@ -24,7 +24,16 @@ class Framing:
         mark = BOM_UTF8 if "bom" in self._quirks else b""
         return mark + (self._lines(b": hello", b"") if "comments" in self._quirks else b"")
 
-    def data_event(self, items: list[bytes]) -> bytes:
+    def data_events(self, items: list[bytes]) -> bytes:
+        """All that goes before one control event."""
+        if "several-events" not in self._quirks or not items:
+            return self._data_event(items)
+        cut = 1
+        while self._kind == "text" and cut < len(items) and 0x80 <= items[cut][0] < 0xC0:
+            cut += 1  # an event holds whole characters
+        return self._data_event(items[:cut]) + self._data_event(items[cut:])
+
+    def _data_event(self, items: list[bytes]) -> bytes:
         if not items and "empty-events" not in self._quirks:
             return b""
         text = self.page(items)

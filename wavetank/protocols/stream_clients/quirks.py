@@ -27,6 +27,7 @@ OF_EVENTS = {
     "many-lines": "spreads JSON and base64 over several `data` lines",
     "bare-values": "sends one JSON message in an event with no array around it",
     "empty-events": "sends data events that hold nothing",
+    "several-events": "sends two data events before a control event, as the official one does",
     "short-connections": "ends an event stream after each batch of data",
     "close-apart": "says streamClosed in a control event of its own, with no upToDate",
 }

@@ -130,7 +130,7 @@ class _Exchange:
         while stream.exists:
             end = stream.page_end(start)
             is_last = self._is_last(end)
-            events = opening + framing.data_event(stream.items[start:end])
+            events = opening + framing.data_events(stream.items[start:end])
             if is_last and "close-apart" in self._quirks:
                 events += framing.control_event(self._control(end, False))
             yield events + framing.control_event(self._control(end, is_last))

@@ -1,4 +1,4 @@
-"""The stream client, with a bug that a public client had. See docs/held-back-bugs.md."""
+"""The stream client, with a bug that a public client had."""
 
 import asyncio
 import base64
@@ -36,7 +36,7 @@ class PollCloseIgnored(Reader[Any]):
         return super().is_end(batch) and (self._catch_up or self._live == "sse")
 
 
-@mutant("ends-before-first-use", rules.GIVES_EACH_ONCE, _SCENARIO, "CJ 03ebdb1")
+@mutant("ends-before-first-use", rules.READS_EVERY_PAGE, _SCENARIO, "CJ 03ebdb1")
 class EndsBeforeFirstUse(Reader[Any]):
     """A reader starts in the background, and ends cleanly if nobody is iterating over it yet."""
 
@@ -95,6 +95,14 @@ class Base64EventsJoined(Source):
         return super().on_control(control, parts)
 
 
+@mutant("last-data-event-kept", rules.GIVES_EACH_ONCE, _SCENARIO, "DS 5c9dca4f")
+class LastDataEventKept(Source):
+    """Of several data events before one control event, only the last is given."""
+
+    def on_control(self, control: Control, parts: list[bytes]) -> Batch:
+        return super().on_control(control, parts[-1:])
+
+
 class _ReadAhead(Events):
     """A task takes the events as they come, and queues them for the reader."""
 
@@ -138,7 +146,7 @@ class QueuedEventsDropped(Source):
         await super().aclose()
 
 
-@mutant("encoding-of-first-answer", rules.GIVES_EACH_ONCE, _SCENARIO, "DS 1cd52b88")
+@mutant("encoding-of-first-answer", rules.DECODES_BASE64, _SCENARIO, "DS 1cd52b88")
 class EncodingOfFirstAnswer(Source):
     """The encoding of events is looked for in the first answer, which is that of the catch-up."""
 

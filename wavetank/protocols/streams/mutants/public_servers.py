@@ -1,4 +1,4 @@
-"""The stream server, with a bug that a public server had. See docs/held-back-bugs.md."""
+"""The stream server, with a bug that a public server had."""
 
 import asyncio
 import contextlib
@@ -128,17 +128,6 @@ class HeadOmitsExpiry(Reads):
         return Response(200, {name: headers[name] for name in headers if name not in omitted})
 
 
-@mutant("events-with-charset", rules.EVENTS_TYPE, "streams/readers", "CJ 80179a2")
-class EventsWithCharset(Reads):
-    """The content type of an event stream has a charset."""
-
-    async def get(self, stream: Stream, request: Request) -> Response:
-        response = await super().get(stream, request)
-        if response.headers.get("content-type") == "text/event-stream":
-            response.headers["content-type"] += ";charset=UTF-8"
-        return response
-
-
 @mutant("events-framed-twice", rules.DATA_AT_ONCE, "streams/readers", "CJ 80179a2")
 class EventsFramedTwice(Reads):
     """The web framework takes each finished event for text, and sends it as an unnamed event."""
@@ -151,17 +140,6 @@ class EventsFramedTwice(Reads):
 
     def _framed(self, event: bytes) -> bytes:
         return event and b"".join(map(self.data_line, event.splitlines())) + b"\n"
-
-
-@mutant("location-relative", rules.STATES_TYPE, "streams/lifecycle", "CJ cb2b6e5")
-class LocationRelative(Writes):
-    """`Location` has only the path."""
-
-    def create(self, request: Request) -> Response:
-        response = super().create(request)
-        if "location" in response.headers:
-            response.headers["location"] = request.path
-        return response
 
 
 class _NotesExpiry(Store):
