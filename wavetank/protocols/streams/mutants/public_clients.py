@@ -49,7 +49,7 @@ class EndsBeforeFirstUse(Reader[Any]):
             self._ended_cleanly = True
 
 
-@mutant("short-connections-end-read", rules.GIVES_EACH_ONCE, _SCENARIO, "DS ffeff00f")
+@mutant("short-connections-end-read", rules.ENDS_WHEN_CLOSED, _SCENARIO, "DS ffeff00f")
 class ShortConnectionsEndRead(Source):
     """After three event streams in a row of under a second each, the reader ends cleanly."""
 
@@ -95,7 +95,7 @@ class Base64EventsJoined(Source):
         return super().on_control(control, parts)
 
 
-@mutant("last-data-event-kept", rules.GIVES_EACH_ONCE, _SCENARIO, "DS 5c9dca4f")
+@mutant("last-data-event-kept", rules.KEEPS_VALUES, _SCENARIO, "DS 5c9dca4f")
 class LastDataEventKept(Source):
     """Of several data events before one control event, only the last is given."""
 
@@ -129,7 +129,7 @@ class _ReadAhead(Events):
             self.queue.put_nowait(None)
 
 
-@mutant("queued-events-dropped", rules.GIVES_EACH_ONCE, _SCENARIO, "DS ae189aec")
+@mutant("queued-events-dropped", rules.ENDS_WHEN_CLOSED, _SCENARIO, "DS ae189aec")
 class QueuedEventsDropped(Source):
     """The reader ends when its connection has, though events still wait in its queue."""
 

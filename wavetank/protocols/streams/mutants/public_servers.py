@@ -170,7 +170,7 @@ class ExpiredReadIs410(StreamServer):
         return await super().route(request)
 
 
-@mutant("append-lock-kept", rules.APPEND_IS_TAKEN, "streams/producers", "CJ a552eaf")
+@mutant("append-lock-kept", "eventually-delivered", "streams/producers", "CJ a552eaf")
 class AppendLockKept(StreamServer):
     """An append that is written never gives back its stream's lock, so the next one hangs."""
 
