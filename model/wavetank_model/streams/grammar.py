@@ -98,6 +98,8 @@ def _flaw_of_put(call: Call) -> Flaw | None:
         return Flaw(rules.TTL_FORM, _shown(call, "stream-ttl"))
     if "stream-expires-at" in headers and not _is_time(headers["stream-expires-at"]):
         return Flaw(rules.DEADLINE_FORM, _shown(call, "stream-expires-at"))
+    if call.source and FORBIDDEN_IN_OFFSET.search(headers.get("stream-fork-offset", "")):
+        return Flaw(rules.FORK_OFFSET_FORM, _shown(call, "stream-fork-offset"))
     if call.source and not _is_whole_number(headers.get("stream-fork-sub-offset", "0")):
         return Flaw(rules.SUB_OFFSET_FORM, _shown(call, "stream-fork-sub-offset"))
     return None

@@ -116,6 +116,13 @@ FORK_WITHIN_SOURCE = Rule(
     "A fork whose offset or sub-offset lies past its source's tail gets 400",
     invariants.REFUSES_BAD_REQUESTS,
 )
+FORK_OFFSET_FORM = Rule(
+    "fork-offset-form",
+    "4.2",
+    "MUST",
+    "A fork at an offset that no server may give gets 400",
+    invariants.REFUSES_BAD_REQUESTS,
+)
 SUB_OFFSET_FORM = Rule(
     "sub-offset-form",
     "4.2",

@@ -95,6 +95,7 @@ ODDITIES = {
         _PUTS, {"stream-ttl": "3600", "stream-expires-at": f"{_FAR}Z"}, uses=("ttl", "deadline")
     ),
     "cut-past-tail": _malformed(("fork",), "stream-fork-offset", "{past_tail}"),
+    "cut-with-comma": _malformed(("fork",), "stream-fork-offset", "0,1"),
     "sub-offset-past-tail": _malformed(("fork",), "stream-fork-sub-offset", "99999", "sub-offset"),
     "negative-sub-offset": _malformed(("fork",), "stream-fork-sub-offset", "-1", "sub-offset"),
     "sub-offset-with-point": _malformed(("fork",), "stream-fork-sub-offset", "0.5", "sub-offset"),

@@ -77,6 +77,17 @@ class SubOffsetParsedAsFloat(_Lax):
         _parse_as_float(headers, "stream-fork-sub-offset")
 
 
+@mutant("bad-cut-ignored", rules.FORK_OFFSET_FORM, GRAMMAR)
+class BadCutIgnored(_Lax):
+    """A fork offset that cannot be parsed counts as none."""
+
+    def repair(self, headers: Headers) -> None:
+        try:
+            wire.position(headers.get("stream-fork-offset", "-1"))
+        except Refusal:
+            del headers["stream-fork-offset"]
+
+
 @mutant("bad-deadline-ignored", rules.DEADLINE_FORM, GRAMMAR)
 class BadDeadlineIgnored(_Lax):
     """A deadline that cannot be parsed counts as none."""
