@@ -37,6 +37,7 @@ class StreamServer(Application):
         "closed_source": "forked",
         "expired_source": "held",
         "clean_up": "at-once",
+        "access": "open",
     }
     store_type, writes_type, reads_type = Store, Writes, Reads
     common_headers = {  # noqa: RUF012

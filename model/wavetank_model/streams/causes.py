@@ -120,8 +120,15 @@ def _uncalled_for(call: Call, status: int, context: Context) -> str | None:
         return f"A {call.method}"
     if status == 413 and len(call.body) <= context.declared.least_body_limit and not call.source:
         return f"A body of {len(call.body)} bytes"
+    if status == 401 or (status == 403 and not call.producer):
+        is_open = context.declared.choices.get("access") == "open"
+        return f"On a server that declares open access, a {call.method}" if is_open else None
     if status != 400:
         return None
+    if call.method in ("DELETE", "HEAD"):
+        # Only a probed server is known to have the method. Another may lack it, and say so.
+        is_probed = context.declared.prompt_seconds is not None
+        return f"A {call.method}" if is_probed else None
     if call.method == "GET":
         is_sound = call.asked_offset in (START, NOW) and (
             is_plain_read(call) or not call.exchange.query

@@ -49,6 +49,10 @@ CHOICES = {
     "clean_up": Choice(
         "When a deleted source goes, once its last fork is deleted (4.2)", ("at-once", "later")
     ),
+    "access": Choice(
+        "Whether a request may get 401, or a 403 that fences no producer (12.1)",
+        ("open", "restricted"),
+    ),
 }
 
 

@@ -100,6 +100,8 @@ def _flaw_of_put(call: Call) -> Flaw | None:
         return Flaw(rules.DEADLINE_FORM, _shown(call, "stream-expires-at"))
     if call.source and FORBIDDEN_IN_OFFSET.search(headers.get("stream-fork-offset", "")):
         return Flaw(rules.FORK_OFFSET_FORM, _shown(call, "stream-fork-offset"))
+    if not call.source and "stream-fork-sub-offset" in headers:
+        return Flaw(rules.SUB_OFFSET_NEEDS_SOURCE, "a sub-offset and no Stream-Forked-From")
     if call.source and not _is_whole_number(headers.get("stream-fork-sub-offset", "0")):
         return Flaw(rules.SUB_OFFSET_FORM, _shown(call, "stream-fork-sub-offset"))
     return None

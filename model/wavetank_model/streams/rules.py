@@ -123,6 +123,13 @@ FORK_OFFSET_FORM = Rule(
     "A fork at an offset that no server may give gets 400",
     invariants.REFUSES_BAD_REQUESTS,
 )
+SUB_OFFSET_NEEDS_SOURCE = Rule(
+    "sub-offset-needs-source",
+    "5.1",
+    "MUST",
+    "A PUT with a sub-offset and no source gets 400",
+    invariants.REFUSES_BAD_REQUESTS,
+)
 SUB_OFFSET_FORM = Rule(
     "sub-offset-form",
     "4.2",

@@ -37,6 +37,11 @@ def _malformed(actions: tuple[str, ...], name: str, value: str | None, *uses: st
     return Oddity(actions, {name: value}, uses=uses, is_malformed=True)
 
 
+def _only(kept: str) -> Oddity:
+    others = {"producer-id", "producer-epoch", "producer-seq"} - {kept}
+    return Oddity(("produce",), dict.fromkeys(sorted(others)), is_malformed=True)
+
+
 def _not_json(body: bytes) -> Oddity:
     return Oddity(
         (*_APPENDS, "create"), body=body, uses=("json", "initial-content"), is_malformed=True
@@ -67,6 +72,9 @@ ODDITIES = {
     "no-id": _malformed(("produce",), "producer-id", None),
     "no-epoch": _malformed(("produce",), "producer-epoch", None),
     "no-seq": _malformed(("produce",), "producer-seq", None),
+    "only-id": _only("producer-id"),
+    "only-epoch": _only("producer-epoch"),
+    "only-seq": _only("producer-seq"),
     "empty-id": _malformed(("produce",), "producer-id", ""),
     "negative-epoch": _malformed(("produce",), "producer-epoch", "-1"),
     "epoch-with-letters": _malformed(("produce",), "producer-epoch", "0abc"),
@@ -97,6 +105,7 @@ ODDITIES = {
     "cut-past-tail": _malformed(("fork",), "stream-fork-offset", "{past_tail}"),
     "cut-with-comma": _malformed(("fork",), "stream-fork-offset", "0,1"),
     "sub-offset-past-tail": _malformed(("fork",), "stream-fork-sub-offset", "99999", "sub-offset"),
+    "stray-sub-offset": _malformed(("create",), "stream-fork-sub-offset", "0", "sub-offset"),
     "negative-sub-offset": _malformed(("fork",), "stream-fork-sub-offset", "-1", "sub-offset"),
     "sub-offset-with-point": _malformed(("fork",), "stream-fork-sub-offset", "0.5", "sub-offset"),
     "no-offset": Oddity(_READS, query={"offset": None}),

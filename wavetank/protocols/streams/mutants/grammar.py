@@ -88,6 +88,35 @@ class BadCutIgnored(_Lax):
             del headers["stream-fork-offset"]
 
 
+@mutant("stray-sub-offset-ignored", rules.SUB_OFFSET_NEEDS_SOURCE, GRAMMAR)
+class StraySubOffsetIgnored(_Lax):
+    """A sub-offset is looked at only in a fork."""
+
+    def repair(self, headers: Headers) -> None:
+        if "stream-forked-from" not in headers:
+            headers.pop("stream-fork-sub-offset", None)
+
+
+@mutant("missing-is-forbidden", rules.SERVES_SOUND_REQUESTS, "streams/lifecycle")
+class MissingIsForbidden(StreamServer):
+    """A server that declares open access answers 403 for a stream that is not there."""
+
+    def existing(self, path: str) -> Stream:
+        if self.store.find(path) is None:
+            raise Refusal(403, "there is no such stream")
+        return super().existing(path)
+
+
+@mutant("delete-taken-for-append", rules.SERVES_SOUND_REQUESTS, "streams/lifecycle")
+class DeleteTakenForAppend(StreamServer):
+    """A DELETE is routed to the handler of appends, which refuses its empty body."""
+
+    async def route(self, request: Request) -> Response:
+        if request.method == "DELETE":
+            return self.writes.append(self.existing(request.path), request)
+        return await super().route(request)
+
+
 @mutant("bad-deadline-ignored", rules.DEADLINE_FORM, GRAMMAR)
 class BadDeadlineIgnored(_Lax):
     """A deadline that cannot be parsed counts as none."""
