@@ -19,7 +19,7 @@ _LONGEST_TIMER_SECONDS = 3_600
 
 
 class Store:
-    log_type = Log
+    log_type: type[Log] = Log
 
     def __init__(self, files: Files | None, compact_bytes: int) -> None:
         self.log = self.log_type(files, self.snapshot, compact_bytes) if files else None

@@ -231,7 +231,8 @@ class Generator:
 
     def _cut_again(self, fork: str) -> None:
         """A cut inside an append is used once more: by the same PUT, or by a fork of the fork."""
-        details, stream = self._streams[fork] | {"offset_of": fork}, fork
+        details: dict[str, Any] = self._streams[fork] | {"offset_of": fork}
+        stream = fork
         if self._chance(0.5):
             stream, sub_offset = (
                 self._new_name(fork),
