@@ -55,7 +55,8 @@ def test_the_probe_takes_no_planted_bug_for_an_absent_feature():
             server = own_scenario(name).load_subjects()["server"]
             if missing_in(server, declared=Declaration()) & set(FEATURES):
                 hidden.append(name)
-    assert hidden == ["stream-seq-ignored"]  # which is to lack it, and only `has` can tell
+    # To have either bug is to lack the feature, and only `has` can tell.
+    assert hidden == ["delete-taken-for-append", "stream-seq-ignored"]
 
 
 @pytest.mark.parametrize("seed", range(12))
