@@ -27,7 +27,7 @@ def check_refusals(calls: list[Call], context: Context) -> Iterator[Violation]:
         status = call.exchange.status or 0
         if status < 300:
             cases += status >= 200
-        elif status >= 400 and (problem := _uncalled_for(call, status, context)):
+        elif problem := _uncalled_for(call, status, context):
             yield _broken(call, f"{problem} is answered {status}.")
         elif status in (413, 429) and declared.limits and call.exchange.undisturbed:
             cases += 1
@@ -113,6 +113,11 @@ def check_errors(
 
 
 def _uncalled_for(call: Call, status: int, context: Context) -> str | None:
+    if status < 400:
+        leads_nowhere = context.declared.all_headers and "location" not in call.reply_headers
+        return f"With no Location, a {call.method}" if leads_nowhere and status != 304 else None
+    if status == 408 and call.exchange.undisturbed and not call.live:
+        return f"A {call.method} that arrived whole and at once"
     if status >= 500:
         is_crash = context.declared.faultless and status not in (501, 503)
         return "With no fault, a request" if is_crash else None

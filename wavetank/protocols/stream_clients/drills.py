@@ -54,6 +54,9 @@ DRILLS = {
     ),
     "refusal": Drill(_in_both(*map(Trouble, ("400", "409", "410", "redirect")))),
     "gap": Drill((Script(trouble=Trouble("gap"), calls=_APPEND),)),
+    "shut-out": Drill(
+        tuple(Script(trouble=Trouble(name), calls=_APPEND) for name in ("closed", "fenced"))
+    ),
     "silent-events": Drill((_by_events("no-events"),)),
     "token": Drill(_in_both(Trouble("401"), Trouble("503"), token="s3cr3t")),
     "cursor": Drill((Script(cursor="900", coming=_HELD),)),

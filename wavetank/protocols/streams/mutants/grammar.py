@@ -107,6 +107,34 @@ class MissingIsForbidden(StreamServer):
         return super().existing(path)
 
 
+class _Misnames(StreamServer):
+    """Gives another status for a conflict."""
+
+    status: int
+
+    async def route(self, request: Request) -> Response:
+        try:
+            return await super().route(request)
+        except Refusal as refusal:
+            if refusal.response.status == 409:
+                raise Refusal(self.status, "there is a conflict") from None
+            raise
+
+
+@mutant("conflict-is-a-timeout", rules.SERVES_SOUND_REQUESTS, GRAMMAR)
+class ConflictIsATimeout(_Misnames):
+    """A conflict gets 408, which tells a client to send the same again."""
+
+    status = 408
+
+
+@mutant("conflict-is-a-redirect", rules.SERVES_SOUND_REQUESTS, GRAMMAR)
+class ConflictIsARedirect(_Misnames):
+    """A conflict gets 303, with nowhere to go."""
+
+    status = 303
+
+
 @mutant("delete-taken-for-append", rules.SERVES_SOUND_REQUESTS, "streams/lifecycle")
 class DeleteTakenForAppend(StreamServer):
     """A DELETE is routed to the handler of appends, which refuses its empty body."""
