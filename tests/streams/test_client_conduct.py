@@ -18,6 +18,7 @@ from wavetank.protocols.streams.library import ReferenceClient, Target
 from wavetank.protocols.streams.recorder import Recorder
 from wavetank.search.catalog import customize, select
 from wavetank.search.runner import Runner
+from wavetank.sim.faults import Fault
 from wavetank.sim.plan import Plan, Step
 from wavetank.sim.trace import current_topic
 from wavetank_model.streams.check import check
@@ -87,6 +88,15 @@ def test_a_story_names_the_value_the_quirk_and_one_rule():
     mutant = MUTANTS["epoch-as-float"].subject
     [violation] = violations_in(mutant, "write", epoch=3, calls=[{}])
     assert 'sends Producer-Epoch "3.0"' in violation.evidence
+
+
+def test_a_retry_date_comes_nearer_while_its_answer_is_delayed():
+    step = Step("c", 12, "follow", "s1", {"trouble": {"name": "429-until"}})
+    trial = runner_for().run_plan(
+        Plan(902461, [step], [Fault("delay", "follow s1: reply", 1, 1000)])
+    )
+    assert trial.findings.judged["golem-contract"]
+    assert trial.findings.violations == []
 
 
 def test_a_call_that_ignores_its_cancellation_is_reported():

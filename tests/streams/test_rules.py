@@ -191,6 +191,13 @@ ALLOWED = {
     ],
     "a repeated PUT gives the end of the initial content": [put(), A, put(200)],
     "a fork of a closed stream is refused": [put(), A, close(2), call("PUT", 409, **FORK)],
+    "a close misses a closed stream that expires, and closes the next one at its path": [
+        put(headers={"stream-ttl": "2"}),
+        close(0),
+        put(start=3.5, end=4),
+        close(0) | {"start": 3.6, "end": 4.1},
+        get(b"", 0, says=CLOSED, start=5, end=6),
+    ],
     "a duplicate has no content type": [
         put(),
         produce(b"a;", 0, 0, 200, 2),

@@ -124,8 +124,8 @@ class _Call:
             yield self._broken(rules.RETRIES, "A client retries when it should not.", evidence)
             return
         waited = retry.start - (failed.left if kind == "timeout" else failed.last_heard)
-        asked, rounding = _retry_after(failed)
-        shortest = max(self._backoff(least), asked - rounding)
+        asked, slack = _retry_after(failed)
+        shortest = max(self._backoff(least), asked - slack)
         longest = max(self._backoff(most), asked)
         if not shortest - _EARLY <= waited <= longest + _LATE:
             evidence = f"waits {waited:.3f} s after {_told(failed)}, where {longest:g} s are due"
@@ -197,7 +197,7 @@ def _check_resumption(requests: list[Heard], terms: Terms) -> Iterator[Violation
 
 
 def _retry_after(request: Heard) -> tuple[float, float]:
-    """The seconds that an answer asks for, and by how many of them a date may be rounded."""
+    """The seconds that an answer asks for, and how many of them may have passed already."""
     text = request.reply_headers.get("retry-after", "")
     if text.isdecimal():
         return float(text), 0
@@ -205,7 +205,8 @@ def _retry_after(request: Heard) -> tuple[float, float]:
         until, now = map(parsedate_to_datetime, (text, request.reply_headers.get("date", "")))
     except ValueError:
         return 0, 0
-    return (until - now).total_seconds(), 1
+    # A date is rounded to a second, and comes nearer while the answer is on its way.
+    return (until - now).total_seconds(), 1 + request.last_heard - request.start
 
 
 def _told(request: Heard) -> str:

@@ -96,7 +96,7 @@ class _Search:
                 yield from (
                     Position(done | 1 << index, s, position.guesses, move, position) for s in states
                 )
-                if len(states) == 1 and states[0] is state:
+                if len(states) == 1 and states[0] is state and not _may_close_later(move):
                     return  # a move that changes nothing loses nothing by coming now
         guesses = position.guesses + 1
         for each in self._machine.idle(state, first.end):
@@ -127,6 +127,11 @@ class _Search:
             path = move.call.path
             return [each for each in states if self._hints.allow(position.state[path], each[path])]
         return states
+
+
+def _may_close_later(move: Move) -> bool:
+    """A close gets the same 204 from a closed stream as from the next one at its path."""
+    return move.kind == "post" and move.call.succeeded and not move.call.body
 
 
 def _steps_to(position: Position) -> list[tuple[Move, State]]:
