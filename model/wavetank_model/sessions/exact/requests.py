@@ -100,6 +100,8 @@ def items_of(call: Call, target: Target, limits: Limits, refusals: Refusals) -> 
     if target.content_type != JSON:
         return [call.body]
     items = messages(call.body)
+    if items == [] and call.method == "PUT":  # section 9.1.3 refuses `[]` only to an append
+        return []
     if not items or not all(map(target.endpoint.slots[target.slot or ""].fits, items)):
         refusals[400] = "its body is not items of the slot's type"
     if len(items or ()) > limits.messages:
