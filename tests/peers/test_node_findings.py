@@ -166,3 +166,31 @@ def test_a_put_undoes_a_delete(http):
 
 def test_the_sample_workflow_is_sound():
     assert subprocess.run(["actionlint", EXAMPLES / "ci/github.yml"]).returncode == 0
+
+
+def test_a_put_that_closes_in_capitals_matches_an_open_stream(either):
+    either.put("/open", headers=TEXT)
+    assert either.put("/open", headers=TEXT | CLOSE).status_code == 409
+    assert either.put("/open", headers=TEXT | {"stream-closed": "True"}).status_code == 200
+
+
+def test_a_deadline_with_no_zone_is_taken(either):
+    deadline = {"stream-expires-at": "2099-01-31T12:00:00"}
+    assert either.put("/zoneless", headers=TEXT | deadline).status_code == 201
+
+
+def test_a_huge_ttl_is_rounded(either):
+    either.put("/lasting", headers=TEXT | {"stream-ttl": str(2**64 - 1)})
+    assert either.head("/lasting").headers["stream-ttl"] == "18446744073709552000"
+
+
+def test_a_poll_from_the_start_of_an_empty_stream_does_not_wait(either):
+    either.put("/empty", headers=TEXT)
+    answer = either.get("/empty?offset=-1&live=long-poll")
+    assert (answer.status_code, answer.content) == (200, b"")
+
+
+def test_a_repeated_fork_with_no_content_type_is_refused(either):
+    either.put("/trunk", headers=JSON)
+    fork = {"stream-forked-from": "/trunk"}
+    assert [either.put("/twig", headers=fork).status_code for _ in range(2)] == [201, 409]
