@@ -14,7 +14,8 @@ from wavetank.sim.choices import Menu
 from wavetank.sim.clock import MS
 from wavetank.sim.faults import EIO, ENOSPC, FAILED_FSYNC, SLOW_STORAGE, TORN_WRITE, Fault
 from wavetank.sim.loop import Loop, current_loop
-from wavetank.sim.page_cache import WRITEBACK_US, Directory, Inode
+from wavetank.sim.page_cache import Directory, Inode
+from wavetank.sim.power import drop_unsynced
 from wavetank.sim.process import Process
 from wavetank.sim.storage import Storage
 from wavetank.sim.trace import current_topic
@@ -163,8 +164,8 @@ class Disk(Storage):
         """Crashes the process that owns the disk, and drops or tears what was not synced."""
         if process.up:
             self.writing = None
-            process.crash(fault, topic, "loses power")
-            self._drop_unsynced(self._root, ".", topic)
+            process.lose_power(fault, topic)
+            drop_unsynced(self.world, self._root, topic)
             self.on_change(None)
 
     async def syscall(
@@ -183,19 +184,6 @@ class Disk(Storage):
             return action()
 
         return await self._call(verb, path.rpartition("/")[2][:40], menu, perform, is_write)
-
-    def _drop_unsynced(self, node: Inode | Directory, path: str, topic: str) -> None:
-        node.sync(self.world.clock.now_us - WRITEBACK_US)
-        if node.dirty:
-            self.world.marks.add("unsynced-data-dropped")
-            if fault := self.world.chooser.choose((TORN_WRITE,), f"unsynced {path}"):
-                text = f"keeps part of the unsynced changes to {basename(path)[:40]}"
-                self.world.inject(fault, self.node, topic, text)
-                node.tear(fault.amount)
-        node.forget()
-        if isinstance(node, Directory):
-            for name, child in node.entries.items():
-                self._drop_unsynced(child, f"{path}/{name}", topic)
 
     def find(self, path: str) -> Inode | Directory:
         node: Inode | Directory = self._root

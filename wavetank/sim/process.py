@@ -27,6 +27,7 @@ class Process:
         self.name = name
         self.loop = self._new_loop()
         self.on_crash: list[Callable[[], None]] = []
+        self.on_power_loss: list[Callable[[str], None]] = []  # told the topic
         self.on_restart: list[Callable[[], None]] = []
         self.sockets: dict[Socket, None] = {}  # a dict, for its order
         self.serving: list[str] | None = None  # for an HTTP server, the topics of open requests
@@ -78,6 +79,12 @@ class Process:
         self.world.inject(fault, self.name, topic, text, stops_node=True)
         self._die()
         self.world.lasting(fault.amount * MS, self._restart)
+
+    def lose_power(self, fault: Fault, topic: str) -> None:
+        if self.up:
+            self.crash(fault, topic, "loses power")
+            for hook in self.on_power_loss:
+                hook(topic)
 
     def pause(self, fault: Fault, topic: str) -> None:
         if not self.up or self.loop.paused:
