@@ -14,12 +14,13 @@ PAGE = b'["m1","m2"]'
 
 def losses_after(*steps):
     """A step is a state value, or a writer with all the files. m1 and m2 start in state."""
-    ledger = Ledger()
+    ledger, files = Ledger(), {}
     for time, step in enumerate([b"m1 m2 m3", *steps]):
         if isinstance(step, bytes):
             ledger.reclaim(time, ledger.state_changed("log", step))
         else:
-            ledger.files_changed(time, step[1], step[0])
+            gone, files = dict.fromkeys(files), step[1]
+            ledger.files_changed(time, gone | files, step[0])
     return [(loss.rule.name, sorted(loss.messages)) for loss in ledger.losses if loss.messages]
 
 

@@ -85,17 +85,21 @@ class Ledger:
                 file.relied_on_since = file.relied_on_since if file.relied_on else time
                 file.relied_on |= own
 
-    def files_changed(self, time: float, files: Mapping[str, bytes], writer: str | None) -> None:
-        """`writer` is the invocation that made the change, or None for a power loss."""
+    def files_changed(
+        self, time: float, changed: Mapping[str, bytes | None], writer: str | None
+    ) -> None:
+        """A file that is gone is None. `writer` is an invocation, or None for a power loss."""
         old = self._files
         written = {
             path: self._read(path, content, writer)
-            for path, content in files.items()
-            if path not in old or old[path].content != content
+            for path, content in changed.items()
+            if content is not None and (path not in old or old[path].content != content)
         }
         for file in written.values():
             self.archived.update(file.messages)
-        for path in [path for path in old if path in written or path not in files]:
+        for path, content in changed.items():
+            if path not in old or old[path].content == content:
+                continue
             before = old.pop(path)
             if lost := _take_out(self.archived, before.messages) & self.reclaimed:
                 self.losses.append(_loss(time, lost, path, written.get(path), writer))

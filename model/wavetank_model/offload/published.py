@@ -1,8 +1,8 @@
 """What can be said only of handlers that keep their state under the published keys."""
 
 import base64
+import re
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -15,6 +15,8 @@ from wavetank_model.verdict import excerpt
 META_KEY = "history/meta"
 SEGMENT_PREFIX = "history/segment/"
 NAMESPACE = ".history-archive/conversation-history"
+
+_SEGMENT_FILE = re.compile(r"(.*)/([0-9]{12})\.json")
 
 
 class Reservation(msgspec.Struct, rename="camel"):
@@ -71,12 +73,14 @@ class Conversation:
         elif name.startswith(SEGMENT_PREFIX):
             self._segment_changed(time, int(name.removeprefix(SEGMENT_PREFIX)), value)
 
-    def files_changed(self, time: float, changed: Mapping[str, bytes]) -> None:
+    def files_changed(self, time: float, changed: Mapping[str, bytes | None]) -> None:
         """A file's name says which segment it must hold, even if it never did."""
-        for index, messages in self._cold.items():
-            if (content := changed.get(_file_of(self._directory, index))) is None:
+        for path, content in changed.items():
+            match = _SEGMENT_FILE.fullmatch(path)
+            if not match or match[1] != self._directory or int(match[2]) not in self._cold:
                 continue
-            found = parse_segment(content)
+            index = int(match[2])
+            messages, found = self._cold[index], parse_segment(content)
             if found is not None and list(found) != messages:
                 headline = (
                     "The file of a segment that has left state is written with other content."
@@ -116,11 +120,6 @@ class Conversation:
 
     def _unsealed(self, time: float, headline: str, evidence: str) -> None:
         self._judgement.violations.append(SEALED_RESERVATION.broken(time, headline, evidence))
-
-
-@lru_cache(maxsize=1024)
-def _file_of(directory: str, index: int) -> str:
-    return f"{directory}/{index:012}.json"
 
 
 def _messages(segment: bytes) -> list[str]:

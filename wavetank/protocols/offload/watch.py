@@ -4,6 +4,7 @@ from posixpath import dirname
 
 from wavetank.protocols.offload.system import OffloadSystem
 from wavetank.sim.clock import SECOND
+from wavetank.systems.restate.archive import Changes
 from wavetank.systems.restate.invocation import Slot
 from wavetank_model.check import Judgement
 from wavetank_model.offload.ledger import Ledger
@@ -51,10 +52,8 @@ class Watch:
         elif before.offload and after.head_segment > before.head_segment + 1:
             self._world.marks.add("backlog-committed")
 
-    def _files_changed(
-        self, files: dict[str, bytes], changed: dict[str, bytes], writer: str | None
-    ) -> None:
+    def _files_changed(self, changed: Changes, writer: str | None) -> None:
         time = self._world.now_us / SECOND
-        self.ledger.files_changed(time, files, writer)
+        self.ledger.files_changed(time, changed, writer)
         for conversation in self.conversations.values() if writer is not None else ():
             conversation.files_changed(time, changed)

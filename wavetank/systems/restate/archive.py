@@ -1,30 +1,90 @@
 """Where handlers put files: a simulated disk or object store, or the run's working directory."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from wavetank.sim.ambient import Unsupported
 from wavetank.sim.disk import Disk
 from wavetank.sim.happenings import StorageChanged
 from wavetank.sim.object_store import ObjectStore
+from wavetank.sim.page_cache import Directory
 from wavetank.sim.scratch import LocalArchive
 from wavetank.sim.trace import current_topic
 from wavetank.sim.world import World
 
 Port = Literal["files", "objects"] | None
 
-# Told every file, the ones that have just changed, and their writer (None for a power loss).
-Watcher = Callable[[dict[str, bytes], dict[str, bytes], str | None], None]
+# The content of each file that a call wrote, even if unchanged, or None if the file is gone.
+Changes = dict[str, bytes | None]
+Watcher = Callable[[Changes, str | None], None]  # told their writer too, or None for a power loss
+
+
+class _Call(NamedTuple):
+    """The files that a call can have changed, so that no other need be read again."""
+
+    verb: str
+    paths: list[str]
+
+
+class _Disk(Disk):
+    last_call: _Call | None = None  # None if it failed, or concerned a whole directory
+
+    async def syscall(
+        self, verb: str, path: str, action: Callable[[], Any], *more: Any, **options: Any
+    ) -> Any:
+        def noted() -> Any:
+            self.last_call = _Call(verb, [_plain(path)])
+            try:
+                return action()
+            except OSError:
+                self.last_call = None
+                raise
+
+        is_write = options.get("is_write", True)
+        return await super().syscall(verb, path, noted if is_write else action, *more, **options)
+
+    def parent(self, path: str) -> tuple[Directory, str]:
+        """Each call that adds, moves or removes a name looks it up here."""
+        directory, name = super().parent(path)
+        if isinstance(directory.entries.get(name), Directory):
+            self.last_call = None
+        elif self.last_call:
+            self.last_call.paths.append(_plain(path))
+        return directory, name
+
+
+class _Store(ObjectStore):
+    last_call: _Call | None = None
+
+    def __init__(self, world: World) -> None:
+        super().__init__(world)
+        self._objects = _Objects(self)
+
+    def restore(self, saved: dict[str, bytes]) -> None:
+        self._objects.update(saved)
+
+
+class _Objects(dict[str, bytes]):
+    """Tells its store of each put as it lands, which can be long after the call."""
+
+    def __init__(self, store: _Store) -> None:
+        self._store = store
+
+    def __setitem__(self, path: str, data: bytes) -> None:
+        super().__setitem__(path, data)
+        self._store.last_call = _Call("put", [path])
 
 
 class Archive:
     """One face for all three. A port tells of each change; ordinary files must be looked at."""
 
     def __init__(self, world: World, port: Port) -> None:
-        self.port = None if port is None else {"files": Disk, "objects": ObjectStore}[port](world)
-        self.on_change: Watcher = lambda files, changed, writer: None
+        self.port: _Disk | _Store | None = None
+        if port:
+            self.port = _Disk(world) if port == "files" else _Store(world)
+        self.on_change: Watcher = lambda changed, writer: None
         self.files: dict[str, bytes] = {}
         self.is_written_in_runs = False
         self._world = world
@@ -33,7 +93,7 @@ class Archive:
         self._held_topics: set[str] = set()
         self._released = asyncio.Event()
         if self.port:
-            self.port.on_change = self._compare
+            self.port.on_change = self._after_call
 
     def peek(self, path: str) -> bytes | None:
         content: bytes | None = self._store.peek(path)
@@ -48,10 +108,10 @@ class Archive:
     def look(self, writer: str = "") -> dict[str, bytes]:
         """Catches up with the ordinary files, and returns those that have changed."""
         changed = {} if self.port else self._compare(writer)
-        for path in changed:
-            written = StorageChanged("write", path.rpartition("/")[2])
-            self._world.record("endpoint", writer, written)
-        return changed
+        written = {path: data for path, data in changed.items() if data is not None}
+        for path in written:
+            self._world.record("endpoint", writer, StorageChanged("write", path.rpartition("/")[2]))
+        return written
 
     async def after_run(self) -> None:
         """Ordinary files cannot hang, so the `run` that wrote one does not return."""
@@ -84,10 +144,40 @@ class Archive:
         self._store.restore(saved)
         self._compare("")
 
-    def _compare(self, writer: str | None) -> dict[str, bytes]:
-        before, self.files = self.files, self._store.contents()
-        if self.files == before:
-            return {}
-        changed = {path: data for path, data in self.files.items() if before.get(path) != data}
-        self.on_change(self.files, changed, writer)
+    def _after_call(self, writer: str | None) -> None:
+        call, self._store.last_call = self._store.last_call, None
+        if call is None:
+            self._compare(writer)
+        elif changed := self._differences((path, self.peek(path)) for path in call.paths):
+            self._report(changed, writer)
+        elif call.verb == "put":
+            self._report({path: self.files[path] for path in call.paths}, writer)
+        # An open file may have got another name since the call began.
+        elif call.verb in ("write", "truncate") and not self._compare(writer):
+            path = call.paths[0]
+            if call.verb == "write" and path in self.files:
+                self._report({path: self.files[path]}, writer)
+
+    def _compare(self, writer: str | None) -> Changes:
+        """Reads every file."""
+        now = dict.fromkeys(self.files) | self._store.contents()
+        if changed := self._differences(now.items()):
+            self._report(changed, writer)
         return changed
+
+    def _differences(self, now: Iterable[tuple[str, bytes | None]]) -> Changes:
+        return {path: data for path, data in now if self.files.get(path) != data}
+
+    def _report(self, changed: Changes, writer: str | None) -> None:
+        self.files = self.files.copy()  # whoever holds the old one can compare the two
+        for path, data in changed.items():
+            if data is None:
+                del self.files[path]
+            else:
+                self.files[path] = data
+        self.on_change(changed, writer)
+
+
+def _plain(path: str) -> str:
+    """As `Disk.contents` spells it."""
+    return "/".join(name for name in path.split("/") if name not in ("", "."))
