@@ -1,12 +1,14 @@
 """JUnit XML and the Markdown summary."""
 
+import math
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
+from wavetank.gate.fitting import Block, fitted
 from wavetank.search import coverage, reach
 from wavetank.search.outcome import Campaign, Found, ScenarioResult, ScenarioVerdict
 from wavetank.search.text import counted, printable, replay_command, subjects_in_words
@@ -14,6 +16,7 @@ from wavetank.search.text import counted, printable, replay_command, subjects_in
 _ELEMENTS = {"fail": "failure", "inconclusive": "error", "skipped": "skipped"}
 _COUNTS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
+_STEP_SUMMARY_BYTES = 1024 * 1024  # GitHub drops a larger one whole
 
 
 class _Case(NamedTuple):
@@ -27,10 +30,11 @@ class _Case(NamedTuple):
 
 def write(campaign: Campaign, folder: Path) -> None:
     junit(campaign).write(folder / "junit.xml", "utf-8", xml_declaration=True)
-    (folder / "summary.md").write_text(text := markdown(campaign), encoding="utf-8")
+    (folder / "summary.md").write_text(markdown(campaign), encoding="utf-8")
     if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with Path(step_summary).open("a", encoding="utf-8") as file:
-            file.write(text)
+        with Path(step_summary).open("ab") as file:
+            # The limit is on the file, to which the same step may have written before.
+            file.write(markdown(campaign, _STEP_SUMMARY_BYTES - file.tell()).encode())
 
 
 def junit(campaign: Campaign) -> ElementTree.ElementTree:
@@ -52,35 +56,44 @@ def junit(campaign: Campaign) -> ElementTree.ElementTree:
     return ElementTree.ElementTree(root)
 
 
-def markdown(campaign: Campaign) -> str:
+def markdown(campaign: Campaign, max_bytes: float = math.inf) -> str:
     totals = campaign.to_json()
     shard = f" (shard {campaign.shard}; marks are judged in the merge)" if campaign.shard else ""
     counts = f"{counted(totals['runs'], 'run')}, {totals['operations']:,} operations"
-    lines = [
-        f"## wavetank: {campaign.verdict}{shard}",
-        f"\n{counts}. Under test: {_as_text(subjects_in_words(campaign.subjects))}.\n",
-    ]
-    for found in campaign.found:
-        if not found.expected:
-            story = printable(_story(found))
-            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", story))])
-            lines.append(f"{fence}text\n{story}\n{fence}\n")
-    lines += ["| Verdict | What | Detail |", "| --- | --- | --- |"]
+    heading = f"## wavetank: {campaign.verdict}{shard}\n\n"
+    tested = f"{counts}. Under test: {_as_text(subjects_in_words(campaign.subjects))}.\n\n"
+    stories = [_fenced(_story(found)) for found in campaign.found if not found.expected]
+    tables = list(_tables(campaign, totals["scenarios"]))
+    return fitted(heading, [Block(tested, []), *stories, *tables], max_bytes)
+
+
+def _fenced(story: str) -> Block:
+    story = printable(story)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", story))])
+    return Block(f"{fence}text\n", [f"{line}\n" for line in story.split("\n")], f"{fence}\n\n")
+
+
+def _tables(campaign: Campaign, scenarios: list[dict[str, Any]]) -> Iterator[Block]:
+    rows: list[tuple[str, ...]] = []
     for case in sorted(_cases(campaign), key=lambda case: case.verdict == "pass"):
         what = case.name if case.group == "scenario" else f"{case.group} {case.name}"
-        lines.append(f"| {case.verdict} | {_as_text(what)} | {_as_text(case.message)} |")
-    for waiver in campaign.waivers:
-        lines.append(f"| waived | {_as_text(waiver['invariant'])} | {_as_text(waiver['reason'])} |")
-    lines += ["", "| Workload | Invariant | Result | Unjudged cases |", "| --- | --- | --- | --- |"]
-    for workload, invariants in coverage.of_all(totals["scenarios"]).items():
-        for name, each in invariants.items():
-            cells = workload, name, each.describe(), f"{sum(each.unjudged.values()):,}"
-            lines.append(f"| {' | '.join(map(_as_text, cells))} |")
-    if handlers := reach.of_all(totals["scenarios"]):
-        lines += ["", "| Handler | Result |", "| --- | --- |"]
-        for name, handler in handlers.items():
-            lines.append(f"| {_as_text(name)} | {_as_text(reach.describe(handler))} |")
-    return "\n".join(lines) + "\n"
+        rows.append((case.verdict, what, case.message))
+    rows += [("waived", waiver["invariant"], waiver["reason"]) for waiver in campaign.waivers]
+    yield _table(("Verdict", "What", "Detail"), rows)
+    rows = [
+        (workload, name, each.describe(), f"{sum(each.unjudged.values()):,}")
+        for workload, invariants in coverage.of_all(scenarios).items()
+        for name, each in invariants.items()
+    ]
+    yield _table(("Workload", "Invariant", "Result", "Unjudged cases"), rows)
+    if handlers := reach.of_all(scenarios):
+        rows = [(name, reach.describe(handler)) for name, handler in handlers.items()]
+        yield _table(("Handler", "Result"), rows)
+
+
+def _table(titles: tuple[str, ...], rows: list[tuple[str, ...]]) -> Block:
+    head, *lines = (f"| {' | '.join(map(_as_text, cells))} |\n" for cells in [titles, *rows])
+    return Block(head + "| --- " * len(titles) + "|\n", lines, "\n")
 
 
 def _cases(campaign: Campaign) -> Iterator[_Case]:
