@@ -1,11 +1,11 @@
 """A real Restate server, through its ingress, and the archive that its handlers write."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from urllib.parse import quote, urlsplit
 
 import obstore
-from obstore.store import S3Store
 
 from wavetank.errors import BadInput
 from wavetank.sim import faults
@@ -14,6 +14,7 @@ from wavetank.sim.trace import current_topic
 from wavetank.systems.live.attempt import STEP_HEADER, Claim
 from wavetank.systems.live.system import RealServer
 from wavetank.systems.restate.ingress import Reply
+from wavetank_impl.objects import as_os_errors, open_bucket
 
 _OUTSIDE = "cannot be seen from outside"
 
@@ -128,14 +129,28 @@ class RealArchive:
 
 class _Bucket:
     def __init__(self, url: str) -> None:
-        self._store = S3Store.from_url(url)
+        self._url = url
+        with _as_bad_input():
+            self._store = open_bucket(url)
 
     def peek(self, path: str) -> bytes | None:
-        try:
-            return bytes(obstore.get(self._store, path).bytes())
-        except FileNotFoundError:
-            return None
+        with _as_bad_input():
+            try:
+                with as_os_errors(f"cannot read {path} from {self._url}", may_be_missing=True):
+                    return bytes(obstore.get(self._store, path).bytes())
+            except FileNotFoundError:
+                return None
 
     def peek_names(self, directory: str) -> list[str]:
-        listing = obstore.list_with_delimiter(self._store, directory)
+        with _as_bad_input(), as_os_errors(f"cannot list {directory} in {self._url}"):
+            listing = obstore.list_with_delimiter(self._store, directory)
         return [each["path"].rpartition("/")[2] for each in listing["objects"]]
+
+
+@contextmanager
+def _as_bad_input() -> Iterator[None]:
+    """A bucket that cannot be read says nothing about the handlers under test."""
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(f"--archive: {error}") from None
