@@ -94,9 +94,9 @@ class EpochAsFloat(Writer):
 class SequenceFromOne(Writer):
     """The sequence is raised before the first append, and not after it."""
 
-    async def _append(self, body: bytes, close: bool) -> Receipt:
+    async def _append(self, body: bytes, close: bool, stream_seq: str | None = None) -> Receipt:
         self._seq = self._seq or 1
-        return await super()._append(body, close)
+        return await super()._append(body, close, stream_seq)
 
 
 @mutant("close-stays-local", rules.RETURNS_WHEN_CLOSED, _SCENARIO)
@@ -112,20 +112,20 @@ class CloseStaysLocal(Writer):
 class CallsShareASequence(Writer):
     """Calls that overlap get one sequence number, so the second is taken for a duplicate."""
 
-    async def _append(self, body: bytes, close: bool) -> Receipt:
+    async def _append(self, body: bytes, close: bool, stream_seq: str | None = None) -> Receipt:
         if self.pending and body and not close:
             return await self.deliver(Pending(self._seq, body, close))
-        return await super()._append(body, close)
+        return await super()._append(body, close, stream_seq)
 
 
 @mutant("batch-not-cleared", rules.WRITES_EACH_ONCE, _SCENARIO)
 class BatchNotCleared(Writer):
     """A call that overlaps another sends that one's bytes again, with its own."""
 
-    async def _append(self, body: bytes, close: bool) -> Receipt:
+    async def _append(self, body: bytes, close: bool, stream_seq: str | None = None) -> Receipt:
         if self.pending and "json" not in self._content_type:
             body = self.pending.body + body
-        return await super()._append(body, close)
+        return await super()._append(body, close, stream_seq)
 
 
 @mutant("falsy-values-dropped", rules.WRITES_AS_GIVEN, _SCENARIO)
@@ -389,9 +389,9 @@ class TokenOnlyAtFirst(Link):
 class AppendLimitIgnored(Writer):
     """An append above the writer's limit is sent."""
 
-    async def _append(self, body: bytes, close: bool) -> Receipt:
+    async def _append(self, body: bytes, close: bool, stream_seq: str | None = None) -> Receipt:
         self._max_bytes = len(body)
-        return await super()._append(body, close)
+        return await super()._append(body, close, stream_seq)
 
 
 @mutant("mode-not-checked", rules.MODE_MATCHES, _SCENARIO)

@@ -99,11 +99,12 @@ class ReferenceHandle:
 
     async def head(self) -> dict[str, Any] | None:
         try:
-            return msgspec.structs.asdict(await self.handle.head())
+            metadata = await self.handle.head()
         except DurableStreamError as error:
             if error.kind != "not-found":
                 raise
             return None
+        return {"offset": metadata.offset, "closed": metadata.closed}
 
     async def delete(self) -> None:
         await self.handle.delete()

@@ -41,24 +41,45 @@ class Failure(msgspec.Struct, frozen=True, tag=True):
     message: str
     retry_after: float = 0
     status: int | None = None
+    epoch: int | None = None  # the one that has fenced a writer
+    is_unsent: bool = False
 
     @property
     def is_retried(self) -> bool:
         return self.kind in _RETRIED
 
+    @property
+    def had_no_effect(self) -> bool:
+        """Whether that is certain: the request never left, or the server refused it."""
+        return self.is_unsent or (self.status is not None and 400 <= self.status < 500)
+
+    def as_error(self) -> "DurableStreamError":
+        return DurableStreamError(
+            self.kind, self.message, self.retry_after, self.status, self.epoch
+        )
+
 
 class DurableStreamError(Exception):
+    """`url` is that of the stream, without its query, which may hold a credential."""
+
     def __init__(
-        self, kind: ErrorKind, message: str, retry_after: float = 0, status: int | None = None
+        self,
+        kind: ErrorKind,
+        message: str,
+        retry_after: float = 0,
+        status: int | None = None,
+        epoch: int | None = None,
     ) -> None:
         super().__init__(kind, message, retry_after, status)
         self.kind = kind
         self.retry_after = retry_after
         self.status = status
-        self.failure = Failure(kind, message, retry_after, status)
+        self.failure = Failure(kind, message, retry_after, status, epoch)
+        self.url: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.kind}: {self.failure.message}"
+        text = f"{self.kind}: {self.failure.message}"
+        return f"{text} ({self.url})" if self.url else text
 
 
 def kind_of(status: int, headers: dict[str, str]) -> ErrorKind:

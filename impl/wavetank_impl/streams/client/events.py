@@ -7,11 +7,13 @@ from wavetank_impl.http import Response
 from wavetank_impl.streams.client.link import MAX_BATCH_BYTES, check_size
 
 _LINE_BREAK = re.compile(rb"\r\n|\r|\n")
+_CONTROL_BYTES = 64 * 1024  # a control event must fit, however small a batch may be
 
 
 class Events:
-    def __init__(self, response: Response) -> None:
+    def __init__(self, response: Response, max_bytes: int = MAX_BATCH_BYTES) -> None:
         self.response = response
+        self._max_bytes = max_bytes
         self.count = 0
         self._lines: list[bytes] = []  # last first
         self._partial = bytearray()
@@ -28,8 +30,8 @@ class Events:
             field, _, value = line.partition(b":")
             if field == b"data":
                 data.append(value.removeprefix(b" "))
-                size += len(line)
-                check_size(size, "an event", 2 * MAX_BATCH_BYTES)
+                size += len(data[-1]) + 1
+                self._check_size(size)
             elif field == b"event" or not line:
                 name = value.removeprefix(b" ")
         return None
@@ -46,7 +48,11 @@ class Events:
                 whole[0] = bytes(self._partial) + whole[0]
                 self._partial.clear()
             self._partial += rest
-            check_size(len(self._partial), "an event", 2 * MAX_BATCH_BYTES)
+            self._check_size(len(self._partial))
             self._lines = whole[::-1]
         line, self._mark = self._lines.pop().removeprefix(self._mark), b""
         return line
+
+    def _check_size(self, encoded_bytes: int) -> None:
+        """Bounds the buffer, with room for base64. A batch is measured exactly once decoded."""
+        check_size((encoded_bytes - _CONTROL_BYTES) // 2, "an event", self._max_bytes)

@@ -3,17 +3,19 @@
 import asyncio
 import contextlib
 import math
+import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import Any, TypeVar
 
-from wavetank_impl.http import HttpxTransport, Response, Transport
-from wavetank_impl.streams.client.access import Secret, authorization, check_url, redacted
+from wavetank_impl.http import HttpxTransport, Response, Transport, Unsendable
+from wavetank_impl.streams.client import options
+from wavetank_impl.streams.client.access import Secret, authorization, check_url, redacted, shown
 from wavetank_impl.streams.client.effects import current_effects
-from wavetank_impl.streams.client.errors import DurableStreamError, Failure, kind_of
+from wavetank_impl.streams.client.errors import DurableStreamError, ErrorKind, Failure, kind_of
 
 T = TypeVar("T")
 
@@ -30,9 +32,12 @@ class Retry:
     longest_delay: float = 30
 
     def __post_init__(self) -> None:
-        if not (self.retries >= 0 and self.timeout > 0 and 0 <= self.first_delay < math.inf):
-            problem = "retries and delays cannot be negative, and a timeout must be positive"
-            raise DurableStreamError("invalid-request", problem)
+        options.check_not_negative("retries", self.retries)
+        options.check_positive("timeout", self.timeout)
+        options.check_not_negative("first_delay", self.first_delay)
+        options.check_not_negative("longest_delay", self.longest_delay)
+        if self.first_delay == math.inf:
+            options.refuse("first_delay must be finite")
 
 
 class Link:
@@ -41,15 +46,30 @@ class Link:
     ) -> None:
         check_url(url)
         if auth is not None and not isinstance(auth, Secret):
-            raise DurableStreamError("invalid-request", "auth must be a Secret")
+            options.refuse("auth must be a Secret")
+        if retry is not None and not isinstance(retry, Retry):
+            options.refuse(f"retry must be a Retry, not {type(retry).__name__}")
         self.url = url
         self.retry = retry or Retry()
         self.effects = current_effects.get()
         self.deadline: float | None = None  # on the clock of `effects`
         self.tries = 0  # of the latest action
+        self.unknown_outcomes = 0  # tries so far that failed, and yet may have taken effect
         self._auth = auth
         self._transport = transport or self.effects.transport
         self._own_transport: HttpxTransport | None = None
+
+    def error(self, kind: ErrorKind, message: str) -> DurableStreamError:
+        return self._named(DurableStreamError(kind, message))
+
+    @contextlib.contextmanager
+    def naming_the_stream(self) -> Iterator[None]:
+        """Adds the URL to an error of code that does not know it."""
+        try:
+            yield
+        except DurableStreamError as error:
+            self._named(error)
+            raise
 
     async def persist(
         self, label: str, action: Callable[[], Awaitable[T]], result_type: Any, wait: float = 0
@@ -63,13 +83,15 @@ class Link:
             self.tries = failures + 1
             seconds = min(self.retry.timeout + wait, await self._time_left())
             attempt = partial(self._attempt, action, seconds)
+            self.unknown_outcomes += 1  # first, since a cancelled try is one too
             outcome: T | Failure = await self.effects.run(label, attempt, result_type | Failure)
+            if not isinstance(outcome, Failure) or outcome.had_no_effect:
+                self.unknown_outcomes -= 1
+            self.tries = failures + 1  # again, since the calls of a handle may overlap
             if not isinstance(outcome, Failure):
                 return outcome
             if not self.may_retry(outcome, failures):
-                raise DurableStreamError(
-                    outcome.kind, outcome.message, outcome.retry_after, outcome.status
-                )
+                raise self._named(outcome.as_error())
             await self.pause(self.delay(outcome, failures))
             failures += 1
 
@@ -104,14 +126,17 @@ class Link:
         detail = "redirects are not followed" if 300 <= status < 400 else detail
         retry_after = _seconds(response.headers.get("retry-after", ""))
         message = f"{method} answered {status} {detail}".strip()
-        raise DurableStreamError(kind_of(status, response.headers), message, retry_after, status)
+        kind, epoch = kind_of(status, response.headers), number(response.headers, "producer-epoch")
+        if status == 409 and kind == "protocol-error" and "stream-seq" in headers:
+            kind = "sequence-conflict"  # section 5.2 gives this refusal no header of its own
+        raise DurableStreamError(kind, message, retry_after, status, epoch)
 
-    async def body(self, response: Response) -> bytes:
+    async def body(self, response: Response, max_bytes: int = MAX_BATCH_BYTES) -> bytes:
         body = bytearray()
         try:
             while piece := await response.read():
                 body += piece
-                check_size(len(body), "a response")
+                check_size(len(body), "a response", max_bytes)
         finally:
             await response.aclose()
         return bytes(body)
@@ -128,21 +153,35 @@ class Link:
         except TimeoutError:
             return Failure("timeout", f"no answer within {seconds:g} s")
         except ConnectionError as error:
-            return Failure("transport", redacted(str(error), self._auth))
+            is_unsent = isinstance(error, ConnectionRefusedError)
+            return Failure("transport", redacted(str(error), self._auth), is_unsent=is_unsent)
+        except Unsendable as error:
+            return Failure("invalid-request", redacted(str(error), self._auth), is_unsent=True)
         except DurableStreamError as error:
             return error.failure
+
+    def _named(self, error: DurableStreamError) -> DurableStreamError:
+        error.url = shown(self.url, self._auth)
+        return error
 
     async def _time_left(self) -> float:
         if self.deadline is None:
             return math.inf
         if (left := self.deadline - await self.effects.now()) <= 1e-6:
-            raise DurableStreamError("timeout", "the deadline has passed")
+            raise self.error("timeout", "the deadline has passed")
         return left
 
 
-def check_size(size: int, what: str, most: int = MAX_BATCH_BYTES) -> None:
-    if size > most:
-        raise DurableStreamError("payload-too-large", f"{what} is at most {most:,} bytes")
+def check_size(size: int, what: str, max_bytes: int) -> None:
+    if size > max_bytes:
+        problem = f"{what} is larger than the option max_bytes, which is {max_bytes:,}"
+        raise DurableStreamError("payload-too-large", problem)
+
+
+def number(headers: dict[str, str], name: str) -> int | None:
+    """None unless the header holds a plain decimal integer."""
+    text = headers.get(name, "")
+    return int(text) if re.fullmatch(r"[0-9]{1,16}", text) else None
 
 
 def _seconds(retry_after: str) -> float:

@@ -8,9 +8,10 @@ from typing import Any, Generic, Self, TypeVar
 import msgspec
 
 from wavetank_impl.http import Transport
+from wavetank_impl.streams.client import options
 from wavetank_impl.streams.client.access import Secret
 from wavetank_impl.streams.client.errors import DurableStreamError
-from wavetank_impl.streams.client.link import Link, Retry
+from wavetank_impl.streams.client.link import MAX_BATCH_BYTES, Link, Retry
 from wavetank_impl.streams.client.source import Batch, Live, Source
 
 T = TypeVar("T")
@@ -21,6 +22,7 @@ _LIVE_SECONDS = 60
 
 class Reader(Generic[T]):
     """`offset` and `cursor` are the checkpoint. They move when a batch has been drained.
+    `up_to_date` and `closed` say whether the checkpoint was then at the tail, and at a clean end.
 
     With `catch_up`, it takes what the stream holds now, and ends without waiting for more.
     """
@@ -38,16 +40,26 @@ class Reader(Generic[T]):
         catch_up: bool = False,
         deadline: float | None = None,
         idle_delay: float = 0.1,
+        max_bytes: int = MAX_BATCH_BYTES,
         auth: Secret | None = None,
         retry: Retry | None = None,
         transport: Transport | None = None,
     ) -> None:
-        if live not in ("long-poll", "sse"):
-            raise DurableStreamError("invalid-request", 'live is "long-poll" or "sse"')
+        self._link = self.link_type(url, auth, retry, transport)
+        with self._link.naming_the_stream():
+            if live not in ("long-poll", "sse"):
+                options.refuse(f'live must be "long-poll" or "sse", not {live!r}')
+            options.check_text("offset", offset)
+            if cursor:
+                options.check_text("cursor", cursor)
+            if deadline is not None:
+                options.check_not_negative("deadline", deadline)
+            options.check_not_negative("idle_delay", idle_delay)
+            options.check_positive("max_bytes", max_bytes)
         self.offset = offset
         self.cursor = cursor
-        self._link = self.link_type(url, auth, retry, transport)
-        self._source = self.source_type(self._link, self.is_json)
+        self.up_to_date = self.closed = False
+        self._source = self.source_type(self._link, self.is_json, max_bytes)
         self._live = live
         self._catch_up = catch_up
         self._has_last_page = False
@@ -60,7 +72,7 @@ class Reader(Generic[T]):
 
     def __aiter__(self) -> Self:
         if self._claimed:
-            raise DurableStreamError("invalid-request", "a reader is consumed once")
+            raise self._link.error("invalid-request", "a reader is consumed once")
         self._claimed = True
         return self
 
@@ -75,7 +87,7 @@ class Reader(Generic[T]):
     async def aclose(self) -> None:
         """Abandons the reader. The stream is not touched."""
         self._items.clear()
-        self._error = self._error or DurableStreamError("cancelled", "the reader was abandoned")
+        self._error = self._error or self._link.error("cancelled", "the reader was abandoned")
         if self._live == "sse":
             await self._link.effects.run("hang up", self._source.aclose, None)
         await self._link.aclose()
@@ -91,7 +103,7 @@ class Reader(Generic[T]):
 
     def is_end(self, batch: Batch) -> bool:
         if batch.cancelled and batch.closed:
-            raise DurableStreamError("cancelled", "the stream was cancelled")
+            raise self._link.error("cancelled", "the stream was cancelled")
         return batch.closed
 
     def is_last_page(self, batch: Batch, has_moved: bool) -> bool:
@@ -100,7 +112,7 @@ class Reader(Generic[T]):
 
     async def _refill(self) -> None:
         if self._busy:
-            raise DurableStreamError("invalid-request", "another task is waiting on this reader")
+            raise self._link.error("invalid-request", "another task is waiting on this reader")
         self._busy = True
         try:
             while not (self._items or self._ended_cleanly or self._error):
@@ -142,8 +154,11 @@ class Reader(Generic[T]):
         return await self._source.fetch(self.offset, self.cursor, live)
 
     def _advance(self) -> None:
-        assert self._batch
-        self.offset, self.cursor = self._batch.offset, self._batch.cursor or self.cursor
+        batch = self._batch
+        assert batch
+        self.offset, self.cursor = batch.offset, batch.cursor or self.cursor
+        self.up_to_date = batch.caught_up or batch.closed or self._has_last_page
+        self.closed = batch.closed and not batch.cancelled
 
 
 class ByteReader(Reader[int]):
@@ -156,12 +171,12 @@ class ByteReader(Reader[int]):
 class JsonReader(Reader[T]):
     is_json = True
 
-    def __init__(self, item_type: type[T], url: str, **options: Any) -> None:
-        super().__init__(url, **options)
+    def __init__(self, item_type: type[T], url: str, **settings: Any) -> None:
+        super().__init__(url, **settings)
         self._decode = msgspec.json.Decoder(list[item_type]).decode  # type: ignore[valid-type]
 
     def decode(self, part: bytes) -> Iterable[T]:
         try:
             return self._decode(part)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise DurableStreamError("decode", f"after offset {self.offset}: {error}") from None
+            raise self._link.error("decode", f"after offset {self.offset}: {error}") from None

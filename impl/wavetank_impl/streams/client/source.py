@@ -30,8 +30,9 @@ class Control(msgspec.Struct, rename="camel"):
 
 
 class Source:
-    def __init__(self, link: Link, is_json: bool) -> None:
+    def __init__(self, link: Link, is_json: bool, max_bytes: int) -> None:
         self.link = link
+        self._max_bytes = max_bytes
         self._is_json = is_json
         self._media_type = ""  # of the first answer that had one
         self._events: Events | None = None
@@ -47,7 +48,7 @@ class Source:
             return await self.get(query)
         try:
             if self._events is None:
-                self._events = Events(await self.link.send("GET", query))
+                self._events = Events(await self.link.send("GET", query), self._max_bytes)
             return await self.listen(self._events, offset, cursor)
         except BaseException:
             await self.aclose()
@@ -55,7 +56,7 @@ class Source:
 
     async def get(self, query: str) -> Batch:
         response = await self.link.send("GET", query)
-        body = await self.link.body(response)
+        body = await self.link.body(response, self._max_bytes)
         if response.status == 200 and (media_type := _media_type(response.headers)):
             self.check_media_type(media_type)
         return self.batch(response.headers, body)
@@ -112,7 +113,7 @@ class Source:
 
     def on_data(self, parts: list[bytes], data: bytes) -> None:
         parts.append(data)
-        check_size(sum(map(len, parts)), "a batch")
+        check_size(sum(map(len, parts)), "a batch", self._max_bytes)
 
     def on_control(self, control: Control, parts: list[bytes]) -> Batch:
         # No event tells a cancelled stream from a closed one, so a plain read confirms the end.

@@ -192,8 +192,8 @@ class ReturnsBeforeAnswer(Writer):
 class SequencePerMessage(JsonWriter[Any]):
     """The sequence grows by one with each message, and not with each batch."""
 
-    async def append(self, values: Any, *, close: bool = False) -> Receipt:
-        receipt = await super().append(values, close=close)
+    async def append(self, values: Any, **options: Any) -> Receipt:
+        receipt = await super().append(values, **options)
         self._seq += len(values) - 1
         return receipt
 
