@@ -4,6 +4,7 @@ The port is at the level of system calls, so that a simulator can fail or tear e
 """
 
 import asyncio
+import errno
 import fcntl
 import os
 import threading
@@ -36,6 +37,9 @@ class Files(Protocol):
     async def lock(self, path: str) -> File:
         """Holds a file until it is closed or the process ends. `BlockingIOError` if it is held."""
 
+    def read_at(self, path: str, offset: int, size: int) -> bytes:
+        """Reads up to `size` bytes, and blocks meanwhile, so that nothing else comes between."""
+
     async def read(self, path: str) -> bytes: ...
     async def names(self, directory: str) -> list[str]: ...
     async def rename(self, source: str, target: str) -> None: ...
@@ -67,6 +71,11 @@ class LocalFiles:
             await file.aclose()
             raise
         return file
+
+    def read_at(self, path: str, offset: int, size: int) -> bytes:
+        with (self._root / path).open("rb") as file:
+            file.seek(offset)
+            return file.read(size)
 
     async def read(self, path: str) -> bytes:
         return await asyncio.to_thread((self._root / path).read_bytes)
@@ -110,11 +119,17 @@ class _LocalFile:
         await self._in_thread(lambda: os.fsync(self._file))
 
     async def aclose(self) -> None:
-        await self._in_thread(self._file.close)
+        def close() -> None:
+            with self._lock:
+                self._file.close()
+
+        await asyncio.to_thread(close)
 
     async def _in_thread(self, call: Callable[[], object]) -> None:
         def locked() -> None:
             with self._lock:
+                if self._file.closed:
+                    raise OSError(errno.EBADF, os.strerror(errno.EBADF), self.path)
                 call()
 
         await asyncio.to_thread(locked)

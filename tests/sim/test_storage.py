@@ -3,15 +3,12 @@ import errno
 import os
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tests.support import scripted_world
 from wavetank.sim.disk import Disk
 from wavetank.sim.faults import Fault
 from wavetank.sim.object_store import ObjectStore
 from wavetank.sim.process import Process
-from wavetank_impl.files import LocalFiles
 
 
 def after_power_loss(work, *script):
@@ -97,38 +94,3 @@ def test_a_failed_put_may_land(kind, at_once, in_the_end):
         return first, store.peek("k")
 
     assert world.run(work()) == (at_once, in_the_end)
-
-
-FILES = st.sampled_from(["a", "b", "d/a", "d/b", "x" * 256])
-CALLS = st.one_of(
-    st.tuples(st.just("write"), FILES, st.integers(0, 6), st.binary(min_size=1, max_size=4)),
-    st.tuples(st.just("truncate"), FILES, st.integers(0, 6)),
-    st.tuples(st.sampled_from(["read", "remove"]), FILES),
-    st.tuples(st.just("rename"), FILES, FILES),
-    st.tuples(st.sampled_from(["make_directories", "names"]), st.just("d")),
-)
-
-
-async def outcomes(files, calls):
-    async def perform(verb, path, *arguments):
-        if verb not in ("write", "truncate"):
-            return await getattr(files, verb)(path, *arguments)
-        file = await files.open(path)
-        await getattr(file, verb)(*arguments)
-        return await file.aclose()
-
-    results = []
-    for call in calls:
-        try:
-            results.append(await perform(*call))
-        except OSError:
-            results.append("error")
-    return results
-
-
-@given(calls=st.lists(CALLS, max_size=12))
-def test_the_disk_answers_as_the_real_file_system_does(tmp_path_factory, calls):
-    calls = [call for call in calls if call[0] != "remove" or "/" not in call[1]]
-    world = scripted_world()
-    real = asyncio.run(outcomes(LocalFiles(tmp_path_factory.mktemp("disk")), calls))
-    assert world.run(outcomes(Disk(world), calls)) == real

@@ -7,12 +7,13 @@ import errno
 import os
 from collections.abc import Callable
 from functools import lru_cache
-from posixpath import basename, split
+from posixpath import basename
 from typing import Any
 
 from wavetank.sim.choices import Menu
 from wavetank.sim.clock import MS
 from wavetank.sim.faults import EIO, ENOSPC, FAILED_FSYNC, SLOW_STORAGE, TORN_WRITE, Fault
+from wavetank.sim.happenings import StorageCalled
 from wavetank.sim.loop import Loop, current_loop
 from wavetank.sim.page_cache import Directory, Inode
 from wavetank.sim.power import drop_unsynced
@@ -23,7 +24,9 @@ from wavetank.sim.world import World
 
 NAME_MAX = 255
 PAGE_BYTES = 4_096
+_UNIQUE_BYTES = 32  # what `LocalFiles` adds to a prefix
 
+_NO_ENTRIES = (".", "..")
 _ANY = (SLOW_STORAGE, EIO)
 _WRITE = (SLOW_STORAGE, EIO, ENOSPC)
 _FSYNC = (SLOW_STORAGE, FAILED_FSYNC)
@@ -38,15 +41,18 @@ class Disk(Storage):
         self._root = Directory()
         self._temporaries = 0
         self.writing: Callable[[int], None] | None = None
-        self._locks: dict[str, Loop] = {}
+        self._locks: dict[Inode, tuple[File, Loop]] = {}
 
     async def make_directories(self, path: str) -> None:
         def make() -> None:
-            directory = self._root
+            trail: list[Inode | Directory] = [self._root]
             for name in _names(path):
-                if name not in directory.entries:
+                directory = as_directory(trail[-1], path)
+                if name != ".." and _child(directory, name, path) is None:
                     directory.relink(self.world.clock.now_us, {name: Directory()})
-                directory = as_directory(directory.entries[name], path)
+                _step(trail, name, path)
+            if isinstance(trail[-1], Inode):
+                raise os_error(errno.EEXIST, path)
 
         await self.syscall("mkdir", path, make, is_write=False)
 
@@ -60,10 +66,7 @@ class Disk(Storage):
 
     async def open(self, path: str, *, truncate: bool = False) -> File:
         def open_file() -> File:
-            parent, name = self.parent(path)
-            if name not in parent.entries:
-                parent.relink(self.world.clock.now_us, {name: Inode()})
-            inode = as_file(parent.entries[name], path)
+            inode = self._create(path)
             if truncate and inode.content:
                 inode.change(self.world.clock.now_us, 0, None)
             return File(self, path, inode)
@@ -73,14 +76,40 @@ class Disk(Storage):
 
     async def open_unique(self, directory: str, prefix: str) -> File:
         self._temporaries += 1
+        while f"{prefix}{self._temporaries}" in self.peek_names(directory):
+            self._temporaries += 1
+        if len(os.fsencode(prefix)) + _UNIQUE_BYTES > NAME_MAX:
+            _child(self._directory(directory), prefix + "0" * _UNIQUE_BYTES, directory)
         return await self.open(f"{directory}/{prefix}{self._temporaries}")
 
     async def lock(self, path: str) -> File:
-        holder, loop = self._locks.get(path), current_loop()
-        if holder and holder.alive and holder is not loop:
-            raise BlockingIOError(errno.EAGAIN, os.strerror(errno.EAGAIN), path)
-        self._locks[path] = loop
-        return File(self, path, Inode())
+        loop, inode = current_loop(), self._create(path)
+        if inode in self._locks:
+            holder, life = self._locks[inode]
+            if life.alive and not holder.is_closed:
+                raise os_error(errno.EAGAIN, path)
+        self._locks[inode] = (file := File(self, path, inode)), loop
+        return file
+
+    def read_at(self, path: str, offset: int, size: int) -> bytes:
+        """It takes no time, and can fail."""
+
+        def read(fault: Fault | None, topic: str) -> bytes:
+            if fault:
+                raise os_error(errno.EIO, path)
+            content = as_file(self.find(path), path).content
+            _check_offset(offset, path)
+            return bytes(content[offset : offset + size])
+
+        loop = current_loop()
+        topic, call = current_topic.get() or loop.node, StorageCalled("read", basename(path)[:40])
+        self.offered.add(EIO)
+        fault = self.world.chooser.choose((EIO,), f"{topic}: calling read")
+        outcome = self._perform(loop, topic, call, False, read, fault)
+        if isinstance(outcome, OSError):
+            raise outcome
+        assert isinstance(outcome, bytes)
+        return outcome
 
     async def read(self, path: str) -> bytes:
         content: bytes = await self.syscall(
@@ -96,9 +125,16 @@ class Disk(Storage):
 
     async def rename(self, source: str, target: str) -> None:
         def rename() -> None:
-            node, now_us = self.find(source), self.world.clock.now_us
             (old_parent, old), (new_parent, new) = self.parent(source), self.parent(target)
-            _check_replacement(new_parent.entries.get(new), node, target)
+            if old in _NO_ENTRIES or new in _NO_ENTRIES:
+                raise os_error(errno.EBUSY, source)
+            node, now_us = self.find(source), self.world.clock.now_us
+            replaced = _child(new_parent, new, target)
+            if node in self._trail(_names(target)[:-1], target):
+                raise os_error(errno.EINVAL, target)
+            if replaced in self._trail(_names(source)[:-1], source):
+                raise os_error(errno.ENOTEMPTY, target)
+            _check_replacement(replaced, node, target)
             if isinstance(node, Inode):
                 node.renamed_to = target
             if old_parent is new_parent:
@@ -107,19 +143,23 @@ class Disk(Storage):
                 new_parent.relink(now_us, {new: node})
                 old_parent.relink(now_us, {old: None})
 
+        _check_path(source + target)
         await self.syscall("rename", f"to {basename(target)}", rename)
 
     async def remove(self, path: str) -> None:
         def remove() -> None:
+            try:
+                as_file(self.find(path), path)
+            except FileNotFoundError:
+                return
             parent, name = self.parent(path)
-            if name in parent.entries:
-                parent.relink(self.world.clock.now_us, {name: None})
+            parent.relink(self.world.clock.now_us, {name: None})
 
         await self.syscall("remove", path, remove)
 
     async def sync_directory(self, path: str) -> None:
         def sync() -> None:
-            self._directory(path).sync(self.world.clock.now_us)
+            self.find(path).sync(self.world.clock.now_us)
 
         await self.syscall("fsync", path, sync, _FSYNC, is_write=False)
 
@@ -183,23 +223,31 @@ class Disk(Storage):
                 raise os_error(errno.ENOSPC if fault.kind == ENOSPC.name else errno.EIO, path)
             return action()
 
+        _check_path(path)
         return await self._call(verb, path.rpartition("/")[2][:40], menu, perform, is_write)
 
     def find(self, path: str) -> Inode | Directory:
-        node: Inode | Directory = self._root
-        for name in _names(path):
-            child = as_directory(node, path).entries.get(name)
-            if child is None:
-                raise os_error(errno.ENOENT, path)
-            node = child
-        return node
+        return self._trail(_names(path), path)[-1]
+
+    def _trail(self, names: tuple[str, ...], path: str) -> list[Inode | Directory]:
+        """From the root down to what the names lead to."""
+        trail: list[Inode | Directory] = [self._root]
+        for name in names:
+            _step(trail, name, path)
+        return trail
+
+    def _create(self, path: str) -> Inode:
+        parent, name = self.parent(path)
+        if name not in _NO_ENTRIES and _child(parent, name, path) is None:
+            parent.relink(self.world.clock.now_us, {name: Inode()})
+        return as_file(self.find(path), path)
 
     def _directory(self, path: str) -> Directory:
         return as_directory(self.find(path), path)
 
     def parent(self, path: str) -> tuple[Directory, str]:
-        directory, name = split(path)
-        return self._directory(directory), _names(name)[0]
+        names = _names(path) or (".",)
+        return as_directory(self._trail(names[:-1], path)[-1], path), names[-1]
 
 
 class File:
@@ -207,6 +255,7 @@ class File:
 
     def __init__(self, disk: Disk, path: str, inode: Inode) -> None:
         self.path = path
+        self.is_closed = False
         self._disk = disk
         self._inode = inode
 
@@ -232,6 +281,9 @@ class File:
             disk.writing = None
             self._change(start(), data)
 
+        self._check_open()
+        if data:
+            _check_offset(start(), self.path)
         disk, cuts = self._disk, range(PAGE_BYTES - start() % PAGE_BYTES, len(data), PAGE_BYTES)
         if cuts:
             disk.writing = write_pages
@@ -239,9 +291,12 @@ class File:
         await disk.syscall("write", self._name, write_all, _WRITE, on_fault=write_part)
 
     async def truncate(self, size: int) -> None:
+        self._check_open()
+        _check_offset(size, self.path)
         await self._disk.syscall("truncate", self._name, lambda: self._change(size, None))
 
     async def sync(self) -> None:
+        self._check_open()
         await self._disk.syscall(
             "fsync",
             self._name,
@@ -253,9 +308,42 @@ class File:
 
     async def aclose(self) -> None:
         current_loop()
+        self.is_closed = True
+
+    def _check_open(self) -> None:
+        if self.is_closed:
+            raise os_error(errno.EBADF, self.path)
 
     def _change(self, offset: int, data: bytes | None) -> None:
-        self._inode.change(self._disk.world.clock.now_us, offset, data)
+        if data != b"":  # a write of nothing does not extend the file
+            self._inode.change(self._disk.world.clock.now_us, offset, data)
+
+
+def _check_path(path: str) -> None:
+    if "\0" in path:
+        raise ValueError("embedded null byte")
+
+
+def _check_offset(offset: int, path: str) -> None:
+    if offset < 0:
+        raise os_error(errno.EINVAL, path)
+
+
+def _child(directory: Directory, name: str, path: str) -> Inode | Directory | None:
+    child = directory.entries.get(name)
+    if child is None and len(os.fsencode(name)) > NAME_MAX:
+        raise os_error(errno.ENAMETOOLONG, path)
+    return child
+
+
+def _step(trail: list[Inode | Directory], name: str, path: str) -> None:
+    directory = as_directory(trail[-1], path)
+    if name == "..":
+        del trail[max(1, len(trail) - 1) :]
+    elif child := _child(directory, name, path):
+        trail.append(child)
+    else:
+        raise os_error(errno.ENOENT, path)
 
 
 def _check_replacement(old: Inode | Directory | None, new: Inode | Directory, path: str) -> None:
@@ -278,10 +366,8 @@ def _walk(directory: Directory, prefix: str) -> list[tuple[str, Inode | Director
 
 @lru_cache(maxsize=1024)
 def _names(path: str) -> tuple[str, ...]:
-    names = tuple(name for name in path.split("/") if name not in ("", "."))
-    if any(len(name.encode()) > NAME_MAX for name in names):
-        raise os_error(errno.ENAMETOOLONG, path)
-    return names
+    _check_path(path)
+    return tuple(name for name in path.split("/") if name not in ("", "."))
 
 
 def as_directory(node: Inode | Directory, path: str) -> Directory:
