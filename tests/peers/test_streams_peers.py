@@ -10,7 +10,14 @@ import pytest
 
 from tests.peers.restate_server import PEERS
 from tests.servers import node, ours
-from wavetank_impl.streams import ByteReader, ByteWriter, JsonReader, JsonWriter
+from wavetank_impl.streams import (
+    ByteReader,
+    ByteWriter,
+    DurableStreamError,
+    JsonReader,
+    JsonWriter,
+    StreamHandle,
+)
 
 pytestmark = pytest.mark.peers
 
@@ -77,3 +84,41 @@ def test_our_clients_work_against_the_official_server(tmp_path, live):
         httpx.put(values, headers={"content-type": "application/json"}).raise_for_status()
         httpx.put(data, headers={"content-type": "application/octet-stream"}).raise_for_status()
         asyncio.run(main(values, data))
+
+
+@pytest.mark.parametrize("whose", ["ours", "official"])
+def test_our_reader_takes_a_large_batch_if_its_limit_allows(tmp_path, whose):
+    text = "x" * (9 * 2**20)
+
+    async def main(url):
+        async with StreamHandle(url) as handle:
+            await handle.create("application/json")
+        async with JsonWriter(str, url, max_bytes=10 * 2**20) as writer:
+            await writer.append([text], close=True)
+        with pytest.raises(DurableStreamError, match=r"payload-too-large: .* option max_bytes"):
+            await anext(JsonReader(str, url))
+        assert [item async for item in JsonReader(str, url, max_bytes=10 * 2**20)] == [text]
+
+    with ours(tmp_path, "streams") if whose == "ours" else node(tmp_path) as server:
+        asyncio.run(main(f"{server.url}/large"))
+
+
+def test_our_client_claims_and_forks_on_the_official_server(tmp_path):
+    async def main(source, fork):
+        async with StreamHandle(source) as handle:
+            await handle.create("application/json")
+        receipts = []
+        for value in range(3):
+            async with JsonWriter(int, source, producer_id="p", auto_claim=True) as writer:
+                receipts.append(await writer.append([value], stream_seq=str(value)))
+            assert writer.epoch == value
+        async with JsonWriter(int, source) as writer:
+            with pytest.raises(DurableStreamError, match="sequence-conflict"):
+                await writer.append([9], stream_seq="2")
+        async with StreamHandle(fork) as handle:
+            await handle.fork_from(source, offset=receipts[1].next_offset)
+            await handle.close()
+        assert [item async for item in JsonReader(int, fork)] == [0, 1]
+
+    with node(tmp_path) as server:
+        asyncio.run(main(f"{server.url}/source", f"{server.url}/fork"))
