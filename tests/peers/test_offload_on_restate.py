@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -17,6 +18,7 @@ from wavetank.systems.restate.invocation import Call
 from wavetank.systems.restate.server import Server
 from wavetank_impl.files import LocalFiles
 from wavetank_impl.offload import Hardened, Original, read_conversation
+from wavetank_impl.offload.archive import ROOT
 from wavetank_impl.offload.state import META_KEY, OBJECT_NAME
 
 pytestmark = pytest.mark.peers
@@ -118,3 +120,24 @@ def test_hardened_takes_over_from_original(real):
         assert real.read() == MESSAGES[:41]
     assert real.state()[META_KEY]["headSegment"] == len(real.files()) == 9
     assert cold.items() < real.files().items()
+
+
+def test_a_burst_writes_each_segment_once_and_outlives_a_killed_offload(real):
+    def burst(messages):
+        with ThreadPoolExecutor(20) as writers:
+            list(writers.map(lambda message: real.call("append", message), messages))
+
+    with real.serving("hardened", "--set", "segment_size=2", "--set", "keep_segments=1"):
+        (real.folder / ROOT).touch()  # no directory can be made, so the offload keeps failing
+        burst(MESSAGES[:20])
+        [offload] = real.server.query(
+            "SELECT id FROM sys_invocation WHERE target_handler_name = 'offloadPrefix'"
+        )
+        assert real.server.admin.patch(f"/invocations/{offload['id']}/kill").is_success
+        (real.folder / ROOT).unlink()
+        burst(MESSAGES[20:80])
+        real.append([])
+        assert sorted(real.read()) == sorted(MESSAGES[:80])
+    runs = real.server.query("SELECT id FROM sys_journal WHERE name = 'put-history-segments'")
+    writes = [run for run in runs if run != offload]
+    assert len(writes) == len(real.files()) == 40

@@ -24,6 +24,8 @@ class Meta(msgspec.Struct, rename="camel", omit_defaults=True):
     offload: Range | None
     # How many messages precede the tail. Only `Hardened` writes it, so it also marks a takeover.
     tail_start: int | None = None
+    # The idempotency key of the `offloadPrefix` that was last sent for `offload`, if it had one.
+    offload_key: str | None = None
 
 
 class Archived(TypedDict):

@@ -19,6 +19,7 @@ class ConversationHistory(ABC):
     """One version of the protocol. `virtual_object` is what `restate.app` serves."""
 
     append_preloads: ClassVar[bool | list[str]] = False
+    offload_options: ClassVar[dict[str, Any]] = {}
     apply_options: ClassVar[dict[str, Any]] = {}
 
     def __init__(
@@ -34,9 +35,9 @@ class ConversationHistory(ABC):
         handler = self.virtual_object.handler
         handler("append", state_preload=self.append_preloads)(self.append)
         # The SDK addresses a call or a send by the function that registration returns.
-        self.to_offload = handler("offloadPrefix", "shared", state_preload=False)(
-            self.offload_prefix
-        )
+        self.to_offload = handler(
+            "offloadPrefix", "shared", state_preload=False, **self.offload_options
+        )(self.offload_prefix)
         self.to_apply = handler("applyOffload", **self.apply_options)(self.apply_offload)
         self.to_history = handler("history", "shared")(self.history)
 

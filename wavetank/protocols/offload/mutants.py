@@ -66,6 +66,16 @@ class ArchivesEmptySegment(Hardened):
         return {index: await read_segment(ctx, index) or [] for index in indexes}
 
 
+class Hedged(Hardened):
+    """No mistake by itself: a second writer races an offload that a rollover finds pending."""
+
+    def commit_and_offload(self, ctx: ObjectContext, meta: Meta) -> None:
+        reserved, key = meta.offload, meta.offload_key
+        super().commit_and_offload(ctx, meta)
+        if reserved and key:
+            ctx.object_send(self.to_offload, ctx.key(), reserved, idempotency_key=f"{key} again")
+
+
 class _SharedTemporary(SyncedFiles):
     async def put(self, path: str, data: bytes) -> None:
         await self.files.make_directories(path.rpartition("/")[0])
@@ -77,7 +87,7 @@ class _SharedTemporary(SyncedFiles):
 
 
 @mutant("shared-temporary", "history-is-prefix", "offload/slow-archive", "Finding 6")
-class SharedTemporary(Hardened):
+class SharedTemporary(Hedged):
     """Every writer of a file uses the same `.tmp` name beside it."""
 
     def file_writer(self, files: Files) -> Writer:
@@ -134,7 +144,7 @@ class _UnsyncedDirectory(SyncedFiles):
 
 
 @mutant("unsynced-directory", "archive-before-reclaim", "offload/power-loss", "Finding 10")
-class UnsyncedDirectory(Hardened):
+class UnsyncedDirectory(Hedged):
     """The file's directory is synced, but not the directories that lead to it."""
 
     def file_writer(self, files: Files) -> Writer:
