@@ -27,9 +27,11 @@ async def load(ctx) -> dict:
 
 def write_page(folder: str, first: int, messages: list[str]) -> None:
     Path(folder).mkdir(parents=True, exist_ok=True)
-    staged = Path(f"pages/{uuid.uuid4()}.tmp")
-    staged.write_text(json.dumps(messages))
-    staged.replace(f"{folder}/{first:09}.json")
+    page = Path(f"{folder}/{first:09}.json")
+    if not page.exists():  # in a burst, many appends ask for it before its commit gets the lock
+        staged = Path(f"pages/{uuid.uuid4()}.tmp")
+        staged.write_text(json.dumps(messages))
+        staged.replace(page)
 
 
 @chat.handler()

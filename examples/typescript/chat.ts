@@ -3,6 +3,7 @@
 // wavetank gate --handlers chat.ts
 
 import { createHash, randomUUID } from "node:crypto";
+import { existsSync } from "node:fs";
 import { mkdir, open, rename, writeFile } from "node:fs/promises";
 import * as restate from "@restatedev/restate-sdk";
 
@@ -32,9 +33,13 @@ async function syncDirectory(path: string): Promise<void> {
 
 async function writePage(directory: string, first: number, messages: string[]): Promise<void> {
   await mkdir(directory, { recursive: true });
-  const staged = `pages/${randomUUID()}.tmp`;
-  await writeFile(staged, JSON.stringify(messages), { flush: true });
-  await rename(staged, `${directory}/${String(first).padStart(9, "0")}.json`);
+  const file = `${directory}/${String(first).padStart(9, "0")}.json`;
+  // In a burst, many appends ask for a page before its commit gets the lock.
+  if (!existsSync(file)) {
+    const staged = `pages/${randomUUID()}.tmp`;
+    await writeFile(staged, JSON.stringify(messages), { flush: true });
+    await rename(staged, file);
+  }
   for (const path of [directory, "pages", "."]) await syncDirectory(path);
 }
 
