@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -12,7 +13,7 @@ import restate
 import wavetank
 
 
-def paged(bug="", page=4, keep=6, pack=False):
+def paged(bug="", page=4, keep=6, pack=False, looks_first=False):
     """Ordinary files; a counter and a tail in separate keys; `history` reads the files itself."""
     chat = restate.VirtualObject("Thread")
 
@@ -20,6 +21,10 @@ def paged(bug="", page=4, keep=6, pack=False):
         return Path("cold", str(len(key)), key.encode().hex()[:40], f"{first}.page")
 
     def write(key, first, lines):
+        if looks_first and path_of(key, first).exists():
+            with path_of(key, first).open("rb") as file:
+                os.fsync(file.fileno())
+            return
         data = "\n".join(lines).encode()
         path_of(key, first).parent.mkdir(parents=True, exist_ok=True)
         path_of(key, first).write_bytes(gzip.compress(data, mtime=0) if pack else data)
@@ -85,6 +90,7 @@ def paged(bug="", page=4, keep=6, pack=False):
 
 
 sound, zipped, large = paged(), paged(pack=True), paged(page=128, keep=896)
+looks_first = paged(looks_first=True)
 early_commit, early_commit_zipped = paged("early-commit"), paged("early-commit", pack=True)
 early_commit_large = paged("early-commit", page=128, keep=896)
 blind_commit, late_name = paged("blind-commit"), paged("late-name")

@@ -9,6 +9,7 @@ from wavetank_model.history import Operation
 from wavetank_model.offload import invariants as rules
 from wavetank_model.offload.ledger import Ledger, in_order
 from wavetank_model.offload.views import Append, Read
+from wavetank_model.offload.writes import WritesBounded
 from wavetank_model.verdict import excerpt
 
 Acknowledged = Mapping[str, str]  # the conversation of each message whose append succeeded
@@ -148,6 +149,7 @@ CHECKS: tuple[Check, ...] = (
     Part(rules.SEALED_RESERVATION),
     HotStateBounded(rules.HOT_STATE_BOUNDED),
     BacklogDrains(rules.BACKLOG_DRAINS),
+    WritesBounded(rules.ARCHIVE_WRITES_BOUNDED),
     AppendNeverWaits(rules.APPEND_NEVER_WAITS),
     EventuallyDelivered(rules.EVENTUALLY_DELIVERED),
     FailsOnlyForCause(rules.FAILS_ONLY_FOR_CAUSE),

@@ -47,6 +47,14 @@ BACKLOG_DRAINS = Invariant(
     "What is stored (SHOULD)",
     needs=("check_backlog", "offload", "readable-state"),
 )
+ARCHIVE_WRITES_BOUNDED = Invariant(
+    "archive-writes-bounded",
+    "A segment is written at most three times, and once more for each fault that it meets and each "
+    "second after the first of them",
+    "Offload protocol (SHOULD)",
+    needs=("burst", "offload", "readable-archive"),
+    is_occasional=True,  # an archive in a database gives it no case
+)
 APPEND_NEVER_WAITS = Invariant(
     "append-never-waits-for-archive",
     "Appends finish while the archive hangs",

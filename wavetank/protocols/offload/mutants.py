@@ -58,6 +58,15 @@ class StuckReservation(Hardened):
             super().commit_and_offload(ctx, meta)
 
 
+@mutant("restarts-pending-offload", "archive-writes-bounded", "offload/burst")
+class RestartsPendingOffload(Hardened):
+    """Each rollover starts the pending offload again, even while it runs."""
+
+    def commit_and_offload(self, ctx: ObjectContext, meta: Meta) -> None:
+        meta.offload_key = None
+        super().commit_and_offload(ctx, meta)
+
+
 @mutant("archives-empty-segment", "archive-immutable", "offload/operator", "Finding 5")
 class ArchivesEmptySegment(Hardened):
     """A segment that has already left state is archived again, as `[]`."""

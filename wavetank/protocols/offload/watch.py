@@ -9,6 +9,7 @@ from wavetank.systems.restate.invocation import Slot
 from wavetank_model.check import Judgement
 from wavetank_model.offload.ledger import Ledger
 from wavetank_model.offload.published import META_KEY, Conversation, Meta
+from wavetank_model.offload.writes import Writes
 from wavetank_model.verdict import quote
 
 
@@ -17,6 +18,7 @@ class Watch:
 
     def __init__(self, system: OffloadSystem, published: tuple[str, ...] = ()) -> None:
         self.ledger = Ledger()
+        self.writes: Writes | None = None  # counted only once this is set
         self.judgement = Judgement()
         self.conversations = {key: Conversation(key, self.judgement) for key in published}
         self.levels: list[tuple[float, int, int]] = []  # time, hot messages, reclaimed messages
@@ -55,5 +57,7 @@ class Watch:
     def _files_changed(self, changed: Changes, writer: str | None) -> None:
         time = self._world.now_us / SECOND
         self.ledger.files_changed(time, changed, writer)
+        if self.writes:
+            self.writes.files_changed(time, changed, writer)
         for conversation in self.conversations.values() if writer is not None else ():
             conversation.files_changed(time, changed)

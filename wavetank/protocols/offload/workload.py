@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import math
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Mapping, Sequence
 from functools import cache, cached_property
 from random import Random
 from typing import Any, ClassVar, TypeVar
@@ -18,7 +18,9 @@ from wavetank.protocols.offload.system import OffloadSystem
 from wavetank.protocols.offload.watch import Watch
 from wavetank.protocols.underway import HARNESS
 from wavetank.protocols.workload import Series, Stalled, Workload
-from wavetank.sim.happenings import Changed
+from wavetank.sim.clock import SECOND
+from wavetank.sim.happenings import Changed, Struck
+from wavetank.sim.object_store import ObjectStore
 from wavetank.sim.plan import Step
 from wavetank.systems.restate import waits
 from wavetank.systems.restate.invocation import Call
@@ -27,13 +29,17 @@ from wavetank_impl.offload import Hardened, Original
 from wavetank_model.check import Check
 from wavetank_model.general import Stall
 from wavetank_model.offload.checks import CHECKS, Faulty, Hang, Rest
+from wavetank_model.offload.invariants import ARCHIVE_WRITES_BOUNDED
 from wavetank_model.offload.ledger import messages_in
 from wavetank_model.offload.views import Append, Read, check_views
+from wavetank_model.offload.writes import Writes
 
 T = TypeVar("T")
 
 # Filling two pages may cost a run this many appends on average. With larger pages, only some do.
 _CALM_APPENDS = 60
+# With fewer, no queue forms at the lock, and a count of writes would tell only of lucky timing.
+_WRITERS_IN_A_BURST = 10
 
 
 class Offload(Workload):
@@ -44,7 +50,7 @@ class Offload(Workload):
     marks = MARKS
     exposes: ClassVar[tuple[str, ...]] = (
         *("judgement", "ledger", "acknowledged", "faulty"),
-        *("hang", "after_faults", "after_two_pages"),
+        *("hang", "after_faults", "after_two_pages", "writes", "fault_times"),
     )
     subjects: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "handlers": {"hardened": Hardened, "original": Original}
@@ -56,6 +62,8 @@ class Offload(Workload):
     hang: Hang | None = None
     after_faults: Rest | None = None
     after_two_pages: Rest | None = None
+    writes: Writes | None = None
+    fault_times: Sequence[float] = ()
 
     @classmethod
     def check_subject(cls, role: str, subject: Any) -> str | None:
@@ -70,6 +78,8 @@ class Offload(Workload):
         for switch in "check_backlog", "hang_archive":
             if not getattr(settings, switch):
                 lacking[switch] = f"the scenario does not set `{switch}`"
+        if settings.writers < _WRITERS_IN_A_BURST:
+            lacking["burst"] = f"the scenario has fewer than {_WRITERS_IN_A_BURST} `writers`"
         if not self.profile.state_bytes:
             lacking["state"] = "the handlers keep no state"
         if self.profile.state_bytes <= settings.eager_state_bytes:
@@ -109,9 +119,12 @@ class Offload(Workload):
             ledger = self._watch.ledger
             ledger.reclaimed |= ledger.archived.keys() - ledger.hot.keys()
             self._tell(HARNESS, f"has appended p1..p{len(self.prefilled)}")
-            return
-        for key, message in self.prefilled:
-            await self.patiently(self.clients.append(HARNESS, key, message))
+        else:
+            for key, message in self.prefilled:
+                await self.patiently(self.clients.append(HARNESS, key, message))
+        if self.lacks().keys().isdisjoint(ARCHIVE_WRITES_BOUNDED.needs):
+            is_object_store = isinstance(self.system.archive.port, ObjectStore)
+            self.writes = self._watch.writes = Writes(is_object_store)
 
     async def play(self, step: Step) -> None:
         key = conversation_of(step, self.settings)
@@ -156,6 +169,9 @@ class Offload(Workload):
         self.judgement.judged += self._watch.judgement.judged
         self.ledger = None if "readable-archive" in self.profile.lacks else self._watch.ledger
         self.faulty = Faulty(min(self.world.first_fault_at, self._upgraded_at), self._calm_from)
+        if self.writes:
+            struck = [e.time_us / SECOND for e in self.world.events if isinstance(e.what, Struck)]
+            self.fault_times = sorted([*struck, self._upgraded_at])
         appends = (each for each in operations if isinstance(each, Append))
         self.acknowledged = {a.message: a.conversation for a in appends if a.outcome == "ok"}
         if self.profile.doubt:
