@@ -77,11 +77,14 @@ class Ledger:
 
     def reclaim(self, time: float, messages: set[str]) -> None:
         self.reclaimed |= messages
-        if missing := messages - self.archived.keys():
+        if missing := {message for message in messages if message not in self.archived}:
             self.losses.append(Loss(time, ARCHIVE_BEFORE_RECLAIM, missing, "no file holds them"))
         in_one_file = {message for message in messages if self.archived[message] == 1}
-        for file in self._files.values():
+        for file in reversed(self._files.values()):  # the newest is the likeliest
+            if not in_one_file:
+                break
             if own := in_one_file & file.messages:
+                in_one_file -= own
                 file.relied_on_since = file.relied_on_since if file.relied_on else time
                 file.relied_on |= own
 
