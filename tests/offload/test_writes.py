@@ -1,13 +1,17 @@
 """`archive-writes-bounded` counts what is written again, in whatever way handlers write."""
 
 import gzip
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from restate import InvocationRetryPolicy
 
 from wavetank.protocols.offload.mutants import Hedged
 from wavetank.search.catalog import customize, select
 from wavetank.search.runner import Runner
+from wavetank.sim.faults import Fault
+from wavetank_impl.offload import Hardened
 from wavetank_model.check import Held, Unjudged
 from wavetank_model.offload.invariants import ARCHIVE_WRITES_BOUNDED
 from wavetank_model.offload.views import Append
@@ -118,6 +122,18 @@ def test_handlers_that_upload_at_each_append_break_it():
     runner = burst(f"{FOREIGN}:uploading")
     violation = runner.run_seed(1).violation(RULE)
     assert "may be written 3 times, with no fault" in violation.evidence
+
+
+def test_each_failure_of_a_run_allows_a_write_however_soon_it_is_retried(monkeypatch):
+    policy = InvocationRetryPolicy(timedelta(milliseconds=1), exponentiation_factor=1)
+    monkeypatch.setitem(Hardened.offload_options, "invocation_retry_policy", policy)
+    runner, fault = (
+        burst("hardened"),
+        Fault("run-fails-late", "offloadPrefix 0..0: after a run", 1, 9),
+    )
+    trial = runner.run_plan(runner.run_seed(1).plan, [fault])
+    assert sum(event.text == "rename to 000000000000.json" for event in trial.events) == 10
+    assert trial.findings.violations == []
 
 
 def test_a_scenario_with_few_writers_says_that_it_does_not_check():

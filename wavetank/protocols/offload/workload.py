@@ -19,6 +19,7 @@ from wavetank.protocols.offload.watch import Watch
 from wavetank.protocols.underway import HARNESS
 from wavetank.protocols.workload import Series, Stalled, Workload
 from wavetank.sim.clock import SECOND
+from wavetank.sim.faults import RUN_FAILS_LATE
 from wavetank.sim.happenings import Changed, Struck
 from wavetank.sim.object_store import ObjectStore
 from wavetank.sim.plan import Step
@@ -170,8 +171,7 @@ class Offload(Workload):
         self.ledger = None if "readable-archive" in self.profile.lacks else self._watch.ledger
         self.faulty = Faulty(min(self.world.first_fault_at, self._upgraded_at), self._calm_from)
         if self.writes:
-            struck = [e.time_us / SECOND for e in self.world.events if isinstance(e.what, Struck)]
-            self.fault_times = sorted([*struck, self._upgraded_at])
+            self.fault_times = self._fault_times()
         appends = (each for each in operations if isinstance(each, Append))
         self.acknowledged = {a.message: a.conversation for a in appends if a.outcome == "ok"}
         if self.profile.doubt:
@@ -194,6 +194,15 @@ class Offload(Workload):
 
     def _operations(self) -> list[Any]:
         return [*(self._snapshot.appends if self._snapshot else ()), *self.history]
+
+    def _fault_times(self) -> list[float]:
+        """A `run` that fails five times in a row counts as five faults, and the upgrade as one."""
+        times = [self._upgraded_at]
+        struck = (event for event in self.world.events if isinstance(event.what, Struck))
+        for fault, event in zip(self.world.fired, struck, strict=True):
+            failures = fault.amount if fault.kind == RUN_FAILS_LATE.name else 1
+            times += [event.time_us / SECOND] * failures
+        return sorted(times)
 
     def _old_version(self) -> Handlers:
         """With the sizes of the new one, since an upgrade must keep them."""
