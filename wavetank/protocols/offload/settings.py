@@ -22,7 +22,10 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     conversations: Annotated[
         tuple[Key, ...], Meta(min_length=1, max_length=32, description="The object keys")
     ] = ("chat",)
-    writers: Annotated[int, Meta(ge=1, le=64, description="Clients that append")] = 2
+    writers: Annotated[
+        int,
+        Meta(ge=1, le=64, description="Clients that append; 10 or more check the archive's writes"),
+    ] = 2
     readers: Annotated[int, Meta(ge=1, le=64, description="Clients that call `history`")] = 2
     appends: Annotated[int, Meta(ge=0, le=20_000, description="Appends in a run")] = 24
     reads: Annotated[int, Meta(ge=0, le=2_000, description="`history` calls in a run")] = 6
