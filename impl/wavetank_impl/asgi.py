@@ -2,10 +2,11 @@
 
 import asyncio
 import functools
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, MutableMapping
-from contextlib import aclosing
+import tempfile
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterator, MutableMapping
+from contextlib import aclosing, contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 T = TypeVar("T")
 
@@ -13,6 +14,10 @@ Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 Headers = dict[str, str]  # with names in lower case
+
+# A larger body waits in a temporary file, until it is its turn to be in memory.
+_SMALL_BODY_BYTES = 256 * 1024
+_LARGE_BODY_BYTES = 2 * 1024 * 1024
 
 
 class ClientGone(Exception):
@@ -28,6 +33,7 @@ class Request:
     body: bytes
     scope: Message
     receive: Receive
+    parsed: "bytes | Refusal | None" = None  # what a handler has made of the body beforehand
 
     async def while_connected(self, work: Coroutine[Any, Any, T]) -> T:
         """Raises `ClientGone`, and cancels the work, if the client hangs up first."""
@@ -97,8 +103,7 @@ class Application:
         query = scope["query_string"].decode("latin-1")
         request = Request(scope["method"], scope["path"], query, headers, b"", scope, receive)
         try:
-            request.body = await self._read_body(headers, receive)
-            response = await self.handle(request)
+            response = await self._handle_with_body(request)
         except Refusal as refusal:
             response = refusal.response
         status, body = response.status, response.body
@@ -108,25 +113,72 @@ class Application:
         fields = list(map(_encode_field, headers.items()))
         await send({"type": "http.response.start", "status": status, "headers": fields})
         if not isinstance(body, bytes):
-            await request.while_connected(_pour(body, send))
+            try:
+                await request.while_connected(_pour(body, send))
+            except Refusal:
+                return  # too late for a status, so the connection breaks
             body = b""
         await send(
             {"type": "http.response.body", "body": b"" if request.method == "HEAD" else body}
         )
 
-    async def _read_body(self, headers: Headers, receive: Receive) -> bytes:
-        declared = headers.get("content-length", "")
+    async def _handle_with_body(self, request: Request) -> Response:
+        with _spool() as spool:
+            size = await self._receive_body(request, spool)
+            if request.method not in ("PUT", "POST"):
+                spool.close()  # so a read that waits holds nothing
+                return await self.handle(request)
+            if size <= _SMALL_BODY_BYTES:
+                return await self._handle_from(spool, request)
+            async with self._turns[size > _LARGE_BODY_BYTES]:
+                return await self._handle_from(spool, request)
+
+    @functools.cached_property
+    def _turns(self) -> tuple[asyncio.Semaphore, asyncio.Semaphore]:
+        """For bodies of middling size, and for large ones."""
+        return asyncio.Semaphore(4), asyncio.Semaphore(1)
+
+    async def _handle_from(self, spool: IO[bytes], request: Request) -> Response:
+        with _spooling(), spool:
+            spool.seek(0)
+            request.body = spool.read()
+        try:
+            return await self.handle(request)
+        finally:
+            request.body, request.parsed = b"", None  # the client may be slow to take its answer
+
+    async def _receive_body(self, request: Request, spool: IO[bytes]) -> int:
+        declared, size = request.headers.get("content-length", ""), 0
         too_large = declared.isdecimal() and float(declared) > self.max_body_bytes
-        body = bytearray()
         while not too_large:
-            message = await receive()
+            message = await request.receive()
             if message["type"] == "http.disconnect":
                 raise ClientGone
-            body += message.get("body", b"")
-            too_large = len(body) > self.max_body_bytes
+            with _spooling():
+                size += spool.write(message.get("body", b""))
+            too_large = size > self.max_body_bytes
             if not too_large and not message.get("more_body"):
-                return bytes(body)
+                return size
         raise Refusal(413, f"a body is at most {self.max_body_bytes:,} bytes")
+
+
+@contextmanager
+def _spool() -> Iterator[IO[bytes]]:
+    spool = tempfile.SpooledTemporaryFile(_SMALL_BODY_BYTES)  # noqa: SIM115
+    try:
+        yield spool
+    finally:
+        with suppress(OSError):  # on a full disk, a close fails to flush
+            spool.close()
+
+
+@contextmanager
+def _spooling() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        reason = f"a large body cannot wait in a temporary file: {error.strerror}"
+        raise Refusal(503, reason, {"retry-after": "1"}) from None
 
 
 @functools.lru_cache(maxsize=256)

@@ -1,12 +1,16 @@
-import shutil
-from pathlib import Path
+import os
 
 import pytest
 
-from wavetank_impl.streams.frames import UnusableLog
+from tests.streams.folders import as_if_killed, contents
+from wavetank.cli.listening import listen
+from wavetank_impl.files import LocalFiles
+from wavetank_impl.streams import Limits, StreamServer
+from wavetank_impl.streams.frames import FIRST_IN_LOG, NAME, UnusableLog
 
 TEXT = {"content_type": "text/plain"}
 TUPLE = {"producer_id": "p", "producer_epoch": 0, "producer_seq": 0}
+NOTE = range(len(NAME), FIRST_IN_LOG)  # where the header says how far the log is synced
 
 
 @pytest.fixture
@@ -17,10 +21,10 @@ def log(tmp_path):
 def test_a_torn_tail_is_dropped_at_every_byte(serve, log):
     http = serve(on_disk=True)
     http("PUT", "/s", b"kept;", **TEXT)
-    whole = len(log.read_bytes())
+    whole = log.read_bytes()
     http("POST", "/s", b"torn;", **TEXT, **TUPLE)
-    content = log.read_bytes()
-    for cut in range(whole, len(content)):
+    content = whole + log.read_bytes()[len(whole) :]
+    for cut in range(len(whole), len(content)):
         http.stop()
         log.write_bytes(content[:cut] + bytes(cut % 2 * 100))
         http.start()
@@ -33,10 +37,9 @@ def test_damage_to_any_stored_byte_is_refused_and_nothing_changes(serve, log):
     http = serve(on_disk=True)
     http("PUT", "/s", b"one;", **TEXT)
     http("POST", "/s", b"two;", **TEXT)
-    stored = len(log.read_bytes())
     http.stop()
     content = log.read_bytes()
-    for index in range(stored):
+    for index in {*range(len(content))} - {*NOTE}:
         damaged = content[:index] + bytes([content[index] ^ 4]) + content[index + 1 :]
         log.write_bytes(damaged)
         with pytest.raises(UnusableLog, match=r"damaged at byte|not a wavetank|has format"):
@@ -44,12 +47,64 @@ def test_damage_to_any_stored_byte_is_refused_and_nothing_changes(serve, log):
         assert log.read_bytes() == damaged
 
 
+@pytest.mark.parametrize("is_killed", [False, True], ids=["stopped", "killed"])
+def test_an_end_that_is_zeroed_or_cut_off_is_refused(serve, tmp_path, is_killed):
+    (folder := tmp_path / "data").mkdir()
+    http = serve(files=LocalFiles(folder))
+    http("PUT", "/s", **TEXT)
+    for number in range(10):
+        http("POST", "/s", b"m%d" % number, **TEXT)
+    if is_killed:
+        folder = as_if_killed(folder, tmp_path / "killed")
+    http.stop()
+    content = (log := folder / "streams.log").read_bytes()
+    for lost in range(5, len(content) - FIRST_IN_LOG + 1, 5):
+        for filler in b"", bytes(lost):
+            log.write_bytes(content[:-lost] + filler)
+            before = contents(folder)
+            with pytest.raises(UnusableLog, match=r"was synced up to.*`wavetank salvage DIR NEW"):
+                serve(files=LocalFiles(folder))
+            assert contents(folder) == before
+
+
+def test_a_torn_note_of_the_synced_size_loses_nothing(serve, log):
+    http = serve(on_disk=True)
+    http("PUT", "/s", b"one;", **TEXT)
+    for index in NOTE:
+        http.stop()
+        content = bytearray(log.read_bytes())
+        content[index] ^= 4
+        log.write_bytes(content)
+        assert http.start()("GET", "/s").text == "one;"
+
+
+@pytest.mark.parametrize("left", [None, b""], ids=["removed", "emptied"])
+def test_a_log_that_is_gone_is_refused(serve, log, left):
+    http = serve(on_disk=True)
+    http("PUT", "/s", b"one;", **TEXT)
+    http.stop()
+    log.unlink() if left is None else log.write_bytes(left)
+    before = contents(log.parent)
+    with pytest.raises(UnusableLog, match="wavetank salvage"):
+        http.start()
+    assert contents(log.parent) == before
+
+
+def test_the_same_server_starts_again(in_process, tmp_path):
+    server = StreamServer(LocalFiles(tmp_path), Limits(memory_bytes=1))
+    http = in_process(lambda: server)
+    http("PUT", "/s", b"one;", **TEXT)
+    http.restart()
+    http("POST", "/s", b"two;", **TEXT)
+    assert http("GET", "/s").text == "one;two;"
+
+
 def test_a_log_stored_in_a_stream_does_not_pass_for_frames(serve, log):
     http = serve(on_disk=True)
     http("PUT", "/s", b"x")
     whole = log.read_bytes()
     http("POST", "/s", whole + b"padding", content_type="application/octet-stream")
-    torn = log.read_bytes()[:-3]
+    torn = whole + log.read_bytes()[len(whole) : -3]
     http.stop()
     log.write_bytes(torn)
     assert http.start()("GET", "/s").content == b"x"
@@ -76,18 +131,17 @@ def test_deleted_data_gives_its_space_back_and_the_rest_survives(serve, log):
     assert http("POST", "/fork", b"d", **TEXT, **TUPLE).status_code == 204
 
 
-def test_a_log_of_format_1_opens(serve, log):
-    shutil.copy(Path(__file__).parent / "format-1/streams.log", log)
-    http = serve(on_disk=True)
-    assert http("GET", "/fork").content == b'[1,{"a":2},"own"]'
-    assert http("HEAD", "/fork").headers["stream-ttl"] == "3600"
-    assert http("HEAD", "/source").status_code == 410
-    again = http("POST", "/fork", b'"own"', content_type="application/json", **TUPLE)
-    assert (again.status_code, again.headers["stream-closed"]) == (204, "true")
-
-
 def test_the_command_says_why_it_cannot_start(cli, log):
     log.write_text("my notes")
     refused = cli("serve", "streams", "--port", 0, "--data", log.parent)
     assert (refused.status, "it is not a wavetank stream log" in refused.err) == (2, True)
     assert log.read_text() == "my notes"
+
+
+@pytest.mark.parametrize("what", ["streams", "sessions", "offload"])
+def test_the_command_syncs_the_folders_above_a_new_one(cli, tmp_path, monkeypatch, what):
+    synced = set()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))
+    with listen("127.0.0.1", 0) as taken:  # so that it ends there
+        assert cli("serve", what, "--port", taken.getsockname()[1], "--data", "a/b/c").status == 2
+    assert {(tmp_path / name).stat().st_ino for name in (".", "a", "a/b")} <= synced

@@ -29,10 +29,13 @@ def main() -> None:
 
 
 def _dispatch() -> None:
-    from wavetank.cli.app import app
     from wavetank.search import workers
-    from wavetank.sim.ambient import Unsupported
+    from wavetank.sim.blame import Unsupported
 
+    if sys.argv[1:3] == ["serve", "streams"]:  # the other commands take a second to import
+        from wavetank.cli.serving import alone as app
+    else:
+        from wavetank.cli.app import app
     try:
         app()
     except Unsupported as error:

@@ -1,5 +1,6 @@
 """What is done with the command line before it is parsed, and before the slow imports."""
 
+import os
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -40,6 +41,16 @@ def refuse_blanks(arguments: Sequence[str]) -> None:
         if not word.strip():
             what = before if before.startswith("--") else f'the argument after "{before}"'
             raise BadInput(f"{what} is empty; is a variable not set?")
+
+
+def prepare_folder(folder: Path) -> None:
+    """Fails now rather than after the campaign."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BadInput(f"cannot write to {folder}: {error.strerror}") from None
+    if not os.access(folder, os.W_OK):
+        raise BadInput(f"cannot write to {folder}: Permission denied")
 
 
 def _split(arguments: Sequence[str]) -> list[str]:

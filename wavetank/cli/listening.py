@@ -1,17 +1,24 @@
 """Serving a reference implementation for real."""
 
+import asyncio
+import contextlib
 import logging
 import os
+import signal
 import socket
+import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import hypercorn.asyncio
-from hypercorn.config import Config
+from hypercorn.config import Config, Sockets
 
 from wavetank.errors import BadInput
 from wavetank_impl.streams import StreamServer
+
+_GRACE_SECONDS = 1  # for the requests in progress at a SIGTERM
+_STALLED_MS = 60_000  # a peer that takes no data for this long loses its connection
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -38,20 +45,58 @@ def endpoint_config(host: str, port: int) -> Config:
     return config
 
 
-async def serve(app: Any, listener: socket.socket) -> None:
+class _Listener(socket.socket):
+    """It can cut its connections. Hypercorn would wait for ever on a peer that does not read."""
+
+    def __init__(self, listener: socket.socket) -> None:
+        super().__init__(fileno=os.dup(listener.fileno()))
+        self.setblocking(False)
+        self._connections = weakref.WeakSet[socket.socket]()
+
+    def accept(self) -> tuple[socket.socket, Any]:
+        connection, address = super().accept()
+        self._connections.add(connection)
+        return connection, address
+
+    def cut_connections(self) -> None:
+        for connection in self._connections:
+            with contextlib.suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+
+async def serve(
+    app: Any,
+    listener: socket.socket,
+    on_ready: Callable[[], None] = lambda: None,
+    on_signal: Callable[[], None] = lambda: None,
+) -> None:
+    """Returns after a SIGTERM or SIGINT."""
+    loop, signalled = asyncio.get_running_loop(), asyncio.Event()
+    for number in signal.SIGTERM, signal.SIGINT:
+        loop.add_signal_handler(number, signalled.set)
+    own = _Listener(listener)
+
+    async def until_signalled() -> None:
+        on_ready()
+        await signalled.wait()
+        on_signal()
+        loop.call_later(_GRACE_SECONDS, own.cut_connections)
+
     config = endpoint_config(*listener.getsockname()[:2])
-    config.bind = [f"fd://{os.dup(listener.fileno())}"]
-    config.graceful_timeout = 0.5  # a long-poll would hold up the end
-    await hypercorn.asyncio.serve(app, config)
+    config.create_sockets = lambda: Sockets([], [own], [])  # type: ignore[method-assign]
+    config.backlog = 2048
+    config.graceful_timeout = _GRACE_SECONDS + 3
+    await hypercorn.asyncio.serve(app, config, shutdown_trigger=until_signalled)
 
 
 async def serve_streams(
     app: StreamServer, listener: socket.socket, data: Path | None, announce: Callable[[], None]
 ) -> None:
     logging.basicConfig(format="wavetank: %(message)s")
+    if hasattr(socket, "TCP_USER_TIMEOUT"):
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _STALLED_MS)
     try:
         await app.start()
     except OSError as error:
         raise BadInput(f"cannot use the log in {data}: {error.strerror or error}") from None
-    announce()
-    await serve(app, listener)
+    await serve(app, listener, announce, app.end_live_reads)

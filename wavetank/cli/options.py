@@ -16,7 +16,7 @@ from wavetank.search import deadline, workers
 from wavetank.search.campaign import Source
 from wavetank.search.scenario import MOST_SEEDS
 
-DEFAULT_OUT = arguments.DEFAULT_OUT
+DEFAULT_OUT, prepare_folder = arguments.DEFAULT_OUT, arguments.prepare_folder
 
 Scenarios = Annotated[
     list[str] | None,
@@ -106,13 +106,3 @@ def source(jobs: int | None, cluster: str | None) -> Iterator[Source]:
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def prepare_folder(folder: Path) -> None:
-    """Fails now rather than after the campaign."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise BadInput(f"cannot write to {folder}: {error.strerror}") from None
-    if not os.access(folder, os.W_OK):
-        raise BadInput(f"cannot write to {folder}: Permission denied")

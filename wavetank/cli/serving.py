@@ -1,30 +1,30 @@
-"""`serve`."""
+"""`serve` and `salvage`. The simulator is imported late, so that a stream server starts quickly."""
 
 import asyncio
+import errno
 import os
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import msgspec
-import restate
 import typer
 
-from wavetank.cli import options
-from wavetank.cli.output import show, stderr
+from wavetank.cli.arguments import prepare_folder
 from wavetank.errors import BadInput
-from wavetank.protocols.offload.handlers import handlers_of
-from wavetank.protocols.stock import WORKLOADS
-from wavetank.search.catalog import parse_assignment
-from wavetank.search.scenario import convert
-from wavetank.search.subjects import load_subject
+from wavetank.search.text import printable
 from wavetank_impl.files import LocalFiles
-from wavetank_impl.objects import S3Objects
-from wavetank_impl.offload.archive import Storage
-from wavetank_impl.sessions import Agent, DeclarationError, SessionLimits, SessionServer
-from wavetank_impl.sessions.example import pipe
-from wavetank_impl.streams import DurableStreamError, Limits, Secret, StreamServer
+from wavetank_impl.streams import DurableStreamError, Limits, Secret, StreamServer, data_files, log
+from wavetank_impl.streams import salvage as salvaging
+
+if TYPE_CHECKING:
+    from wavetank_impl.offload.archive import Storage
+
+T = TypeVar("T")
 
 app = typer.Typer(help="Serve a reference implementation.", no_args_is_help=True)
+alone = typer.Typer(add_completion=False, pretty_exceptions_enable=False)  # `wavetank serve …`
+alone.add_typer(app, name="serve")
 
 Host = Annotated[str, typer.Option(help="The address to bind.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port; 0 takes a free one.")]
@@ -42,6 +42,7 @@ class _Limits(msgspec.Struct, forbid_unknown_fields=True):
     page_bytes: _Positive = Limits.page_bytes
     readers: _Positive = Limits.readers
     appends_per_second: _Positive | None = Limits.appends_per_second
+    memory_bytes: _Positive = Limits.memory_bytes
 
 
 class _Sizes(msgspec.Struct, forbid_unknown_fields=True):
@@ -61,7 +62,7 @@ def streams(
     ] = None,
 ) -> None:
     """Serve Durable Streams, at any path."""
-    chosen = convert(dict(map(parse_assignment, assignments or [])), _Limits, "--set")
+    chosen = _settings(assignments, _Limits)
     limits = Limits(**msgspec.structs.asdict(chosen), long_poll_seconds=long_poll)
     _serve("streams", StreamServer(_files(data), limits), host, port, data)
 
@@ -83,6 +84,10 @@ def sessions(
     long_poll: LongPoll = 30,
 ) -> None:
     """Serve agents. A `Secret` parameter NAME comes from the variable WAVETANK_SECRET_NAME."""
+    from wavetank.search.subjects import load_subject
+    from wavetank_impl.sessions import Agent, DeclarationError, SessionLimits, SessionServer
+    from wavetank_impl.sessions.example import pipe
+
     loaded = load_subject(agents or "uppercase", {"uppercase": pipe}, "app")
     chosen = list(loaded) if isinstance(loaded, list | tuple) else [loaded]
     if not chosen or not all(isinstance(each, Agent) for each in chosen):
@@ -100,7 +105,10 @@ def sessions(
 
 @app.command()
 def offload(
-    handlers: options.Handlers = None,
+    handlers: Annotated[
+        str | None,
+        typer.Option(help="An offload: file.py:attribute or module:attribute.", metavar="NAME"),
+    ] = None,
     host: Host = "127.0.0.1",
     port: Port = 9080,
     data: Annotated[
@@ -115,20 +123,59 @@ def offload(
     ] = None,
 ) -> None:
     """Serve the offload handlers to a real Restate server."""
-    from wavetank.cli import (
-        listening,  # an HTTP server is slow to import, and other commands need none
-    )
+    import restate
+
+    from wavetank.cli import listening
+    from wavetank.protocols.offload.handlers import handlers_of
+    from wavetank.protocols.stock import WORKLOADS
+    from wavetank.search.subjects import load_subject
 
     workload, name = WORKLOADS["offload"], handlers or "hardened"
     version = load_subject(name, workload.subjects["handlers"], "handlers")
     if problem := workload.check_subject("handlers", version):
         raise BadInput(f"{name} cannot be the handlers: {problem}")
-    sizes = convert(dict(map(parse_assignment, assignments or [])), _Sizes, "--set")
+    sizes = _settings(assignments, _Sizes)
     services = handlers_of(version).services(_storage(data), *msgspec.structs.astuple(sizes))
     with listening.listen(host, port) as listener:
         url = listening.url_of(listener)
-        show(f"Serving {name} at {url}\nRegister it: restate deployments register {url}", stderr)
-        asyncio.run(listening.serve(restate.app(services), listener))
+        message = f"Serving {name} at {url}\nRegister it: restate deployments register {url}"
+        asyncio.run(listening.serve(restate.app(services), listener, lambda: _tell(message)))
+
+
+def salvage(
+    folder: Annotated[Path, typer.Argument(help="A server's --data folder.", metavar="DIR")],
+    target: Annotated[Path, typer.Argument(help="A new or empty folder.", metavar="NEW_DIR")],
+) -> None:
+    """Copy what is whole in a damaged data folder to a new one, and list what is not."""
+    if not any((folder / name).exists() for name in (log.NAME, data_files.FOLDER)):
+        raise BadInput(f"{folder} is no data folder: it has no {log.NAME}")
+    _make_folder(target)
+    if any(target.iterdir()):
+        raise BadInput(f"{target} is not empty")
+    try:
+        streams, has_gap = asyncio.run(salvaging.salvage(LocalFiles(folder), LocalFiles(target)))
+    except OSError as error:
+        raise BadInput(f"cannot salvage {folder} to {target}: {error.strerror or error}") from None
+    for stream in streams:
+        if stream.problem:
+            print(printable(f"{stream.path}: {stream.problem}"))
+    if has_gap:
+        print("Part of the log is lost: a stream may be missing, or a deleted one may be back.")
+    whole = sum(not stream.problem for stream in streams)
+    print(printable(f"{whole:,} of {len(streams):,} streams are whole in {target}"))
+
+
+def _settings(assignments: list[str] | None, kind: type[T]) -> T:
+    if not assignments:
+        return kind()
+    from wavetank.search.catalog import parse_assignment
+    from wavetank.search.scenario import convert
+
+    return convert(dict(map(parse_assignment, assignments)), kind, "--set")
+
+
+def _tell(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 def _serve(what: str, server: StreamServer, host: str, port: int, data: Path | None) -> None:
@@ -136,7 +183,7 @@ def _serve(what: str, server: StreamServer, host: str, port: int, data: Path | N
 
     with listening.listen(host, port) as listener:
         message = f"Serving {what} at {listening.url_of(listener)} from {data or 'memory'}"
-        asyncio.run(listening.serve_streams(server, listener, data, lambda: show(message, stderr)))
+        asyncio.run(listening.serve_streams(server, listener, data, lambda: _tell(message)))
 
 
 def _secret(name: str) -> Secret:
@@ -150,12 +197,29 @@ def _secret(name: str) -> Secret:
 def _files(data: Path | None) -> LocalFiles | None:
     if data is None:
         return None
-    options.prepare_folder(data)
+    _make_folder(data)
     return LocalFiles(data)
 
 
-def _storage(data: str) -> Storage:
+def _storage(data: str) -> "Storage":
     if data.startswith("s3://"):
+        from wavetank_impl.objects import S3Objects
+
         return S3Objects.from_url(data)
-    options.prepare_folder(Path(data))
+    _make_folder(Path(data))
     return LocalFiles(data)
+
+
+def _make_folder(folder: Path) -> None:
+    """Each folder above it is synced, since an earlier start may have made it and then died."""
+    prepare_folder(folder)
+    asyncio.run(_sync_parents(folder))
+
+
+async def _sync_parents(folder: Path) -> None:
+    for parent in folder.resolve().parents:
+        try:
+            await LocalFiles(parent).sync_directory(".")
+        except OSError as error:
+            if os.access(parent, os.W_OK) and error.errno != errno.EINVAL:  # or it is not ours
+                raise BadInput(f"cannot sync {parent}: {error.strerror}") from None

@@ -13,7 +13,6 @@ import msgspec
 
 from wavetank_impl.asgi import Refusal
 from wavetank_impl.http import Transport
-from wavetank_impl.sessions import journal
 from wavetank_impl.sessions.journal import Changed, Completed, Entry, Finished
 from wavetank_impl.sessions.loop import AgentLoop
 from wavetank_impl.sessions.replay import Divergence, Output, is_same, journaled_output
@@ -57,13 +56,15 @@ class Execution(Effects):
         self.transport = transport
         self.loop = AgentLoop(self._start_timer)  # type: ignore[abstract]
         self.on_input: Callable[[Changed], None] = lambda entry: None
+        self.on_interrupt: Callable[[Refusal], None] = lambda refusal: None
         self._fork_session = fork_session
         self._outer = asyncio.get_running_loop()
         self._outer_context = copy_context()
         self._operations: dict[int, Operation] = {}
-        self._started = self._applied = 0
+        self._started = 0
+        self._applied = 0  # a position in the journal
         self._tails = dict.fromkeys(session.slots, 0)  # as of the entries applied so far
-        self._replays_until = len(session.log.chunks)
+        self._replays_until = session.log.tail
         self._is_due = self._stopped = False
         self._ending: asyncio.Task[None] | None = None
 
@@ -86,6 +87,12 @@ class Execution(Effects):
         for task in self._keeper, self._ending, *(each.task for each in self._operations.values()):
             if task:
                 task.cancel()
+
+    def interrupt(self, refusal: Refusal) -> None:
+        """The disk cannot be read. The agent must not see that, so it ends as in a crash."""
+        if not self._stopped:
+            self.stop()
+            self.on_interrupt(refusal)
 
     def operate(
         self, label: str, perform: Perform, output: Output | None = None
@@ -125,7 +132,7 @@ class Execution(Effects):
             try:
                 self._fork_session(self.session, fork_id, theirs)
             except Refusal as refusal:
-                if refusal.response.status in (429, 503):
+                if refusal.response.status in (429, 500, 503):
                     raise
                 ours = Completed(time.time(), number, "fork", b"", str(refusal))
             self.session.add(ours)
@@ -149,6 +156,13 @@ class Execution(Effects):
                 await asyncio.sleep(_RETRY_SECONDS)
             else:
                 return
+
+    def catch_up(self) -> None:
+        for entry, end in self.session.entries_with_ends(self._applied):
+            if self._stopped:
+                break
+            self._applied = end
+            self.apply(entry)
 
     def apply(self, entry: Entry) -> None:
         self.loop.now = max(self.loop.now, entry.time)
@@ -210,10 +224,11 @@ class Execution(Effects):
             self._outer.call_soon(self._advance, context=self._outer_context)
 
     def _advance(self) -> None:
-        self._is_due, chunks = False, self.session.log.chunks
-        while self._applied < len(chunks) and not self._stopped:
-            self._applied += 1
-            self.apply(journal.decode(chunks[self._applied - 1]))
+        self._is_due = False
+        try:
+            self.catch_up()
+        except Refusal as refusal:
+            self.interrupt(refusal)
         self._replays_until = 0
         if self._stopped:
             return
@@ -240,6 +255,7 @@ class Execution(Effects):
 
     async def _perform(self, number: int, operation: Operation) -> None:
         current_session.set(self.session.path)
+        await self.persist(self.session.store.room)
         await self.persist(await operation.perform(number))
 
     def _finish(self) -> None:

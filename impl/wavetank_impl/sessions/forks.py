@@ -1,6 +1,7 @@
 """A fork is a copy of a journal up to a cut, with the slot data that those entries name."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -27,28 +28,38 @@ def cut_at(slot: SlotState, position: int, sub_offset: int) -> Cut:
     tail = _resolve(slot, position, sub_offset)
     entries: list[Entry] = []
     tails: dict[str, int] = {}
-    for entry in list(slot.session.entries())[1:] if tail else ():
+    journal_bytes = 0
+    for entry, end in islice(slot.session.entries_with_ends(), 1, None) if tail else ():
         is_last = isinstance(entry, Changed) and entry.slot == slot.spec.name and entry.tail >= tail
         entries.append(entry := replace(entry, tail=tail, ending=None) if is_last else entry)
         if isinstance(entry, Changed):
             tails[entry.slot] = entry.tail
         if is_last:
             break
-    return Cut(
-        entries, sum(map(len, slot.session.log.chunks[: len(entries)])) + sum(tails.values())
-    )
+        journal_bytes = end
+    return Cut(entries, journal_bytes + sum(tails.values()))
 
 
-def copies(cut: Cut, source: Session, target: Session) -> Iterator[tuple[Entry, Appended | None]]:
-    """Each is to be committed before the next is taken. No producer is copied."""
+def data_of(cut: Cut, source: Session) -> list[bytes]:
+    """For each entry, what it adds to its slot."""
+    found, tails = [], dict.fromkeys(source.slots, 0)
     for entry in cut.entries:
-        if not isinstance(entry, Changed):
+        if isinstance(entry, Changed):
+            found.append(source.slots[entry.slot].stream.read(tails[entry.slot], entry.tail))
+            tails[entry.slot] = entry.tail
+        else:
+            found.append(b"")
+    return found
+
+
+def copies(cut: Cut, data: list[bytes], target: Session) -> Iterator[tuple[Entry, Appended | None]]:
+    """No producer is copied."""
+    for entry, chunk in zip(cut.entries, data, strict=True):
+        if isinstance(entry, Changed):
+            stream = target.slots[entry.slot].stream
+            yield entry, Appended(stream.id, chunk, closes=entry.ending is not None)
+        else:
             yield entry, None
-            continue
-        stream = target.slots[entry.slot].stream
-        chunks = source.slots[entry.slot].stream.read(stream.tail, 0)[0]
-        data = b"".join(chunks)[: entry.tail - stream.tail] if entry.tail > stream.tail else b""
-        yield entry, Appended(stream.id, data, closes=entry.ending is not None)
 
 
 def _resolve(slot: SlotState, position: int, sub_offset: int) -> int:
@@ -57,11 +68,11 @@ def _resolve(slot: SlotState, position: int, sub_offset: int) -> int:
     if not stream.is_boundary(position):
         raise Refusal(400, "the fork offset is not one that the source gave")
     while sub_offset:
-        chunks, end = stream.read(position, 0)
-        if not chunks or (not stream.is_json and position + sub_offset > end):
+        chunk = stream.chunk_at(position)
+        if not chunk or (not stream.is_json and sub_offset > len(chunk)):
             raise Refusal(400, "the sub-offset lies past the data")
         if not stream.is_json:
             return position + sub_offset
-        taken = payloads.split(payloads.as_array(chunks))[:sub_offset]
-        position, sub_offset = position + len(b",".join(taken)), sub_offset - len(taken)
+        taken, size = payloads.first_messages(chunk, sub_offset)
+        position, sub_offset = position + size, sub_offset - taken
     return position

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from wavetank_impl.asgi import Refusal
 from wavetank_impl.sessions.declare import RESULT
 from wavetank_impl.sessions.execution import Execution
 from wavetank_impl.sessions.journal import Changed, Completed, Ending
@@ -59,14 +60,21 @@ class Invocation:
         while True:
             change = await self._changes[slot.spec.name].get()
             if position < change.tail:
-                [chunk], position = slot.stream.read(position, 0)
-                for item in slot.spec.decode(as_array([chunk])) if slot.stream.is_json else [chunk]:
+                position += len(chunk := self._read(slot, position))
+                for item in slot.spec.decode(as_array(chunk)) if slot.stream.is_json else [chunk]:
                     yield item
             if change.ending == "closed":
                 return
             if change.ending or change.deleted:
                 kind: Any = "cancelled" if change.ending else "gone"
                 raise DurableStreamError(kind, f"the input {slot.spec.name} did not end cleanly")
+
+    def _read(self, slot: SlotState, position: int) -> bytes:
+        try:
+            return slot.stream.chunk_at(position)
+        except Refusal as refusal:
+            self._execution.interrupt(refusal)
+            raise asyncio.CancelledError from None
 
     def _hear(self, change: Changed) -> None:
         if change.slot in self._changes:
@@ -91,7 +99,7 @@ class Invocation:
     def _encode(self, slot: SlotState, item: Any) -> bytes:
         if not slot.stream.is_json:
             return memoryview(item).tobytes()
-        slot.spec.decode(as_array([data := msgspec.json.encode(item)]))
+        slot.spec.decode(as_array(data := msgspec.json.encode(item)))
         return data
 
     async def _emit(self, slot: SlotState, data: bytes, ending: Ending | None) -> bool:

@@ -1,5 +1,6 @@
 """All sessions: their creation, recovery, forks and expiry."""
 
+import asyncio
 import hashlib
 import logging
 import math
@@ -7,7 +8,9 @@ import re
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextvars import copy_context
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -18,10 +21,11 @@ from wavetank_impl.sessions.declare import ID, Method
 from wavetank_impl.sessions.execution import Execution
 from wavetank_impl.sessions.invocation import Invocation
 from wavetank_impl.sessions.journal import Began, Completed, Provenance
-from wavetank_impl.sessions.session import Address, Session, SlotState
+from wavetank_impl.sessions.session import OTHER_SLOTS, Address, Session, SlotState
 from wavetank_impl.streams import Limits, Secret
 from wavetank_impl.streams.limits import admit
-from wavetank_impl.streams.records import Deleted, Expiry, Record
+from wavetank_impl.streams.log import RETRY_SECONDS
+from wavetank_impl.streams.records import Appended, Created, Deleted, Expiry, Record
 from wavetank_impl.streams.store import Store
 
 _EXPIRED = "#expired"  # no session id has a `#`
@@ -52,6 +56,8 @@ class Registry(Store):
         self._executions: dict[str, Execution] = {}
         self._fork_counts: Counter[str] = Counter()
         self._forks_admit_at: dict[str, float] = {}
+        self._is_closed = False
+        self._loop, self._context = asyncio.get_running_loop(), copy_context()
         await super().open()
         for path, stream in list(self.by_path.items()):
             if stream.content_type == journal.CONTENT_TYPE:
@@ -61,6 +67,7 @@ class Registry(Store):
                     _logger.error("%s is kept but not served: no method has its slots", path)
 
     async def close(self) -> None:
+        self._is_closed = True
         for execution in self._executions.values():
             execution.stop()
         await super().close()
@@ -77,8 +84,8 @@ class Registry(Store):
     def session(self, address: Address) -> Session | None:
         path = address.session_path
         if self.find(path) and path not in self.sessions:
-            raise Refusal(409, "this session was stored by a method with other slots")
-        return self.sessions.get(path)
+            raise Refusal(409, OTHER_SLOTS)
+        return self.sessions[path].load() if path in self.sessions else None
 
     def has_expired(self, address: Address) -> bool:
         return address.session_path + _EXPIRED in self.by_path
@@ -93,38 +100,66 @@ class Registry(Store):
             raise Refusal(409, f"a session has at most {limits.forks} forks")
         if cut.size > limits.fork_bytes:
             raise Refusal(413, f"a fork copies at most {limits.fork_bytes:,} bytes")
+        data = forks.data_of(cut, source)  # first, since a read may fail
         admits_at = self._forks_admit_at.get(family, -math.inf)
         self._forks_admit_at[family] = admit(admits_at, limits.forks_per_second, "forks")
         expiry = source.log.created.expiry if asked.expiry == Expiry() else asked.expiry
         began = replace(source.began, fork=asked)
         session = self.session_type.create(self, target, began, expiry)
-        for entry, change in forks.copies(cut, source, session):
+        for entry, change in forks.copies(cut, data, session):
             session.add(entry, change)
         return self._admit(session)
 
     def commit(self, record: Record) -> None:
         """Only expiry deletes a journal, and the whole session goes with it."""
-        path = self.by_id[record.stream].created.path if isinstance(record, Deleted) else ""
+        if isinstance(record, Created) and record.path.endswith(_EXPIRED):
+            return self.take(record)  # it goes with a deletion, which a failing disk does not stop
+        stream = self.by_id[record.stream] if isinstance(record, Deleted) else None
         super().commit(record)
+        if stream and stream.content_type == journal.CONTENT_TYPE:
+            self._end(stream.created.path)
+        return None
+
+    def _end(self, path: str) -> None:
         if session := self.sessions.pop(path, None):
             if execution := self._executions.pop(path, None):
                 execution.stop()
             for slot in session.slots.values():
                 super().commit(Deleted(slot.stream.id))
                 del self.slots[slot.stream.id]
-            if not self.has_expired(session.address):
-                self.create(path + _EXPIRED, "")
             self._fork_counts[_family(session)] -= bool(session.address.fork)
+        if path + _EXPIRED not in self.by_path:
+            self.create(path + _EXPIRED, "")
 
     def _admit(self, session: Session) -> Session:
         self.sessions[session.path] = session
         self.slots |= {slot.stream.id: slot for slot in session.slots.values()}
         self._fork_counts[_family(session)] += bool(session.address.fork)
         if not session.finished:
-            execution = self.execution_type(session, self.transport, self._fork_whole)
-            self._executions[session.path] = execution
-            execution.start(self.invocation_type(execution, self.secrets).run)
+            self._run(session)
         return session
+
+    def _run(self, session: Session) -> None:
+        """Starts the agent, which replays its journal."""
+        if self._is_closed or self.sessions.get(session.path) is not session:
+            return
+        try:
+            if session.load().finished:  # in a log of format 1, its journal is not closed
+                self.commit(Appended(session.log.id, b"", closes=True))
+                return
+        except Refusal as refusal:
+            self._run_later(session, refusal)
+            return
+        execution = self.execution_type(session, self.transport, self._fork_whole)
+        execution.on_interrupt = partial(self._run_later, session)
+        self._executions[session.path] = execution
+        execution.start(self.invocation_type(execution, self.secrets).run)
+
+    def _run_later(self, session: Session, refusal: Refusal) -> None:
+        if refusal.response.status == 503:
+            self._loop.call_later(RETRY_SECONDS, self._run, session, context=self._context)
+        else:
+            _logger.error("%s is kept but does not run: %s", session.path, refusal)
 
     def _fork_whole(self, source: Session, fork_id: str, outcome: Completed) -> None:
         target = source.address._replace(fork=fork_id)

@@ -27,8 +27,7 @@ class Divergence(NamedTuple):
 
 def journaled_output(slot: SlotState, entry: Changed, start: int) -> Output:
     """`start` is the slot's tail before the entry."""
-    chunks = slot.stream.read(start, 0)[0] if entry.tail > start else []
-    return Output(b"".join(chunks), entry.ending)
+    return Output(slot.stream.read(start, entry.tail), entry.ending)
 
 
 def is_same(slot: SlotState, journaled: Output, replayed: Output) -> bool:
@@ -42,7 +41,7 @@ def is_same(slot: SlotState, journaled: Output, replayed: Output) -> bool:
         return may_be_cut and replayed.data.startswith(journaled.data)
     # The order of a set, or of an object's keys, may differ from one process to the next.
     try:
-        before, now = (slot.spec.decode(as_array([each.data])) for each in (journaled, replayed))
+        before, now = (slot.spec.decode(as_array(each.data)) for each in (journaled, replayed))
     except msgspec.DecodeError:
         return False
     return before == now

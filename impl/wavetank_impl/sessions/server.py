@@ -40,7 +40,7 @@ class SessionServer(StreamServer):
         secrets: Mapping[str, Secret] | None = None,
         transport: Transport | None = None,
     ) -> None:
-        super().__init__(files, limits := limits or SessionLimits())
+        super().__init__(files, limits or SessionLimits())
         methods = [method for agent in agents for method in agent.methods]
         if len({shape(method.template) for method in methods}) < len(methods):
             raise DeclarationError("two agents have a method at the same path")
@@ -49,7 +49,7 @@ class SessionServer(StreamServer):
                 raise DeclarationError(f"the secret {name} is not provided")
         self._own_transport = None if transport else HttpxTransport()
         self.store.transport = transport or self._own_transport  # type: ignore[assignment]
-        self.store.methods, self.store.limits, self.store.secrets = methods, limits, secrets or {}
+        self.store.methods, self.store.secrets = methods, secrets or {}
 
     async def stop(self) -> None:
         await super().stop()

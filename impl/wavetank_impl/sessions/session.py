@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from wavetank_impl.asgi import Refusal
 from wavetank_impl.sessions import journal
 from wavetank_impl.sessions.declare import Method, SlotSpec
 from wavetank_impl.sessions.journal import Began, Changed, Ending, Entry, Finished
@@ -14,6 +15,8 @@ from wavetank_impl.streams.frames import UnusableLog
 from wavetank_impl.streams.records import Appended, Expiry
 from wavetank_impl.streams.store import Store
 from wavetank_impl.streams.stream import Stream
+
+OTHER_SLOTS = "this session was stored by a method with other slots"
 
 
 class Address(NamedTuple):
@@ -47,7 +50,11 @@ class SlotState:
 
 
 class Session:
+    """Its journal is closed once it has finished, so that a start need not `load` it."""
+
     least_refresh = 0.1  # of the TTL
+
+    began: Began
 
     def __init__(self, store: Store, address: Address) -> None:
         self.store = store
@@ -58,14 +65,30 @@ class Session:
             name: SlotState(self, spec, store.by_path[f"{self.path}/streams/{name}"])
             for name, spec in address.method.slots.items()
         }
-        self.finished = False
+        self.finished = self.log.closed
+        self.length = 0  # in entries, and 0 until it is loaded
         self.on_entry: Callable[[], None] = lambda: None
-        began, *others = self.entries()
-        if not isinstance(began, Began) or began.format != journal.FORMAT:
+
+    def load(self) -> "Session":
+        """Reads the journal, unless it has done so. It raises a `Refusal` if that fails."""
+        if self.length:
+            return self
+        entries, tails, length = self.entries(), dict.fromkeys(self.slots, 0), 1
+        began = next(entries, None)
+        if began and not (isinstance(began, Began) and began.format == journal.FORMAT):
             raise UnusableLog(f"the journal of {self.path} is not in format {journal.FORMAT}")
-        self.began = began
-        for entry in others:
+        for entry in entries:
+            length += 1
+            if isinstance(entry, Changed):
+                if entry.slot not in tails:
+                    raise Refusal(409, OTHER_SLOTS)
+                tails[entry.slot] = entry.tail
             self._note(entry)
+        has_all_data = all(slot.stream.tail == tails[name] for name, slot in self.slots.items())
+        if not isinstance(began, Began) or not has_all_data:
+            raise Refusal(500, "a salvage kept only part of this session, so it cannot go on")
+        self.began, self.length = began, length
+        return self
 
     @classmethod
     def create(cls, store: Store, address: Address, began: Began, expiry: Expiry) -> "Session":
@@ -73,7 +96,7 @@ class Session:
         store.commit(Appended(log.id, journal.encode(began)))
         for name, spec in address.method.slots.items():
             store.create(f"{address.session_path}/streams/{name}", spec.content_type)
-        return cls(store, address)
+        return cls(store, address).load()
 
     def refresh(self) -> None:
         """Starts a TTL again, unless that would move the deadline by too little to be worth it."""
@@ -81,12 +104,19 @@ class Session:
         if ttl and left is not None and ttl - left >= self.least_refresh * ttl:
             self.log.touch()
 
-    def entries(self) -> Iterator[Entry]:
-        return map(journal.decode, self.log.chunks)
+    def entries(self, position: int = 0) -> Iterator[Entry]:
+        return (entry for entry, _ in self.entries_with_ends(position))
+
+    def entries_with_ends(self, position: int = 0) -> Iterator[tuple[Entry, int]]:
+        """Each with the position after it in the journal."""
+        while chunk := self.log.chunk_at(position):
+            position += len(chunk)
+            yield journal.decode(chunk), position
 
     def add(self, entry: Entry, change: Appended | None = None) -> None:
         """The entry and the change to its slot are one commit."""
-        self.store.commit(Appended(self.log.id, journal.encode(entry)))
+        self.store.commit(Appended(self.log.id, journal.encode(entry), isinstance(entry, Finished)))
+        self.length += 1
         self._note(entry)
         if change:
             self.store.commit(change)

@@ -71,11 +71,11 @@ def checked(registry: Registry, spec: SlotSpec, body: bytes) -> bytes:
     """A body as a chunk, if every item fits the slot's type."""
     if not body or not payloads.is_json(spec.content_type):
         return body
-    messages = payloads.messages(body)
-    if len(messages) > (most := registry.limits.messages):
+    chunk, most = payloads.as_chunk(body), registry.limits.messages
+    if payloads.first_messages(chunk, most + 1)[0] > most:
         raise Refusal(413, f"an append holds at most {most:,} messages")
     try:
-        spec.decode(payloads.as_array(messages))
+        spec.decode(payloads.as_array(chunk))
     except msgspec.DecodeError as error:
         raise Refusal(400, f"an item does not fit the type of {spec.name}: {error}") from None
-    return b",".join(messages)
+    return chunk

@@ -16,6 +16,17 @@ class Limits:
     long_poll_seconds: float = 30
     sse_seconds: float = 60
     compact_bytes: int = 64 * 1024  # less garbage than this is not worth rewriting the log for
+    memory_bytes: int = 4 * 1024 * 1024  # of recent appends; older ones move to data files
+
+    @property
+    def span_bytes(self) -> int:
+        """How much of a data file is read at once."""
+        return min(max(self.memory_bytes // 16, 256), 256 * 1024)
+
+    @property
+    def piece_bytes(self) -> int:
+        """How much of a page is sent at once, which is what a reader that stalls holds."""
+        return min(max(self.memory_bytes // 128, 64), 32 * 1024)
 
 
 def admit(admits_at: float, per_second: int, what: str) -> float:

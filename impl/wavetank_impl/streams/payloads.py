@@ -1,7 +1,16 @@
-"""JSON mode. Messages are cut out of a body and never re-encoded, so they keep their spelling."""
+"""JSON mode. Messages are cut out of a body and never re-encoded, so they keep their spelling.
 
-import re
-from itertools import accumulate
+A chunk of a JSON stream is its messages with commas between them. A body may hold millions, so it
+is looked at in windows, and no message becomes an object.
+"""
+
+import asyncio
+import codecs
+import io
+from collections.abc import Iterator
+from itertools import accumulate, compress, count
+from operator import not_, or_
+from typing import NamedTuple
 
 import msgspec
 
@@ -9,11 +18,33 @@ from wavetank_impl.asgi import Refusal
 
 JSON, BYTES = "application/json", "application/octet-stream"
 MAX_NESTING = 256
+WINDOW_BYTES = 16 * 1024
 
-_decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
-_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
+_SPACES = b" \t\r\n"
+_validate = msgspec.json.Decoder(msgspec.Raw).decode
+_Utf8Decoder = codecs.getincrementaldecoder("utf-8")
+
+# Tables for `bytes.translate`. A step is what a byte adds to the depth, as a signed byte.
+_STEPS = bytes(1 if byte in b"[{" else 255 if byte in b"]}" else 0 for byte in range(256))
+_NO_SPACE = bytes(byte not in _SPACES for byte in range(256))
+_NO_COMMA = bytes(byte not in b"," for byte in range(256))
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
-_SURROGATE = re.compile(rb"\\u[dD]")
+
+
+class _Window(NamedTuple):
+    start: int
+    text: bytes
+    outline: bytes  # the text, with zeros for all that is in a string
+    depth: int  # at its start
+    steps: memoryview  # of its brackets alone
+
+    def or_nested(self, table: bytes) -> Iterator[int]:
+        """For each byte: nonzero if the table says so, or if it lies inside brackets."""
+        flags = self.outline.translate(table)
+        if not self.steps and not self.depth:
+            return iter(flags)
+        steps = memoryview(self.outline.translate(_STEPS)).cast("b")
+        return map(or_, accumulate(steps, initial=self.depth), flags)
 
 
 def media_type(content_type: str) -> str:
@@ -24,41 +55,73 @@ def is_json(content_type: str) -> bool:
     return media_type(content_type) == JSON
 
 
-def messages(body: bytes) -> list[bytes]:
+def as_chunk(body: bytes) -> bytes:
     """An array is a batch, and any other value is one message."""
-    body = body.removeprefix(b"\xef\xbb\xbf").strip(b" \t\r\n")
-    _check_nesting(body)
-    array = body if body.startswith(b"[") else b"[" + body + b"]"
+    return b"".join(_chunk_pieces(body))
+
+
+async def as_chunk_in_turns(body: bytes) -> bytes:
+    """The same, while other requests go on."""
+    chunk = io.BytesIO()
+    for piece in _chunk_pieces(body):
+        chunk.write(piece)
+        await asyncio.sleep(0)
+    return chunk.getvalue()
+
+
+def first_messages(chunk: bytes, wanted: int) -> tuple[int, int]:
+    """How many of the first `wanted` messages a chunk has, and how many bytes they take."""
+    if not chunk or not wanted:
+        return 0, 0
+    found = 0
+    for window in _windows(chunk, 0, len(chunk)):
+        here = window.outline.count(b",")
+        if not window.steps and (window.depth or found + here < wanted):
+            found += 0 if window.depth else here
+            continue
+        commas = list(compress(count(window.start), map(not_, window.or_nested(_NO_COMMA))))
+        if found + len(commas) >= wanted:
+            return wanted, commas[wanted - found - 1]
+        found += len(commas)
+    return found + 1, len(chunk)
+
+
+def as_array(chunk: bytes) -> bytes:
+    return b"[%b]" % chunk
+
+
+def _chunk_pieces(body: bytes) -> Iterator[bytes]:
+    """The pieces count only if no refusal follows them."""
+    body = body.removeprefix(b"\xef\xbb\xbf").strip(_SPACES)
+    outer = int(body.startswith(b"["))
+    text = _Utf8Decoder()
     try:
-        array.decode()
-        found = split(array)
+        for window in _windows(body, outer, len(body) - outer):
+            text.decode(window.text)
+            if outer + max(accumulate(window.steps, initial=window.depth)) > MAX_NESTING:
+                raise Refusal(400, f"JSON nests at most {MAX_NESTING} levels deep")
+            if outer and any(space in window.outline for space in _SPACES):
+                yield bytes(compress(window.text, window.or_nested(_NO_SPACE)))
+            else:
+                yield window.text
+        # Half a surrogate pair is legal JSON, and common where text is cut into tokens.
+        _validate(body.replace(rb"\ud", rb"\u0").replace(rb"\uD", rb"\u0"))
     except (UnicodeDecodeError, msgspec.DecodeError) as error:
-        raise Refusal(400, f"the body is not JSON in UTF-8: {error}") from None
-    if array is not body and len(found) != 1:
-        raise Refusal(400, "the body is not one JSON value")
-    return found
+        raise Refusal(400, f"the body is not one JSON value in UTF-8: {error}") from None
 
 
-def split(array: bytes) -> list[bytes]:
-    # Half a surrogate pair is legal JSON, and common where text is cut into tokens.
-    masked = _SURROGATE.sub(rb"\\u0", array)
-    found = [bytes(raw) for raw in _decode_array(masked)]
-    if masked != array:
-        end = 1
-        for index, message in enumerate(found):
-            start = masked.index(message, end)
-            found[index] = array[start : (end := start + len(message))]
-    return found
-
-
-def as_array(chunks: list[bytes]) -> bytes:
-    """A chunk of a JSON stream is its messages with commas between them."""
-    return b"[" + b",".join(chunks) + b"]"
-
-
-def _check_nesting(body: bytes) -> None:
-    if body.count(b"[") + body.count(b"{") > MAX_NESTING:
-        brackets = _STRING.sub(b"", body).translate(None, _NOT_BRACKETS)
-        depths = accumulate(1 if bracket in b"[{" else -1 for bracket in brackets)
-        if any(depth > MAX_NESTING for depth in depths):
-            raise Refusal(400, f"JSON nests at most {MAX_NESTING} levels deep")
+def _windows(text: bytes, start: int, stop: int) -> Iterator[_Window]:
+    depth, is_in_string = 0, False
+    while start < stop:
+        window = text[start : min(start + WINDOW_BYTES, stop)]
+        plain = window.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+        if plain.endswith(b"\\") and len(window) > 1:  # an escape stays in one window
+            window, plain = window[:-1], plain[:-1]
+        parts = plain.split(b'"')
+        strings = slice(int(not is_in_string), None, 2)
+        parts[strings] = map(bytes, map(len, parts[strings]))
+        outline = b'"'.join(parts)
+        steps = memoryview(outline.translate(_STEPS, _NOT_BRACKETS)).cast("b")
+        yield _Window(start, window, outline, depth, steps)
+        start, depth = start + len(window), depth + sum(steps)
+        is_in_string ^= len(parts) % 2 == 0

@@ -1,27 +1,23 @@
 """HEAD and GET: sections 5.5 to 5.8 and 10 of the protocol."""
 
 import asyncio
-import base64
 import contextlib
-import re
 from collections.abc import AsyncGenerator, Iterator
 from typing import NamedTuple
 
 import msgspec
 
 from wavetank_impl.asgi import Headers, Refusal, Request, Response
-from wavetank_impl.streams import payloads, wire
+from wavetank_impl.streams import payloads, sse, wire
 from wavetank_impl.streams.limits import Limits
 from wavetank_impl.streams.records import Expiry
 from wavetank_impl.streams.store import Store
 from wavetank_impl.streams.stream import Stream
 from wavetank_impl.streams.writes import tail_headers
 
-_LINE_BREAK = re.compile(rb"\r\n|\r|\n")
-
 
 class Page(NamedTuple):
-    body: bytes
+    body: bytes  # empty in a large page, which is read piece by piece as it is sent
     start: int
     end: int
     up_to_date: bool
@@ -34,6 +30,7 @@ class Reads:
     def __init__(self, store: Store, limits: Limits) -> None:
         self.store = store
         self.limits = limits
+        self.is_ending = False
 
     def head(self, stream: Stream) -> Response:
         headers = {"content-type": stream.content_type, **tail_headers(stream)}
@@ -58,6 +55,9 @@ class Reads:
         page = self.page(stream, position)
         response = self.respond(stream, page, query, request.headers.get("if-none-match", ""))
         await self.store.synced(stream)
+        if response.status == 200 and self.is_large(page):
+            response.headers["content-length"] = str(await self._check(stream, page))
+            response.body = _in_turns(self._pieces(stream, page))
         return response
 
     def start_of(self, stream: Stream, offset: str) -> int:
@@ -81,13 +81,18 @@ class Reads:
         return position == stream.tail and not stream.closed and not self.gone(stream)
 
     async def park(self, stream: Stream, position: int) -> None:
-        if self.must_wait(stream, position):  # a turn of the loop has passed
-            await stream.changed(self.limits.long_poll_seconds)
+        if self.must_wait(stream, position) and not self.is_ending:  # a turn of the loop has passed
+            await stream.changes.wait(self.limits.long_poll_seconds)
 
     def page(self, stream: Stream, position: int) -> Page:
-        chunks, end = stream.read(position, self.limits.page_bytes)
-        body = payloads.as_array(chunks) if stream.is_json else b"".join(chunks)
-        return Page(body, position, end, end == stream.tail, end == stream.tail and stream.closed)
+        end = stream.page_end(position, self.limits.page_bytes)
+        page = Page(b"", position, end, end == stream.tail, end == stream.tail and stream.closed)
+        if self.is_large(page):
+            return page
+        return page._replace(body=_piece(stream, page, position, end))
+
+    def is_large(self, page: Page) -> bool:
+        return not page.body and page.end - page.start > self.limits.piece_bytes
 
     def respond(self, stream: Stream, page: Page, query: wire.Query, etags: str) -> Response:
         headers = self.page_headers(stream, page)
@@ -123,31 +128,32 @@ class Reads:
         loop = asyncio.get_running_loop()
         ends_at = loop.time() + self.limits.sse_seconds
         with _reading(stream):
-            await self.store.synced(stream)
+            page = await self._ready_page(stream, position)
             yield b""
-            while not self.gone(stream) and loop.time() < ends_at:
-                page = self.page(stream, position)
-                try:
-                    await self.store.synced(stream)
-                except Refusal:
-                    return  # the client connects again, and is told why
+            while True:
                 cursor = wire.next_cursor(cursor)
-                yield self.data_event(stream, page) + self.control_event(page, cursor)
+                if self.is_large(page):
+                    pieces = sse.data_event(self._pieces(stream, page), _is_text(stream))
+                    async for piece in _in_turns(pieces):
+                        yield piece
+                    yield self.control_event(page, cursor)
+                else:
+                    yield self.data_event(stream, page) + self.control_event(page, cursor)
                 if page.closed:
                     return
-                position = page.end
-                if self.must_wait(stream, position):
-                    await stream.changed(ends_at - loop.time())
+                if self.must_wait(stream, page.end) and not self.is_ending:
+                    await stream.changes.wait(ends_at - loop.time())
+                if self.gone(stream) or loop.time() >= ends_at or self.is_ending:
+                    return
+                try:
+                    page = await self._ready_page(stream, page.end)
+                except Refusal:
+                    return  # the client connects again, and is told why
 
     def data_event(self, stream: Stream, page: Page) -> bytes:
         if page.start == page.end:
             return b""
-        lines = _LINE_BREAK.split(page.body) if _is_text(stream) else [base64.b64encode(page.body)]
-        return b"event: data\n" + b"".join(map(self.data_line, lines)) + b"\n"
-
-    def data_line(self, line: bytes) -> bytes:
-        """Readers strip one space, and the conformance suite wants none where none is needed."""
-        return (b"data: " if line.startswith(b" ") else b"data:") + line + b"\n"
+        return b"".join(sse.data_event([page.body], _is_text(stream)))
 
     def control_event(self, page: Page, cursor: str) -> bytes:
         control: dict[str, object] = {"streamNextOffset": wire.offset(page.end)}
@@ -155,6 +161,38 @@ class Reads:
         if page.up_to_date:
             control["upToDate"] = True
         return b"event: control\ndata:" + msgspec.json.encode(control) + b"\n\n"
+
+    async def _ready_page(self, stream: Stream, position: int) -> Page:
+        page = self.page(stream, position)
+        await self.store.synced(stream)
+        if self.is_large(page):
+            await self._check(stream, page)
+        return page
+
+    async def _check(self, stream: Stream, page: Page) -> int:
+        """Reads a large page through, so that damage is refused before any of it is sent.
+
+        Returns its size.
+        """
+        return sum([len(piece) async for piece in _in_turns(self._pieces(stream, page))])
+
+    def _pieces(self, stream: Stream, page: Page) -> Iterator[bytes]:
+        for start in range(page.start, page.end, size := self.limits.piece_bytes):
+            yield _piece(stream, page, start, min(start + size, page.end))
+
+
+def _piece(stream: Stream, page: Page, start: int, stop: int) -> bytes:
+    """The part of a page's body between two positions."""
+    if not stream.is_json:
+        return stream.read(start, stop)
+    opening, data = b"[" if start == page.start else b"", stream.read(start, stop, b",")
+    return opening + (data[:-1] + b"]" if stop == page.end else data)
+
+
+async def _in_turns(pieces: Iterator[bytes]) -> AsyncGenerator[bytes, None]:
+    for piece in pieces:
+        yield piece
+        await asyncio.sleep(0)
 
 
 @contextlib.contextmanager

@@ -47,4 +47,25 @@ class Deleted(msgspec.Struct, tag=3, array_like=True, frozen=True):
     stream: int
 
 
-Record = Created | Appended | Deleted
+class Stored(msgspec.Struct, tag=4, array_like=True, frozen=True):
+    """The stream's data file is synced, and holds its appends up to `tail`."""
+
+    stream: int
+    tail: int
+    size: int  # of the file
+    fill: int  # the weight of its last span
+    starts: list[int]  # the position at which each new span starts
+    offsets: list[int]  # and where it is in the file
+
+
+Record = Created | Appended | Deleted | Stored
+
+
+def weight(record: Record) -> int:
+    """About how many bytes a record takes in the log."""
+    if isinstance(record, Appended):
+        writer = len(record.producer.id if record.producer else "") + len(record.stream_seq or "")
+        return 48 + len(record.data) + writer
+    if isinstance(record, Created):
+        return 80 + len(record.path) + len(record.content_type)
+    return 64 + 16 * len(record.starts) if isinstance(record, Stored) else 96

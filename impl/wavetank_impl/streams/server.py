@@ -2,6 +2,7 @@
 
 from wavetank_impl.asgi import Application, Refusal, Request, Response
 from wavetank_impl.files import Files
+from wavetank_impl.streams import payloads
 from wavetank_impl.streams.limits import Limits, admit
 from wavetank_impl.streams.reads import Reads
 from wavetank_impl.streams.records import Deleted
@@ -53,7 +54,7 @@ class StreamServer(Application):
     def __init__(self, files: Files | None = None, limits: Limits | None = None) -> None:
         self.limits = limits or Limits()
         self.max_body_bytes = self.limits.body_bytes
-        self.store = self.store_type(files, self.limits.compact_bytes)
+        self.store = self.store_type(files, self.limits)
         self.writes = self.writes_type(self.store)
         self.reads = self.reads_type(self.store, self.limits)
         self._started = False
@@ -61,12 +62,18 @@ class StreamServer(Application):
     async def start(self) -> None:
         if not self._started:
             await self.store.open()
-            self._started = True
+            self._started, self.reads.is_ending = True, False
 
     async def stop(self) -> None:
         if self._started:
             self._started = False
             await self.store.close()
+
+    def end_live_reads(self) -> None:
+        """Ends each long-poll and event stream as if its time were up, so that a stop is quick."""
+        self.reads.is_ending = True
+        for stream in self.store.by_id.values():
+            stream.changes.wake()
 
     async def handle(self, request: Request) -> Response:
         if request.method == "OPTIONS":
@@ -78,9 +85,13 @@ class StreamServer(Application):
                 )
             await self.start()
         try:
+            if request.body:
+                await self.store.room(len(request.body))
             return await self.route(request)
         except Refusal as refusal:
-            if refusal.response.status < 500:
+            if refusal.response.status == 404:
+                await self.store.deletions_synced()
+            elif refusal.response.status < 500:
                 await self.store.synced()  # a refusal reveals state too
             raise
 
@@ -88,6 +99,8 @@ class StreamServer(Application):
         method, stream = request.method, None
         if "__ds" in request.path.split("/"):
             raise Refusal(501, "__ds is reserved for subscriptions, which this server lacks")
+        if len(request.body) > payloads.WINDOW_BYTES:
+            await self.writes.parse_ahead(request)
         if method == "PUT":
             response = self.writes.create(request)
         elif method == "HEAD":
@@ -102,7 +115,9 @@ class StreamServer(Application):
             response = self.writes.append(stream, request)
         elif method == "DELETE":
             self.store.commit(Deleted(self.existing(request.path).id))
-            response = Response(204)
+            await self.store.deletions_synced()
+            await self.store.reclaim()
+            return Response(204)
         else:
             raise Refusal(405, f"a stream takes {_METHODS}", {"allow": _METHODS})
         await self.store.synced(stream)

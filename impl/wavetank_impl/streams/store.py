@@ -9,26 +9,60 @@ import contextlib
 import random
 from collections.abc import Iterator
 
-from wavetank_impl.asgi import Refusal
-from wavetank_impl.files import Files
-from wavetank_impl.streams.log import Log, weight
-from wavetank_impl.streams.records import Appended, Created, Deleted, Expiry, Origin, Record
+from wavetank_impl.files import File, Files
+from wavetank_impl.streams import frames
+from wavetank_impl.streams.data_files import FOLDER
+from wavetank_impl.streams.frames import Damaged, LogReader, UnusableLog
+from wavetank_impl.streams.limits import Limits
+from wavetank_impl.streams.log import NAME, Log
+from wavetank_impl.streams.records import (
+    Appended,
+    Created,
+    Deleted,
+    Expiry,
+    Origin,
+    Record,
+    Stored,
+    weight,
+)
 from wavetank_impl.streams.stream import Stream
+from wavetank_impl.streams.upkeep import Upkeep
 
 _LONGEST_TIMER_SECONDS = 3_600
 
 
+async def lock(files: Files) -> File:
+    try:
+        return await files.lock("lock")
+    except BlockingIOError:
+        raise UnusableLog("another server is using it") from None
+
+
 class Store:
     log_type: type[Log] = Log
+    upkeep_type: type[Upkeep] = Upkeep
 
-    def __init__(self, files: Files | None, compact_bytes: int) -> None:
-        self.log = self.log_type(files, self.snapshot, compact_bytes) if files else None
+    def __init__(self, files: Files | None, limits: Limits) -> None:
+        self.limits = limits
+        self._empty(files)
+
+    def _empty(self, files: Files | None) -> None:
+        limits = self.limits
+        self.log = self.log_type(files, self.snapshot, limits.compact_bytes) if files else None
+        self.upkeep = self.upkeep_type(self.log, limits, self.take) if self.log else None
         self.by_path: dict[str, Stream] = {}
         self.by_id: dict[int, Stream] = {}
 
     async def open(self) -> None:
         if self.log:
-            await self.log.open(self.apply)
+            self._empty(self.log.files)  # it may have been open before
+        if self.log and self.upkeep:
+            self._lock = await lock(self.log.files)
+            try:
+                await self._recover(self.log, self.upkeep)
+            except BaseException:
+                await self._lock.aclose()
+                raise
         for stream in self.by_id.values():
             stream.touch()  # reads are not logged, so a TTL starts again
             self._watch_expiry(stream)
@@ -37,8 +71,10 @@ class Store:
         for stream in self.by_id.values():
             if stream.timer:
                 stream.timer.cancel()
-        if self.log:
+        if self.log and self.upkeep:
+            await self.upkeep.stop()
             await self.log.close()
+            await self._lock.aclose()
 
     def find(self, path: str) -> Stream | None:
         """The stream at a path, which may be soft-deleted."""
@@ -56,8 +92,7 @@ class Store:
         source: Stream | None = None,
         origin: Origin | None = None,
     ) -> Stream:
-        # Random, so that an ETag of a deleted stream never matches its successor.
-        identity = random.getrandbits(63)
+        identity = new_id()
         self.commit(
             Created(identity, path, content_type, expiry, source.id if source else None, origin)
         )
@@ -65,30 +100,58 @@ class Store:
         return stream
 
     def commit(self, record: Record) -> None:
-        if self.log:
+        """While the disk fails, it refuses all but a deletion."""
+        if self.log and not isinstance(record, Deleted):
             self.log.check_writable()
-            self.log.add(record)
+        self.take(record)
+
+    def take(self, record: Record) -> None:
+        if self.log and (self.log.is_open or not isinstance(record, Stored)):
+            self.log.add(record)  # a migration ends with a snapshot, and logs nothing before
         self.apply(record)
+        if self.upkeep:
+            self.upkeep.wake()
+
+    async def room(self, size: int = 0) -> None:
+        """Returns once there is memory for a write of this size."""
+        if self.upkeep:
+            await self.upkeep.room(size)
 
     async def synced(self, stream: Stream | None = None) -> None:
         """Waits for what has happened to one stream, or to all."""
         if self.log:
             await self.log.synced(stream.version if stream else self.log.added)
 
+    async def deletions_synced(self) -> None:
+        if self.log:
+            await self.log.deletions_synced()
+
+    async def reclaim(self) -> None:
+        """Puts the space of deleted streams to use, for a write that is waiting for it."""
+        if self.log and self.upkeep:
+            await self.upkeep.try_to_reclaim()
+            await self.log.retry()
+
+    def replay(self, record: Record) -> None:
+        """Applies a record that the log held at the start."""
+        self.apply(record)
+
     def apply(self, record: Record) -> None:
         if isinstance(record, Created):
-            source = None if record.source is None else self.by_id[record.source]
-            self.by_id[record.stream] = self.by_path[record.path] = Stream(record, source)
-            if source:
-                source.forks += 1
+            self._add(record)
         stream = self.by_id[record.stream]
         stream.weight += weight(record)
-        stream.version = self.log.added if self.log else 0
+        if isinstance(record, Stored):
+            self._file(stream, record)
+        else:
+            stream.version = self.log.added if self.log else 0
+            stream.changes.wake()
         if isinstance(record, Appended):
             stream.append(record)
         elif isinstance(record, Deleted):
             self.delete(stream)
-        stream.wake()
+        if self.upkeep:
+            self.upkeep.count(stream)
 
     def delete(self, stream: Stream) -> None:
         stream.deleted = True
@@ -97,9 +160,7 @@ class Store:
             stream.timer = None
         unused: Stream | None = stream
         while unused and unused.deleted and not unused.forks:
-            del self.by_id[unused.id], self.by_path[unused.created.path]
-            if self.log:
-                self.log.garbage += unused.weight
+            self._drop(unused)
             if unused := unused.source:
                 unused.forks -= 1
 
@@ -107,6 +168,76 @@ class Store:
         for stream in self.by_id.values():
             yield from stream.records()
         yield from (Deleted(stream.id) for stream in self.by_id.values() if stream.deleted)
+
+    def _add(self, record: Created) -> None:
+        source = None if record.source is None else self.by_id[record.source]
+        self.by_id[record.stream] = self.by_path[record.path] = stream = Stream(record, source)
+        if self.upkeep:
+            stream.load = self.upkeep.data.span
+        if source:
+            source.forks += 1
+
+    def _file(self, stream: Stream, record: Stored) -> None:
+        """All that the log holds of the stream is now garbage, but for a few recent chunks."""
+        had_chunks = bool(stream.chunks)
+        stream.file(record)
+        if self.log and had_chunks:
+            left = min(stream.weight, stream.held_bytes)
+            self.log.garbage += stream.weight - left
+            stream.weight = left
+
+    def _drop(self, stream: Stream) -> None:
+        del self.by_id[stream.id], self.by_path[stream.created.path]
+        stream.chunks, stream.ends = [], []  # a reader that has stalled must not keep them
+        if self.log and self.upkeep:
+            self.log.garbage += stream.weight
+            self.log.purge_soon()
+            self.upkeep.count(stream)
+            self.upkeep.discard(stream.id)
+
+    async def _recover(self, log: Log, upkeep: Upkeep) -> None:
+        """No file changes until all that a start looks at is known to be sound."""
+        with_files = await upkeep.data.stream_ids()
+        upkeep.with_files.update(with_files or ())
+        reader = None
+        with contextlib.suppress(FileNotFoundError):
+            reader = log.reader()
+        if reader is None and with_files is not None:
+            raise Damaged(f"{NAME} is missing, although {FOLDER} is there")
+        if reader and reader.format == frames.FORMAT:
+            for record in log.replay(reader):
+                self.replay(record)
+        elif reader:
+            await self._migrate(log, upkeep, reader)
+        for stream_id in log.reserve.read():
+            if stream_id in self.by_id and not self.by_id[stream_id].deleted:
+                self.commit(Deleted(stream_id))
+        for stream in self.by_id.values():
+            if stream.filed.size:
+                upkeep.data.check_size(stream)
+        await log.open(reader)
+        if with_files is None:
+            with contextlib.suppress(OSError):  # a move tries again
+                await upkeep.data.make_folder()
+        for stream_id in with_files or ():
+            if stream_id not in self.by_id:
+                upkeep.discard(stream_id)
+        upkeep.wake()
+
+    async def _migrate(self, log: Log, upkeep: Upkeep, reader: LogReader) -> None:
+        """A log of format 1 holds all data. It stays as it is until a snapshot replaces it."""
+        for _ in reader.scan():
+            pass  # it raises if the log is damaged
+        try:
+            for record in log.replay(reader):
+                self.replay(record)
+                if upkeep.holds_too_much:
+                    await upkeep.move()
+                    await upkeep.try_to_reclaim()
+        except OSError:
+            for stream_id in sorted(upkeep.with_files):  # or they would keep a full disk full
+                await upkeep.data.remove(stream_id)
+            raise
 
     def _watch_expiry(self, stream: Stream) -> None:
         """An expired stream gives its space back even if nobody asks for it again."""
@@ -116,6 +247,10 @@ class Store:
             stream.timer = asyncio.get_running_loop().call_later(delay, self._expire, stream)
 
     def _expire(self, stream: Stream) -> None:
-        with contextlib.suppress(Refusal):  # while the disk fails
-            self.find(stream.created.path)
+        self.find(stream.created.path)
         self._watch_expiry(stream)
+
+
+def new_id() -> int:
+    """Random, so that an ETag of a deleted stream never matches its successor."""
+    return random.getrandbits(63)

@@ -1,4 +1,4 @@
-"""PUT and POST: sections 4.2 and 5.1 to 5.3 of the protocol. Nothing here waits."""
+"""PUT and POST: sections 4.2 and 5.1 to 5.3 of the protocol. No change waits halfway."""
 
 from urllib.parse import quote
 
@@ -27,6 +27,18 @@ class Writes:
     def __init__(self, store: Store) -> None:
         self.store = store
 
+    async def parse_ahead(self, request: Request) -> None:
+        """A large JSON body takes a while, so it is parsed first, while other requests go on."""
+        content_type = request.headers.get("content-type", "")
+        if not content_type and request.method == "PUT" and (fork := wire.fork(request.headers)):
+            source = self.store.by_path.get(fork.path)
+            content_type = source.content_type if source else ""
+        if payloads.is_json(content_type):
+            try:
+                request.parsed = await payloads.as_chunk_in_turns(request.body)
+            except Refusal as refusal:
+                request.parsed = refusal.with_traceback(None)  # other refusals come first
+
     def create(self, request: Request) -> Response:
         headers, store = request.headers, self.store
         expiry, fork, closes = wire.expiry(headers), wire.fork(headers), self.closes(headers)
@@ -44,7 +56,9 @@ class Writes:
             source = self.fork_source(fork.path, headers.get("content-type"))
             origin, inherited = self.cut(source, fork)
             content_type, expiry = source.content_type, _or_inherited(expiry, source)
-        data = self.chunk(content_type, request.body) if request.body else b""
+        data = _parsed(request, content_type)
+        if data is None:
+            data = self.chunk(content_type, request.body) if request.body else b""
         stream = store.create(request.path, content_type, expiry, source, origin)
         if inherited:
             store.commit(Appended(stream.id, inherited))
@@ -93,15 +107,13 @@ class Writes:
         if not source.is_boundary(position):
             raise Refusal(400, "the fork offset is not one that the source gave")
         origin, wanted = Origin(fork.path, position, fork.sub_offset), fork.sub_offset
-        chunks = source.read(position, 0)[0] if wanted else []
+        chunk = source.chunk_at(position) if wanted else b""
+        available, size = len(chunk), wanted
         if source.is_json:
-            messages = payloads.split(payloads.as_array(chunks))
-            available, taken = len(messages), b",".join(messages[:wanted])
-        else:
-            available, taken = sum(map(len, chunks)), b"".join(chunks)[:wanted]
+            available, size = payloads.first_messages(chunk, wanted)
         if wanted > available:
             raise Refusal(400, "the sub-offset lies past the end of the next append")
-        return origin, taken
+        return origin, chunk[:size]
 
     def append(self, stream: Stream, request: Request) -> Response:
         headers, body = request.headers, request.body
@@ -119,7 +131,9 @@ class Writes:
         stream_seq = headers.get("stream-seq")
         if stream_seq is not None and not self.is_in_order(stream, stream_seq):
             raise Refusal(409, "Stream-Seq must be greater than the last one")
-        data = self.data(stream, body) if body else b""
+        data = _parsed(request, stream.content_type)
+        if data is None:
+            data = self.data(stream, body) if body else b""
         if body and not data:
             raise Refusal(400, "an empty array appends nothing")
         self.commit(stream, Appended(stream.id, data, closes, producer, stream_seq))
@@ -156,7 +170,7 @@ class Writes:
         return self.chunk(stream.content_type, body)
 
     def chunk(self, content_type: str, body: bytes) -> bytes:
-        return b",".join(payloads.messages(body)) if payloads.is_json(content_type) else body
+        return payloads.as_chunk(body) if payloads.is_json(content_type) else body
 
     def commit(self, stream: Stream, record: Appended) -> None:
         self.store.commit(record)
@@ -167,6 +181,14 @@ class Writes:
             last = stream.producers.get(producer.id, producer)
             headers["producer-epoch"], headers["producer-seq"] = str(last.epoch), str(last.seq)
         return Response(status, headers)
+
+
+def _parsed(request: Request, content_type: str) -> bytes | None:
+    if request.parsed is None or not payloads.is_json(content_type):
+        return None
+    if isinstance(request.parsed, Refusal):
+        raise request.parsed
+    return request.parsed
 
 
 def _or_inherited(expiry: Expiry, source: Stream) -> Expiry:

@@ -9,7 +9,7 @@ import msgspec
 
 from wavetank.protocols.planting import planting
 from wavetank.protocols.streams.mutants.parts import server_with
-from wavetank_impl.asgi import Headers, Request, Response
+from wavetank_impl.asgi import Headers, Refusal, Request, Response
 from wavetank_impl.sessions import Agent, SessionServer, forks
 from wavetank_impl.sessions.declare import shape
 from wavetank_impl.sessions.execution import Execution, Perform, current_session
@@ -72,7 +72,7 @@ class TombstoneLifts(Session):
 
     def tombstone(self, slot: SlotState) -> None:
         slot.deleted = True
-        slot.stream.wake()
+        slot.stream.changes.wake()
         self.cancel_all()
 
 
@@ -206,7 +206,7 @@ class ReplayLosesBuffer(Execution):
 
     def apply(self, entry: Entry) -> None:
         if self.is_replaying and isinstance(entry, Changed) and entry.operation is None:
-            later = list(self.session.entries())[self._applied :]
+            later = self.session.entries(self._applied)
             if not any(isinstance(each, Changed) and each.operation is not None for each in later):
                 entry = Changed(entry.time, entry.slot, 0, entry.ending, entry.deleted)
         super().apply(entry)
@@ -219,6 +219,14 @@ class ReplayEmitsAgain(Execution):
     def apply(self, entry: Entry) -> None:
         if not (self.is_replaying and isinstance(entry, Changed) and entry.operation is not None):
             super().apply(entry)
+
+
+@mutant("read-error-ends-agent", "eventually-delivered", "sessions/forks")
+class ReadErrorEndsAgent(Execution):
+    """An agent whose journal or input cannot be read is stopped, and never started again."""
+
+    def interrupt(self, refusal: Refusal) -> None:
+        self.stop()
 
 
 @mutant("replay-unchecked", rules.DIVERGED_REPLAY_STOPS, "sessions/routes")

@@ -40,6 +40,9 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     ] = 0.0
     body_bytes: Annotated[int, Meta(ge=1, le=2**20, description="The limit on a body")] = 2**20
     forks: Annotated[int, Meta(ge=1, le=128, description="The limit on a session's forks")] = 128
+    memory_bytes: Annotated[
+        int, Meta(ge=1, le=2**30, description="For `pipe`: how much the host keeps in memory")
+    ] = 2**22
     independent: Annotated[
         bool, Meta(description="For `branch`: each branch takes a new producer id")
     ] = False

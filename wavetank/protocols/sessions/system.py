@@ -38,6 +38,7 @@ class PipeSystem(SessionSystem):
         self._limits = SessionLimits(
             body_bytes=settings.body_bytes,
             forks=settings.forks,
+            memory_bytes=settings.memory_bytes,
             long_poll_seconds=20,
             sse_seconds=20,
         )

@@ -61,6 +61,9 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     long_poll_ms: Annotated[
         int, Meta(ge=10, le=60_000, description="How long it holds a long-poll or an event stream")
     ] = 20_000
+    memory_bytes: Annotated[
+        int, Meta(ge=1, le=2**30, description="How much of recent appends it keeps in memory")
+    ] = 2**22
     drops_old_data: Annotated[bool, Meta(description="The server may answer 410 (5.6)")] = False
     forgets_producers: Annotated[bool, Meta(description="It may forget producers (5.2.1)")] = False
     has: Annotated[

@@ -28,6 +28,7 @@ class StreamSystem(Asgi):
             long_poll_seconds=settings.long_poll_ms / 1000,
             sse_seconds=settings.long_poll_ms / 1000,
             compact_bytes=_COMPACT_BYTES,
+            memory_bytes=settings.memory_bytes,
         )
 
     @property

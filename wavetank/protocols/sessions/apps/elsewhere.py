@@ -61,10 +61,7 @@ class _Traced(Watched):
         profiler = sys.getprofile()
         sys.setprofile(self._hear)
         try:
-            for chunk in self.session.log.chunks:
-                if not self._stopped:
-                    self._applied += 1
-                    self.apply(journal.decode(chunk))
+            self.catch_up()
         finally:
             sys.setprofile(profiler)
             self.stop()
@@ -90,7 +87,7 @@ def replay_all(
         found = {}
         for path, stream in list(store.by_path.items()):
             if stream.content_type == journal.CONTENT_TYPE:
-                session = store.session_type(store, store.address(path))
+                session = store.session_type(store, store.address(path)).load()
                 execution = mixed(_Traced, store.execution_type)(session, store.transport, None)
                 execution.seen = Seen()
                 replayed = execution.replay(store.invocation_type(execution, store.secrets).run)

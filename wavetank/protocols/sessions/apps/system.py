@@ -14,7 +14,7 @@ from wavetank.sim import faults
 from wavetank.sim.asgi import AsgiServer
 from wavetank.sim.blame import Unsupported
 from wavetank_impl.asgi import Application, Request, Response
-from wavetank_impl.sessions import Agent, DeclarationError, SessionServer
+from wavetank_impl.sessions import Agent, DeclarationError, SessionLimits, SessionServer
 from wavetank_impl.sessions.session import Session
 from wavetank_impl.streams import Secret, StreamServer
 
@@ -22,6 +22,8 @@ _HOW_TO_SUPPLY = (
     "to give it one answer for every request, add --set 'answers={{\"{host}\" = {{ok = true}}}}'; "
     "to give it a stream, add --set 'streams={{\"https://{host}/PATH\" = [ITEM, …]}}'"
 )
+# Another process replays a snapshot of the store, which therefore must hold all data.
+_LIMITS = SessionLimits(memory_bytes=2**62)
 
 
 class AgentSystem(SessionSystem):
@@ -52,7 +54,7 @@ class AgentSystem(SessionSystem):
 
     def build(self) -> Any:
         secrets = secrets_for(self.agents)
-        server = self.factory(self.agents, self.disk, secrets=secrets, transport=self.http)
+        server = self.factory(self.agents, self.disk, _LIMITS, secrets=secrets, transport=self.http)
         server.store.execution_type = partial(self._watch, server.store.execution_type)
         self.store = server.store
         return server
@@ -63,7 +65,7 @@ class AgentSystem(SessionSystem):
         execution.seen.execution = execution
         execution.on_entry = partial(self.on_entry, session)
         execution.on_divergence = partial(self.on_divergence, session)
-        if len(session.log.chunks) > 1 and not session.began.fork:
+        if session.length > 1 and not session.began.fork:
             self.world.marks.add("agent-recovered")
         return execution
 

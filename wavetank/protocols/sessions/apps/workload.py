@@ -236,7 +236,7 @@ class Agents(Workload):
         return bool(caller.appended) or not inputs_of(caller.method) or has_output
 
     def _count_entry(self, session: Session) -> None:
-        if len(session.log.chunks) > self.settings.most_entries and not session.finished:
+        if session.length > self.settings.most_entries and not session.finished:
             self._cut_off.add(session.path)
             self.world.marks.add("agent-cut-off")
             if execution := self.system.seen[session.path].execution:

@@ -29,7 +29,7 @@ class EventsSkipAnAppend(Reads):
     """An event of text leaves out the first append of its page."""
 
     def data_event(self, stream: Stream, page: Page) -> bytes:
-        first = b"".join(stream.read(page.start, 0)[0])
+        first = stream.chunk_at(page.start)
         if stream.content_type.startswith("text/") and first != page.body:
             page = page._replace(body=page.body.removeprefix(first))
         return super().data_event(stream, page)

@@ -10,6 +10,7 @@ from wavetank.protocols.planting import planting
 from wavetank.protocols.streams.mutants.parts import server_with
 from wavetank_impl.files import File
 from wavetank_impl.streams import frames
+from wavetank_impl.streams.frames import Frame, LogReader
 from wavetank_impl.streams.log import NAME, Log
 from wavetank_impl.streams.records import Appended, Created, Deleted, Record
 from wavetank_impl.streams.store import Store
@@ -86,30 +87,22 @@ class BatchApart(_TwoCommits):
 class TornTailKept(Log):
     """Recovery stops at a torn frame but appends after it, where the next recovery never looks."""
 
-    async def read(self) -> bytes:
-        content = await super().read()
-        self._length, end = len(content), len(frames.HEADER)
-        with contextlib.suppress(frames.UnusableLog):
-            for position, payload in frames.scan(content):
-                end = position + len(frames.frame(position, bytes(payload)))
-        return content[:end]
+    def scan(self, reader: LogReader) -> Iterator[Frame]:
+        return reader.frames_from(reader.first)
 
-    async def mend_tail(self, position: int, payload: bytes) -> None:
-        self.size = position
-        await self.append_frame(payload)
-        self.size = self._length
+    async def mend_tail(self, replayed: LogReader, last: Frame) -> None:
+        self.size = last.position
+        await self.append_frame(bytes(last.payload))
+        self.size = len(await self.files.read(NAME))
 
 
 @mutant("torn-log-deleted", "no-lost-message", "streams/power-loss", "EL 4710")
 class TornLogDeleted(Log):
     """A torn write makes recovery throw the whole file away."""
 
-    async def read(self) -> bytes:
-        content = await super().read()
-        *_, (position, payload) = frames.scan(content)
-        if position + len(frames.frame(position, bytes(payload))) < len(content):
-            raise FileNotFoundError(NAME)
-        return content
+    def scan(self, reader: LogReader) -> Iterator[Frame]:
+        found = list(super().scan(reader))
+        return iter([] if reader.bytes_at(found[-1].end, 1) else found)
 
 
 @mutant("length-trusted", "no-lost-message", "streams/producers", "DS 07c8b434")
@@ -123,11 +116,11 @@ class LengthTrusted(Log):
     async def _note(self, size: int) -> None:
         await (await self.files.open("length")).write(0, b"%12d" % size)
 
-    async def read(self) -> bytes:
-        content = await super().read()
+    def scan(self, reader: LogReader) -> Iterator[Frame]:
         with contextlib.suppress(FileNotFoundError, ValueError):
-            return content[: int(await self.files.read("length"))]
-        return content
+            length = int(self.files.read_at("length", 0, 12))
+            return (each for each in super().scan(reader) if each.end <= length)
+        return super().scan(reader)
 
 
 @mutant("sync-before-write", rules.DURABLE, "streams/power-loss", "DS 4affcf02")
@@ -259,7 +252,7 @@ class FsyncRetried(Log):
         self.size += len(frame)
 
 
-@mutant("failed-write-forgotten", "no-lost-message", "streams/power-loss", "EL 4710")
+@mutant("failed-write-forgotten", "idempotent-producer", "streams/power-loss", "EL 4710")
 class FailedWriteForgotten(Log):
     """A failed write is neither undone in memory nor repeated, so its retry is swallowed."""
 
@@ -299,12 +292,10 @@ class RenameUnsynced(Log):
 class ReopenedTruncated(Log):
     """After the log has been replaced once, recovery prepares it anew and drops what followed."""
 
-    async def read(self) -> bytes:
-        content = await super().read()
-        found = list(frames.scan(content))
-        if len(found) > 2 and len(found[0][1]) > 1:  # it starts with a snapshot
-            return content[: found[2][0]]
-        return content
+    def scan(self, reader: LogReader) -> Iterator[Frame]:
+        found = list(super().scan(reader))
+        starts_with_snapshot = len(found[0].payload) > 1
+        return iter(found[:1] if starts_with_snapshot else found)
 
 
 @mutant("offsets-shift", "stable-offsets", "streams/producers", "DS df5d78ba")

@@ -10,7 +10,7 @@ from wavetank.protocols.planting import planting
 from wavetank.protocols.streams.mutants.parts import server_with
 from wavetank_impl.asgi import Refusal, Request, Response
 from wavetank_impl.files import File, Files
-from wavetank_impl.streams import StreamServer, wire
+from wavetank_impl.streams import Limits, StreamServer, wire
 from wavetank_impl.streams.log import Log
 from wavetank_impl.streams.reads import Page, Reads
 from wavetank_impl.streams.records import Appended, Created, Origin, Record
@@ -65,20 +65,12 @@ class ForkPrefixUnsynced(Store):
     log_type = _LogWithPrefixFiles
     log: _LogWithPrefixFiles | None
 
-    async def open(self) -> None:
-        if self.log is None:
-            return
-        records: list[Record] = []
-        await self.log.open(records.append)
-        for record in records:
-            self.apply(record)
-            if isinstance(record, Created) and _has_prefix(record):
-                with contextlib.suppress(FileNotFoundError):
-                    prefix = await self.log.files.read(f"prefix-{record.stream}")
-                    self.apply(Appended(record.stream, prefix))
-        for stream in self.by_id.values():
-            stream.touch()
-            self._watch_expiry(stream)
+    def replay(self, record: Record) -> None:
+        super().replay(record)
+        if self.log and isinstance(record, Created) and _has_prefix(record):
+            with contextlib.suppress(FileNotFoundError):
+                prefix = self.log.files.read_at(f"prefix-{record.stream}", 0, 2**24)
+                self.apply(Appended(record.stream, prefix))
 
     def commit(self, record: Record) -> None:
         if self.log and isinstance(record, Appended):
@@ -128,7 +120,7 @@ class HeadOmitsExpiry(Reads):
         return Response(200, {name: headers[name] for name in headers if name not in omitted})
 
 
-@mutant("events-framed-twice", rules.DATA_AT_ONCE, "streams/readers", "CJ 80179a2")
+@mutant("events-framed-twice", "eventually-delivered", "streams/readers", "CJ 80179a2")
 class EventsFramedTwice(Reads):
     """The web framework takes each finished event for text, and sends it as an unnamed event."""
 
@@ -139,12 +131,12 @@ class EventsFramedTwice(Reads):
         return self._framed(super().control_event(page, cursor))
 
     def _framed(self, event: bytes) -> bytes:
-        return event and b"".join(map(self.data_line, event.splitlines())) + b"\n"
+        return event and b"".join(b"data:%b\n" % line for line in event.splitlines()) + b"\n"
 
 
 class _NotesExpiry(Store):
-    def __init__(self, files: Files | None, compact_bytes: int) -> None:
-        super().__init__(files, compact_bytes)
+    def __init__(self, files: Files | None, limits: Limits) -> None:
+        super().__init__(files, limits)
         self.expired: set[str] = set()
 
     def find(self, path: str) -> Stream | None:

@@ -57,8 +57,8 @@ class EtagHidesClose(Reads):
 class SseDropsSpace(Reads):
     """A line that starts with a space is sent as it is, and readers strip the space."""
 
-    def data_line(self, line: bytes) -> bytes:
-        return b"data:" + line + b"\n"
+    def data_event(self, stream: Stream, page: Page) -> bytes:
+        return super().data_event(stream, page).replace(b"\ndata: ", b"\ndata:")
 
 
 @mutant("sse-trailing-comma", rules.ONE_ARRAY, "streams/readers", "DS 5752eb43")

@@ -94,7 +94,7 @@ class IntegersRounded(Writes):
         chunk = super().chunk(content_type, body)
         if not payloads.is_json(content_type):
             return chunk
-        values = json.loads(payloads.as_array([chunk]), parse_int=lambda text: int(float(text)))
+        values = json.loads(payloads.as_array(chunk), parse_int=lambda text: int(float(text)))
         return json.dumps(values)[1:-1].encode()
 
 
