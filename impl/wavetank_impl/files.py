@@ -4,18 +4,22 @@ The port is at the level of system calls, so that a simulator can fail or tear e
 """
 
 import asyncio
+import contextlib
 import errno
 import fcntl
 import os
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
 
 
 class File(Protocol):
     path: str
+
+    def write_now(self, offset: int, data: bytes) -> None:
+        """Blocks meanwhile. It is for a few bytes, which are not worth a turn of the event loop."""
 
     async def write(self, offset: int, data: bytes) -> None: ...
     async def truncate(self, size: int) -> None: ...
@@ -104,13 +108,14 @@ class _LocalFile:
     def fileno(self) -> int:
         return self._file.fileno()
 
-    async def write(self, offset: int, data: bytes) -> None:
-        def write_all() -> None:
+    def write_now(self, offset: int, data: bytes) -> None:
+        with self._while_open():
             written = 0
             while written < len(data):
                 written += os.pwrite(self._file.fileno(), data[written:], offset + written)
 
-        await self._in_thread(write_all)
+    async def write(self, offset: int, data: bytes) -> None:
+        await asyncio.to_thread(self.write_now, offset, data)
 
     async def truncate(self, size: int) -> None:
         await self._in_thread(lambda: self._file.truncate(size))
@@ -127,12 +132,17 @@ class _LocalFile:
 
     async def _in_thread(self, call: Callable[[], object]) -> None:
         def locked() -> None:
-            with self._lock:
-                if self._file.closed:
-                    raise OSError(errno.EBADF, os.strerror(errno.EBADF), self.path)
+            with self._while_open():
                 call()
 
         await asyncio.to_thread(locked)
+
+    @contextlib.contextmanager
+    def _while_open(self) -> Iterator[None]:
+        with self._lock:
+            if self._file.closed:
+                raise OSError(errno.EBADF, os.strerror(errno.EBADF), self.path)
+            yield
 
 
 def _sync_directory(path: Path) -> None:

@@ -17,7 +17,7 @@ PATHS = [*("a", "b", "d", "d/a", "d/e") * 3, "d/e/a", "./a", "d//e/", "d/../a", 
 PATHS += ["x" * 256, "d/" + "é" * 128, "nul\0"]
 VERBS = ["open", "lock", "write", "rename", "make_directories"] * 2
 VERBS += ["truncate", "sync", "aclose", "read", "read_at", "names", "remove", "sync_directory"]
-VERBS += ["open_unique"]
+VERBS += ["open_unique", "write_now"]
 
 
 async def outcomes(files, seed):
@@ -27,6 +27,8 @@ async def outcomes(files, seed):
         if verb in ("write", "truncate", "sync", "aclose"):
             arguments = {"write": (number, data), "truncate": (number,)}.get(verb, ())
             return opened and await getattr(chance.choice(opened), verb)(*arguments)
+        if verb == "write_now":
+            return opened and chance.choice(opened).write_now(number, data)
         if verb == "open":
             return opened.append(await files.open(path, truncate=number > 4))
         if verb == "lock":

@@ -92,24 +92,13 @@ class Disk(Storage):
         return file
 
     def read_at(self, path: str, offset: int, size: int) -> bytes:
-        """It takes no time, and can fail."""
-
-        def read(fault: Fault | None, topic: str) -> bytes:
-            if fault:
-                raise os_error(errno.EIO, path)
+        def read() -> bytes:
             content = as_file(self.find(path), path).content
             _check_offset(offset, path)
             return bytes(content[offset : offset + size])
 
-        loop = current_loop()
-        topic, call = current_topic.get() or loop.node, StorageCalled("read", basename(path)[:40])
-        self.offered.add(EIO)
-        fault = self.world.chooser.choose((EIO,), f"{topic}: calling read")
-        outcome = self._perform(loop, topic, call, False, read, fault)
-        if isinstance(outcome, OSError):
-            raise outcome
-        assert isinstance(outcome, bytes)
-        return outcome
+        content: bytes = self.blocking_call("read", path, read, is_write=False)
+        return content
 
     async def read(self, path: str) -> bytes:
         content: bytes = await self.syscall(
@@ -226,6 +215,23 @@ class Disk(Storage):
         _check_path(path)
         return await self._call(verb, path.rpartition("/")[2][:40], menu, perform, is_write)
 
+    def blocking_call(self, verb: str, path: str, action: Callable[[], Any], is_write: bool) -> Any:
+        """It takes no time, and can fail."""
+
+        def perform(fault: Fault | None, topic: str) -> Any:
+            if fault:
+                raise os_error(errno.EIO, path)
+            return action()
+
+        loop = current_loop()
+        topic, call = current_topic.get() or loop.node, StorageCalled(verb, basename(path)[:40])
+        self.offered.add(EIO)
+        fault = self.world.chooser.choose((EIO,), f"{topic}: calling {verb}")
+        outcome = self._perform(loop, topic, call, is_write, perform, fault)
+        if isinstance(outcome, OSError):
+            raise outcome
+        return outcome
+
     def find(self, path: str) -> Inode | Directory:
         return self._trail(_names(path), path)[-1]
 
@@ -281,14 +287,16 @@ class File:
             disk.writing = None
             self._change(start(), data)
 
-        self._check_open()
-        if data:
-            _check_offset(start(), self.path)
+        self._check_write(start(), data)
         disk, cuts = self._disk, range(PAGE_BYTES - start() % PAGE_BYTES, len(data), PAGE_BYTES)
         if cuts:
             disk.writing = write_pages
             disk.world.clock.after(MS // 2, disk.world.moment, current_topic.get(), "writing", True)
         await disk.syscall("write", self._name, write_all, _WRITE, on_fault=write_part)
+
+    def write_now(self, offset: int, data: bytes) -> None:
+        self._check_write(offset, data)
+        self._disk.blocking_call("patch", self._name, lambda: self._change(offset, data), True)
 
     async def truncate(self, size: int) -> None:
         self._check_open()
@@ -309,6 +317,11 @@ class File:
     async def aclose(self) -> None:
         current_loop()
         self.is_closed = True
+
+    def _check_write(self, offset: int, data: bytes) -> None:
+        self._check_open()
+        if data:
+            _check_offset(offset, self.path)
 
     def _check_open(self) -> None:
         if self.is_closed:

@@ -163,12 +163,9 @@ class Log:
         await self.file.write(self.size, frame)
         await self.file.sync()
         self.size += len(frame)
-        await self.note_synced()
-
-    async def note_synced(self) -> None:
-        """The note outlasts a kill at once, and a power loss after the next fsync."""
+        # The note outlasts a kill at once, and a power loss after the next fsync.
         with contextlib.suppress(OSError):
-            await self.file.write(len(frames.NAME), frames.synced_note(self.size))
+            self.file.write_now(len(frames.NAME), frames.synced_note(self.size))
 
     async def mend_tail(self, replayed: LogReader, last: Frame) -> None:
         """The last whole frame may be in the page cache only, and a torn one may follow it."""
