@@ -64,6 +64,19 @@ class Refusal(Exception):
         self.response = Response(status, headers, f"{reason}\n".encode(errors="replace"))
 
 
+class Turns:
+    """A semaphore for the running loop, since tests may call one application from several."""
+
+    def __init__(self, at_once: int) -> None:
+        self._at_once = at_once
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def take(self) -> asyncio.Semaphore:
+        if self._loop is not (loop := asyncio.get_running_loop()):
+            self._loop, self._semaphore = loop, asyncio.Semaphore(self._at_once)
+        return self._semaphore
+
+
 class Application:
     max_body_bytes: int
     common_headers: Headers
@@ -130,13 +143,13 @@ class Application:
                 return await self.handle(request)
             if size <= _SMALL_BODY_BYTES:
                 return await self._handle_from(spool, request)
-            async with self._turns[size > _LARGE_BODY_BYTES]:
+            async with self._turns[size > _LARGE_BODY_BYTES].take():
                 return await self._handle_from(spool, request)
 
     @functools.cached_property
-    def _turns(self) -> tuple[asyncio.Semaphore, asyncio.Semaphore]:
+    def _turns(self) -> tuple[Turns, Turns]:
         """For bodies of middling size, and for large ones."""
-        return asyncio.Semaphore(4), asyncio.Semaphore(1)
+        return Turns(4), Turns(1)
 
     async def _handle_from(self, spool: IO[bytes], request: Request) -> Response:
         with _spooling(), spool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from wavetank_impl.asgi import Headers, Refusal, Request, Response
+from wavetank_impl.asgi import Headers, Refusal, Request, Response, Turns
 from wavetank_impl.streams import payloads, sse, wire
 from wavetank_impl.streams.limits import Limits
 from wavetank_impl.streams.records import Expiry
@@ -31,6 +31,7 @@ class Reads:
         self.store = store
         self.limits = limits
         self.is_ending = False
+        self._turns = Turns(1)
 
     def head(self, stream: Stream) -> Response:
         headers = {"content-type": stream.content_type, **tail_headers(stream)}
@@ -57,7 +58,7 @@ class Reads:
         await self.store.synced(stream)
         if response.status == 200 and self.is_large(page):
             response.headers["content-length"] = str(await self._check(stream, page))
-            response.body = _in_turns(self._pieces(stream, page))
+            response.body = self._in_turns(self._pieces(stream, page))
         return response
 
     def start_of(self, stream: Stream, offset: str) -> int:
@@ -134,7 +135,7 @@ class Reads:
                 cursor = wire.next_cursor(cursor)
                 if self.is_large(page):
                     pieces = sse.data_event(self._pieces(stream, page), _is_text(stream))
-                    async for piece in _in_turns(pieces):
+                    async for piece in self._in_turns(pieces):
                         yield piece
                     yield self.control_event(page, cursor)
                 else:
@@ -174,7 +175,14 @@ class Reads:
 
         Returns its size.
         """
-        return sum([len(piece) async for piece in _in_turns(self._pieces(stream, page))])
+        return sum([len(piece) async for piece in self._in_turns(self._pieces(stream, page))])
+
+    async def _in_turns(self, pieces: Iterator[bytes]) -> AsyncGenerator[bytes, None]:
+        """All readers together get one piece in a turn of the loop, so other requests go on."""
+        for piece in pieces:
+            yield piece
+            async with self._turns.take():
+                await asyncio.sleep(0)
 
     def _pieces(self, stream: Stream, page: Page) -> Iterator[bytes]:
         for start in range(page.start, page.end, size := self.limits.piece_bytes):
@@ -187,12 +195,6 @@ def _piece(stream: Stream, page: Page, start: int, stop: int) -> bytes:
         return stream.read(start, stop)
     opening, data = b"[" if start == page.start else b"", stream.read(start, stop, b",")
     return opening + (data[:-1] + b"]" if stop == page.end else data)
-
-
-async def _in_turns(pieces: Iterator[bytes]) -> AsyncGenerator[bytes, None]:
-    for piece in pieces:
-        yield piece
-        await asyncio.sleep(0)
 
 
 @contextlib.contextmanager
