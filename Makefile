@@ -40,6 +40,7 @@ benchmarks: test-peers
 	$(BIN)/python -m benchmarks.offload
 	$(BIN)/python -m benchmarks.release
 	$(BIN)/python -m benchmarks.streams
+	$(BIN)/python -m benchmarks.stream_limits
 	$(BIN)/python -m benchmarks.stream_check
 	$(BIN)/python -m benchmarks.strategies
 	PATH=$(dir $(NODE)):$$PATH $(BIN)/python -m benchmarks.typescript

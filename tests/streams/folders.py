@@ -22,16 +22,27 @@ def as_if_killed(folder, copy):
     return copy
 
 
+def until(http, condition):
+    """Lets the server's work in the background go on."""
+    for _ in range(3_000):
+        if condition():
+            return
+        http.wait(0.01)
+    raise AssertionError("it does not come to pass")
+
+
 class Watched(LocalFiles):
     """`before_change` is called before each call that changes the folder."""
 
     def __init__(self, root, capacity=None, before_change=lambda: None):
         super().__init__(root)
         self.root, self.capacity, self.before_change = root, capacity, before_change
-        self.read_bytes = 0
+        self.read_bytes = self.read_from_data_files = 0
 
     def read_at(self, path, offset, size):
         self.read_bytes += len(data := super().read_at(path, offset, size))
+        if path.startswith("streams.data/"):
+            self.read_from_data_files += len(data)
         return data
 
     async def read(self, path):

@@ -6,7 +6,7 @@ import tracemalloc
 
 import pytest
 
-from tests.streams.folders import Watched, as_if_killed, contents, size_of
+from tests.streams.folders import Watched, as_if_killed, contents, size_of, until
 from wavetank_impl.files import LocalFiles
 from wavetank_impl.streams import wire
 from wavetank_impl.streams.frames import UnusableLog
@@ -23,14 +23,6 @@ def read_all(http, path):
         if "stream-up-to-date" in page.headers:
             return data
     raise AssertionError("the pages do not end")
-
-
-def until(http, condition):
-    for _ in range(3_000):
-        if condition():
-            return
-        http.wait(0.01)
-    raise AssertionError("it does not come to pass")
 
 
 @pytest.mark.parametrize("kind", ["application/json", "text/plain", "application/octet-stream"])
