@@ -5,6 +5,7 @@ wavetank gate --handlers examples/chat_handlers.py:chat
 
 import hashlib
 import json
+import os
 import uuid
 from pathlib import Path
 
@@ -31,7 +32,19 @@ def write_page(folder: str, first: int, messages: list[str]) -> None:
     if not page.exists():  # in a burst, many appends ask for it before its commit gets the lock
         staged = Path(f"pages/{uuid.uuid4()}.tmp")
         staged.write_text(json.dumps(messages))
+        sync(staged)
         staged.replace(page)
+    # A power loss takes away a name until the directory that holds it is synced.
+    for each in folder, "pages", ".":
+        sync(each)
+
+
+def sync(path: str | Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 @chat.handler()

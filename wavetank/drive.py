@@ -22,6 +22,7 @@ class Findings(Judgement):
     history: Sequence[Operation] = ()
     waived: list[Violation] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    unfaulted: list[str] = field(default_factory=list)  # see `LocalDisk.unfaulted`
     series: Callable[[], Series] = dict
     reach: dict[str, Reach] = field(default_factory=dict)
 
@@ -30,21 +31,28 @@ def simulate(world: World, system: System, workload: Workload, plan: list[Step])
     """Drives one run in the simulator, in an empty working directory."""
     bind(world, system, workload, plan)
     with private_directory():
-        try:
-            return world.run(drive(system, workload))
-        except Enough:
-            return judge(system, workload)
-        except Unfinished:
+        findings = _run_and_judge(world, system, workload)
+    findings.unfaulted = world.local.unfaulted()
+    return findings
+
+
+def _run_and_judge(world: World, system: System, workload: Workload) -> Findings:
+    try:
+        return world.run(drive(system, workload))
+    except Enough:
+        return judge(system, workload)
+    except Unfinished:
+        raise
+    except Exception as error:
+        if not (world.escapes and (workload.fails_on_any_exception or assertion_behind(error))):
             raise
-        except Exception as error:
-            if not (world.escapes and (workload.fails_on_any_exception or assertion_behind(error))):
-                raise
-            world.escapes.add(error)
-            return judge(system, workload)
+        world.escapes.add(error)
+        return judge(system, workload)
 
 
 def bind(world: World, system: System, workload: Workload, plan: list[Step]) -> None:
     system.world = world
+    world.memories.observers += type(system), type(workload), *workload.code.values()
     if any(isinstance(check, Assertions) for check in workload.all_checks()):
         world.escapes = Escapes(world)
     workload.bind(system, plan)

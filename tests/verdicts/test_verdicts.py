@@ -61,11 +61,11 @@ def test_too_few_runs_for_an_expected_violation_are_inconclusive(cli):
 
 
 def test_a_fault_that_a_user_asks_for_must_strike(cli):
-    Path("mine.toml").write_text('workload = "offload"\nseeds = 8\n[faults]\neio = 0.5')
+    Path("mine.toml").write_text('workload = "offload"\nseeds = 8\n[faults]\nstore-503 = 0.5')
     done = cli("run", "mine.toml", *CHAT)
-    assert (done.status, "cannot strike: eio (the handlers take no" in done.out) == (3, True)
-    done = cli("run", "offload/crashes", *CHAT, "--seeds", 20, "--set", "faults.eio=0.5")
-    assert (done.status, "cannot strike: eio" in done.out) == (3, True)
+    assert (done.status, "cannot strike: store-503 (the handlers take no" in done.out) == (3, True)
+    done = cli("run", "offload/crashes", *CHAT, "--seeds", 20, "--set", "faults.store-503=0.5")
+    assert (done.status, "cannot strike: store-503" in done.out) == (3, True)
 
 
 def test_a_rated_fault_that_never_struck_is_named(tmp_path):
@@ -75,14 +75,14 @@ def test_a_rated_fault_that_never_struck_is_named(tmp_path):
 
 
 def test_a_stock_scenario_lists_what_cannot_apply_or_is_skipped(cli):
-    done = cli("run", "offload/operator", "offload/power-loss", *CHAT, "--seeds", 30, "--json")
+    done = cli("run", "offload/operator", "offload/object-store", *CHAT, "--seeds", 30, "--json")
     result = json.loads(done.out)
-    operator, power_loss = result["scenarios"]
+    operator, object_store = result["scenarios"]
     assert (done.status, result["subjects"]) == (0, {"handlers": [CHAT[1]]})
     assert "published keys" in operator["reasons"]["resend"]
-    assert (power_loss["verdict"], power_loss["runs"]) == ("skipped", 0)
-    alone = cli("run", "offload/power-loss", *CHAT)
-    assert (alone.status, "SKIPPED offload/power-loss" in alone.out) == (3, True)
+    assert (object_store["verdict"], object_store["runs"]) == ("skipped", 0)
+    alone = cli("run", "offload/object-store", *CHAT)
+    assert (alone.status, "SKIPPED offload/object-store" in alone.out) == (3, True)
 
 
 FAULTY = [each for each in select([]) if each.document.faults]

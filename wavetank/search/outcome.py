@@ -18,13 +18,19 @@ from wavetank.search.scenario import Scenario
 from wavetank.search.summary import RunSummary
 from wavetank.search.survey import Survey
 from wavetank.search.text import counted
+from wavetank.sim import faults
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 ScenarioVerdict = Verdict | Literal["skipped"]
 
 RESULT_FORMAT = 1
 RESULT_FILE = "result.json"
+STORAGE = "storage"  # is not checked, if the code keeps data where no fault reaches
 _MOST_PROBLEMS_LISTED = 3
+_OF_STORAGE = {
+    kind.name
+    for kind in (faults.SERVER_CRASH, faults.ENDPOINT_CRASH, faults.POWER_LOSS, *faults.DISK_FAULTS)
+}
 
 
 @dataclass
@@ -67,6 +73,7 @@ class ScenarioResult:
     problem_runs: int = 0
     missed_cues: set[str] | None = None  # the scripted faults that fired in no run
     notes: tuple[str, ...] = ()  # of the first run that has any
+    unfaulted: tuple[str, ...] = ()  # likewise: the storage that no fault could reach
     cut_short: str = ""  # what the time did not allow
     is_partial: bool = False  # one shard cannot tell what the others reach
     sample: RunSummary | None = None
@@ -83,6 +90,7 @@ class ScenarioResult:
         self.waived.update(run.waived.keys())
         self.hasher.update(run.digest)
         self.notes = self.notes or run.notes
+        self.unfaulted = self.unfaulted or run.unfaulted
         if run.series and (self.sample is None or len(run.marks) > len(self.sample.marks)):
             self.sample = run
         if run.problem:
@@ -120,7 +128,10 @@ class ScenarioResult:
         names = [rule.name for rule in self.scenario.workload.invariants]
         names += [*self._rated_faults, *document.require]
         reasons = self.survey.not_checked
-        return {name: reasons[name] for name in names if name in reasons and not self._has(name)}
+        lacking = {name: reasons[name] for name in names if name in reasons and not self._has(name)}
+        if self.unfaulted and not _OF_STORAGE.isdisjoint(self._rated_faults):
+            lacking[STORAGE] = self.unfaulted[0]
+        return lacking
 
     @property
     def doubts(self) -> list[str]:
@@ -230,7 +241,7 @@ class ScenarioResult:
         kinds = {kind.name for kind in self.scenario.workload.faults}
         asked = document.insist if document.adapts else [*self._rated_faults, *document.require]
         impossible = {n: not_checked[n] for n in asked if n in kinds and n in not_checked}
-        yield from (f"cannot strike: {faults}" for faults in by_reason(impossible))
+        yield from (f"cannot strike: {names}" for names in by_reason(impossible))
         excused = {*not_checked, *self.missed_marks, *self.marks, *self.scenario.optional_faults()}
         if missed := [name for name in self._rated_faults if name not in excused]:
             yield f"{', '.join(missed)} never struck; try more seeds, or a higher rate"

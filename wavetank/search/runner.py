@@ -102,6 +102,11 @@ class Runner:
             problem = str(error)
         except Exception as error:
             problem = _described(error)
+        if findings.violations and (stale := world.local.outside.stale()):
+            problem = (
+                f"{stale} holds data from before the run, which may be why it failed; "
+                "give the code a relative path, and each run has its own"
+            )
         return Trial.of(world, steps, findings, self.scenario.document.allow, problem)
 
     def _call_elsewhere(self, seed: int, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -12,6 +12,7 @@ from typing import Any
 from wavetank.errors import BadInput, unknown
 from wavetank.sim import blame
 from wavetank.sim.ambient import patched
+from wavetank.sim.memory import imports
 from wavetank.systems.node.program import names_a_program, program_at
 
 
@@ -26,7 +27,7 @@ def load_subject(name: str, built_in: Mapping[str, Any], role: str) -> Any:
         forms = "module:attribute, file.py:attribute or file.ts"
         raise BadInput(f"{unknown(role, name, built_in)}, {forms}")
     try:
-        with patched():
+        with patched(), imports.watched():
             module = _load_file(Path(source).resolve()) if source.endswith(".py") else _load(source)
     except Exception as error:
         raise BadInput(f"cannot load {source}: {type(error).__name__}: {error}") from None

@@ -45,6 +45,7 @@ class RunSummary(msgspec.Struct):
     waived: dict[str, str] = {}  # as `broken`, for the invariants that the scenario allows
     successes: dict[str, int] = {}  # by action, if any step of that kind was tried
     reach: dict[str, Reach] = {}  # by handler
+    unfaulted: tuple[str, ...] = ()  # the storage that no fault could reach
 
 
 def summarize(runner: Runner, seed: int) -> RunSummary:
@@ -79,6 +80,7 @@ def summary_of(trial: Trial) -> RunSummary:
         _first_headlines(findings.waived),
         _successes(trial),
         findings.reach,
+        tuple(findings.unfaulted),
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import importlib
+import logging
 import os
 import random
 import socket
@@ -23,24 +24,16 @@ import time_machine
 from wavetank.sim import httpx_bridge, watchdog
 from wavetank.sim.blame import Unsupported
 from wavetank.sim.clock import SECOND
-from wavetank.sim.loop import Loop, running_node
+from wavetank.sim.local import aiosqlite_thread
+from wavetank.sim.local import stand_ins as local_stand_ins
+from wavetank.sim.loop import Loop, is_dead, running_node
+from wavetank.sim.stand_ins import in_a_run, inside, outside_the_run, rebind_aliases
 from wavetank.sim.watchdog import refuse
 
 if TYPE_CHECKING:
     from wavetank.sim.world import World
 
 __all__ = ["Unsupported", "ambient", "outside_the_run", "patched", "refuse"]
-
-_current: tuple[World, int] | None = None  # and the thread that runs it
-
-
-def _in_a_run(real: Callable[..., Any], simulated: Callable[..., Any]) -> Callable[..., Any]:
-    def dispatch(*arguments: Any, **options: Any) -> Any:
-        if _current and _current[1] == threading.get_ident():
-            return simulated(_current[0], *arguments, **options)
-        return real(*arguments, **options)
-
-    return dispatch
 
 
 def _refusing(what: str) -> Callable[..., NoReturn]:
@@ -94,7 +87,11 @@ _real_import = _bootstrap._find_and_load
 def _import(world: World, name: str, *arguments: Any) -> Any:
     """Only the first run of a process imports a module, so that must not use the run's numbers."""
     with _seeded(zlib.crc32(name.encode())):
-        return _real_import(name, *arguments)
+        is_new = name not in sys.modules
+        module = _real_import(name, *arguments)
+    if is_new:
+        world.memories.note_import(running_node(), name)
+    return module
 
 
 def _to_thread(world: World, function: Callable[..., Any], *arguments: Any, **_: Any) -> Any:
@@ -113,6 +110,20 @@ def _refuse_socket(world: World, *_: Any, **__: Any) -> NoReturn:
     refuse(world, "opens a real socket")
 
 
+_real_log = logging.Logger.handle
+
+
+def _log(world: World, logger: logging.Logger, record: logging.LogRecord) -> None:
+    """A library that is being unwound would tell of errors that no real crash gives it."""
+    if not is_dead():
+        _real_log(logger, record)
+
+
+def _start_thread(world: World, thread: threading.Thread) -> None:
+    if not aiosqlite_thread.take_over(sys._getframe(2)):
+        refuse(world, "starts a real thread")
+
+
 _SIMULATED: list[tuple[Any, tuple[str, ...], Callable[..., Any]]] = [
     (time, ("monotonic", "perf_counter"), lambda world: world.clock.now_us / SECOND),
     (time, ("monotonic_ns", "perf_counter_ns"), lambda world: world.clock.now_us * 1000),
@@ -122,6 +133,7 @@ _SIMULATED: list[tuple[Any, tuple[str, ...], Callable[..., Any]]] = [
     (random, ("_urandom",), lambda world, size: random.randbytes(size)),
     (random.Random, ("seed",), _seed),
     (_bootstrap, ("_find_and_load",), _import),
+    (logging.Logger, ("handle",), _log),
     (anyio.to_thread, ("run_sync",), _to_thread),
     (socket.socket, ("__init__",), _refuse_socket),
     (socket, ("getaddrinfo",), _refuse_socket),
@@ -130,17 +142,18 @@ _SIMULATED: list[tuple[Any, tuple[str, ...], Callable[..., Any]]] = [
         ("getaddrinfo", "create_connection", "create_server", "create_unix_connection"),
         _refuse_socket,
     ),
-    (threading.Thread, ("start",), _refusing("starts a real thread")),
+    (threading.Thread, ("start",), _start_thread),
     (subprocess.Popen, ("_execute_child",), _refusing("starts a real process")),
     (Loop, ("subprocess_exec", "subprocess_shell"), _refusing("starts a real process")),
     *httpx_bridge.replacements(),
 ]
 _PATCHES = [
-    (owner, name, _in_a_run(getattr(owner, name), simulated))
+    (owner, name, in_a_run(getattr(owner, name), simulated))
     for owner, names, simulated in _SIMULATED
     for name in names
     if hasattr(owner, name)  # only Linux has os.getrandom
 ]
+_PATCHES += local_stand_ins.PATCHES
 
 
 @contextlib.contextmanager
@@ -157,19 +170,8 @@ def patched() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def outside_the_run() -> Iterator[None]:
-    """For the harness's own use of real processes and random numbers, in the middle of a run."""
-    global _current
-    before, _current = _current, None
-    try:
-        yield
-    finally:
-        _current = before
-
-
-@contextlib.contextmanager
 def ambient(world: World, seed: int) -> Iterator[None]:
-    global _current
+    rebind_aliases(local_stand_ins.ALIASED)
     with (
         _seeded(seed),
         patched(),
@@ -177,8 +179,5 @@ def ambient(world: World, seed: int) -> Iterator[None]:
         time_machine.travel(0, tick=False) as traveller,
     ):
         traveller.time_ns = lambda: world.processes[running_node()].wall_time_ns()  # type: ignore[method-assign]
-        _current = world, threading.get_ident()
-        try:
+        with inside(world):
             yield
-        finally:
-            _current = None

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
+from wavetank.sim.blame import without_addresses
 from wavetank.sim.happenings import Changed
 from wavetank.sim.process import Process
 from wavetank.sim.world import World
@@ -32,12 +33,24 @@ class AsgiServer:
 
     async def _supervise(self) -> None:
         delay = _RESTART_SECONDS
-        while problem := await self._start(app := self._build()):
+        while problem := without_addresses(await self._build_and_start()):
             self.last_error = f"it does not start: {problem}"
             self.process.record("", Changed(f"does not start: {problem}"))
+            self.process.exit_and_try_again()
             await asyncio.sleep(delay)
             delay = min(2 * delay, 60)
-        self.app, self.last_error = app, ""
+
+    async def _build_and_start(self) -> str:
+        try:
+            app = self._build()
+        except Exception as error:
+            if not self.process.world.local.may_have_failed(self.process.name):
+                raise
+            return f"{type(error).__name__}: {error}"
+        problem = await self._start(app)
+        if not problem:
+            self.app, self.last_error = app, ""
+        return problem
 
     async def _start(self, app: Any) -> str:
         """Why the start failed, if it did. An application need not know of lifespans."""

@@ -3,16 +3,21 @@
 import linecache
 import os
 import re
+import sys
 import sysconfig
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
+from types import FrameType
 from typing import NamedTuple
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _HARNESS = str(Path(__file__).parents[1]) + os.sep
 _HOME = str(Path.cwd()) + os.sep  # a run has a working directory of its own
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+_RUN_FOLDER = re.compile(r"""/[^\s'"]*/wavetank-\w{8}(/|\.(?=tmp/))""")
+# A log may well tell of each attempt, and an import writes its cache.
+_HOUSEKEEPERS = ("logging", "loguru", "importlib", "_frozen_importlib")
 _MODEL = f"{os.sep}wavetank_model{os.sep}"
 
 # The files and folders of the code under test, which would pass for a library if it is installed.
@@ -83,8 +88,18 @@ def innermost_own(stack: Iterable[Place]) -> str:
 
 
 def without_addresses(text: str) -> str:
-    """Those in a `repr`, which differ from run to run."""
-    return _ADDRESS.sub("", text)
+    """Those in a `repr`, and that of the run's directory, which differ from run to run."""
+    return _RUN_FOLDER.sub("", _ADDRESS.sub("", text))
+
+
+def is_housekeeping() -> bool:
+    """Whether the code under test gets to this call only through logging or an import."""
+    frame: FrameType | None = sys._getframe()
+    while frame and not is_under_test(frame.f_code.co_filename):
+        if str(frame.f_globals.get("__name__")).startswith(_HOUSEKEEPERS):
+            return True
+        frame = frame.f_back
+    return False
 
 
 def raised_at(error: BaseException) -> list[Place]:

@@ -5,8 +5,8 @@ import contextlib
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from wavetank.sim.loop import Loop, current_loop, set_running
-from wavetank.sim.stacks import Stack, current_stack
+from wavetank.sim.loop import current_loop
+from wavetank.sim.stacks import current_stack
 
 T = TypeVar("T")
 
@@ -20,11 +20,13 @@ def block_on(coroutine: Coroutine[Any, Any, T]) -> T:
     with contextlib.closing(coroutine):
         loop, stack = current_loop(), current_stack()
         work: asyncio.Task[T] = loop.aside.create_task(coroutine)
-        work.add_done_callback(lambda _: loop.world.clock.after(0, _wake, loop, stack))
+        work.add_done_callback(lambda _: loop.world.clock.after(0, loop.resume, stack))
         task = None if stack.is_thread else asyncio.current_task(loop)
         if task:
             asyncio._leave_task(loop, task)  # newer Pythons allow one running task in all
         loop.blocked[stack] = None
+        if not stack.is_thread:
+            loop.let_threads_pass()
         try:
             stack.wait()
         finally:
@@ -32,14 +34,3 @@ def block_on(coroutine: Coroutine[Any, Any, T]) -> T:
             if task:
                 asyncio._enter_task(loop, task)
         return work.result()
-
-
-def _wake(loop: Loop, stack: Stack) -> None:
-    world = loop.world
-    if not loop.alive:
-        return
-    if loop.paused:
-        world.clock.after(world.processes[loop.node].resumes_in_us(), _wake, loop, stack)
-        return
-    set_running(loop)
-    stack.go_on()

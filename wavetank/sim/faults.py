@@ -63,13 +63,23 @@ POWER_LOSS = FaultKind(
     "power-loss", "A machine is off for N ms and drops unsynced data", 1, 5_000, ("disk", "power")
 )
 TORN_WRITE = FaultKind(
-    "torn-write", "Part of the unsynced data survives a power loss", 1, 3_000, ("disk", "power")
+    "torn-write",
+    "Part of the unsynced data survives a power loss",
+    1,
+    3_000,
+    ("disk", "power", "own-files"),
 )
 SLOW_STORAGE = FaultKind(
     "slow-storage", "A disk or store call takes N ms longer", 1, 900_000, ("storage",)
 )
-EIO = FaultKind("eio", "A disk call fails with EIO", needs=("disk",))
-ENOSPC = FaultKind("enospc", "A write stops after N% of its bytes, with ENOSPC", 0, 99, ("disk",))
+EIO = FaultKind("eio", "A disk call or a commit fails with EIO", needs=("disk",))
+ENOSPC = FaultKind(
+    "enospc",
+    "The disk is full: a write stops after N% of its bytes, or a commit fails",
+    0,
+    99,
+    ("disk",),
+)
 FAILED_FSYNC = FaultKind(
     "failed-fsync", "fsync fails, and the kernel forgets the dirty pages", needs=("disk", "fsync")
 )

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple, Protocol
 from urllib.parse import unquote
 
 from wavetank.sim.ambient import refuse
+from wavetank.sim.blame import without_addresses
 from wavetank.sim.clock import MS
 from wavetank.sim.faults import CUT, DELAY, DISCONNECT, DROP, EARLY_END, RECHUNK, Fault
 from wavetank.sim.happenings import Changed, Noted
-from wavetank.sim.loop import current_loop
+from wavetank.sim.loop import current_loop, is_dead
 from wavetank.sim.network import LATENCY_US, Network
 from wavetank.sim.outgoing import HOW_TO_SUPPLY, lacks_host
 from wavetank.sim.process import Process
@@ -236,8 +237,10 @@ class Connection:
         except HangsUp:
             self.reset("the server broke the connection")
         except Exception as error:
-            self.server.last_error = f"it raised {type(error).__name__}: {error}"
-            self.server.process.record(topic, Changed(f"raises {type(error).__name__}: {error}"))
+            current_loop()  # what a dead life raises, nobody hears
+            raised = without_addresses(f"{type(error).__name__}: {error}")
+            self.server.last_error = f"it raised {raised}"
+            self.server.process.record(topic, Changed(f"raises {raised}"))
             self._world.marks.add("server-raised")
             if self._world.escapes:
                 self._world.escapes.note_handler(topic, error, self._answered_well)
@@ -258,6 +261,8 @@ class Connection:
         return {"type": "http.disconnect"}
 
     async def _send(self, message: dict[str, Any]) -> None:
+        if is_dead():
+            return
         if message["type"] == "http.response.start":
             headers = dict(starmap(_decode_field, message.get("headers", ())))
             self._answered, self._sent_status = True, message["status"]

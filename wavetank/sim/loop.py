@@ -6,11 +6,14 @@ import asyncio
 import contextlib
 import ctypes
 import math
+import sys
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from contextvars import Context, copy_context
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
+
+from greenlet import GreenletExit  # type: ignore[import-untyped]
 
 from wavetank.sim.clock import MS, SECOND
 from wavetank.sim.stacks import Stack
@@ -60,6 +63,7 @@ class Loop(asyncio.AbstractEventLoop):
         self.world = world
         self.blocked: dict[Stack, None] = {}  # in a synchronous call; a dict, for its order
         self.at_death: list[Callable[[], None]] = []  # also when the run ends
+        self._due_threads: dict[Stack, _Timer] = {}
         self._ready: deque[_Handle] = deque()
         self._runnable = False
         self._tasks: dict[asyncio.Task[Any], Context] = {}
@@ -98,6 +102,7 @@ class Loop(asyncio.AbstractEventLoop):
     def die(self) -> None:
         """Fence first, then unwind: `finally` blocks run now, and reach nothing."""
         self.alive = False
+        self.world.local.handles.release(self)
         # A task that was about to be heard of is not forgotten: its listener died first.
         announced = {id(argument) for handle in self._ready for argument in handle[1]}
         self._failed += [t for t in self._tasks if _is_unheard(t) and id(t) not in announced]
@@ -108,15 +113,33 @@ class Loop(asyncio.AbstractEventLoop):
         for stack in list(self.blocked):
             with contextlib.suppress(Fenced):
                 stack.go_on(Fenced())
-        while self._tasks:
-            task, context = self._tasks.popitem()
-            if not task.done():
-                task._log_destroy_pending = False  # type: ignore[attr-defined]
-                # In its own context, where its `finally` blocks expect to find their variables.
-                context.run(_unwind, task.get_coro())
+        self._due_threads.clear()
+        self._unwind_tasks()
         while self.at_death:
             self.at_death.pop()()
         set_running(running)
+
+    def start_thread(self, stack: Stack, delay_us: int) -> None:
+        self._due_threads[stack] = self.call_later(delay_us / SECOND, self._run_thread, stack)
+        if not all(each.is_thread for each in self.blocked):
+            self.let_threads_pass()
+
+    def let_threads_pass(self) -> None:
+        """For when the loop is blocked, which does not hold up a thread that it has started."""
+        clock = self.world.clock
+        for stack, timer in self._due_threads.items():
+            timer.cancel()
+            clock.after(max(0, round(timer.when() * SECOND) - clock.now_us), self.resume, stack)
+        self._due_threads.clear()
+
+    def resume(self, stack: Stack) -> None:
+        """Lets a stack of this process go on: at once, after its pause, or never if it is dead."""
+        world = self.world
+        if self.alive and self.paused:
+            world.clock.after(world.processes[self.node].resumes_in_us(), self.resume, stack)
+        elif self.alive:
+            set_running(self)
+            stack.go_on()
 
     def unheard(self) -> list[BaseException]:
         """The exceptions that nobody has retrieved, in the order in which their tasks began."""
@@ -187,18 +210,21 @@ class Loop(asyncio.AbstractEventLoop):
     ) -> asyncio.Future[Any]:
         """Like a thread, the call runs a little later, and even if its future is cancelled."""
         future = self.create_future()
-
-        def work() -> None:
-            try:
-                settle(future, func(*args))
-            except Exception as error:
-                if self.world.escapes:
-                    self.world.escapes.note_thread(error)
-                settle(future, error)
-
-        delay_us = MS + self.world.draw_work_us(self.node, "thread")
-        self.call_later(delay_us / SECOND, Stack(work, is_thread=True).go_on)
+        stack = Stack(partial(self.work_for, future, partial(func, *args)), is_thread=True)
+        stack.awaited = future
+        self.start_thread(stack, MS + self.world.draw_work_us(self.node, "thread"))
         return future
+
+    def work_for(self, future: asyncio.Future[Any], function: Callable[[], object]) -> None:
+        """What a thread does: it calls the function, and hands the outcome to the future."""
+        try:
+            settle(future, function())
+        except Fenced:
+            return
+        except Exception as error:
+            if self.world.escapes and self.alive:
+                self.world.escapes.note_thread(error)
+            settle(future, error)
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
         """These reports come from the garbage collector, at no reproducible time."""
@@ -211,6 +237,24 @@ class Loop(asyncio.AbstractEventLoop):
 
     def is_closed(self) -> bool:
         return not self.alive
+
+    def _run_thread(self, stack: Stack) -> None:
+        del self._due_threads[stack]
+        stack.go_on()
+
+    def _unwind_tasks(self) -> None:
+        still_running = {}
+        while self._tasks:
+            task, context = self._tasks.popitem()
+            task._log_destroy_pending = False  # type: ignore[attr-defined]
+            if getattr(task.get_coro(), "cr_running", False):
+                still_running[task] = context
+            elif not task.done():
+                # In its own context, where its `finally` blocks expect to find their variables.
+                context.run(_unwind, task.get_coro())
+        if still_running:  # the crash came inside one of its calls, which now raises `Fenced`
+            self._tasks = still_running
+            self.world.clock.after(0, self.die)
 
     def _forget_ended_tasks(self) -> None:
         self._tasks = {
@@ -246,9 +290,36 @@ def current_loop() -> Loop:
     return loop
 
 
+def is_dead() -> bool:
+    """Whether the caller is what is left of a process that has crashed."""
+    return not getattr(_running, "alive", True)
+
+
 def running_node() -> str:
     node: str = getattr(_running, "node", "harness")
     return node
+
+
+@contextlib.contextmanager
+def closing_async_generators() -> Iterator[None]:
+    """As asyncio does, one that is dropped is closed in a task. That of a dead life never is."""
+    owners: dict[int, Loop] = {}  # by the generator's `id`
+
+    def note_owner(generator: AsyncGenerator[Any, Any]) -> None:
+        owners[id(generator)] = _running
+
+    def close(generator: AsyncGenerator[Any, Any]) -> None:
+        if (loop := owners.pop(id(generator), None)) and loop.alive:
+            loop.call_soon(lambda: loop.create_task(generator.aclose()))
+        else:
+            _unwind(getattr(generator, "ag_await", None))
+
+    before = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(note_owner, close)
+    try:
+        yield
+    finally:
+        sys.set_asyncgen_hooks(*before)
 
 
 def settle(future: asyncio.Future[Any], outcome: object) -> None:
@@ -281,7 +352,7 @@ def _close(coroutine: Any) -> None:
     for _ in range(_MOST_NESTED_CLEANUPS):
         if coroutine.cr_frame is None:
             return
-        with contextlib.suppress(Exception, Fenced, asyncio.CancelledError):
+        with contextlib.suppress(Exception, Fenced, asyncio.CancelledError, GreenletExit):
             coroutine.close()
     # It is a loop that catches everything. Closed by the garbage collector, outside any run, each
     # of its waits would fail at once and it would spin for ever. So it is never collected.

@@ -34,6 +34,10 @@ class Inode:
         self.dirty.append(_Change(time_us, offset, data))
         self.dirty[-1].apply(self.content)
 
+    def always_hold(self, content: bytes) -> None:
+        self._durable = bytearray(content)
+        self.forget()
+
     def sync(self, until_us: int) -> None:
         for change in self.dirty:
             if change.time_us <= until_us:
@@ -87,8 +91,15 @@ class Directory:
         self.dirty.append(_Relink(time_us, entries))
         self.dirty[-1].apply(self.entries)
 
-    def always_hold(self, name: str, node: Directory) -> None:
+    def always_hold(self, name: str, node: Inode | Directory) -> None:
+        self.never_hold(name)
         self.entries[name] = self._durable[name] = node
+
+    def never_hold(self, name: str) -> None:
+        self.entries.pop(name, None)
+        self._durable.pop(name, None)
+        for relink in self.dirty:
+            relink.entries.pop(name, None)
 
     def sync(self, until_us: int) -> None:
         while self.dirty and self.dirty[0].time_us <= until_us:

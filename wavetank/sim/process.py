@@ -67,6 +67,10 @@ class Process:
         elif loop.alive:
             function(*arguments)
 
+    def exit_and_try_again(self) -> None:
+        """After a start that failed. The next must not meet the locks that this one took."""
+        self.world.local.handles.release(self.loop)
+
     def stop(self) -> None:
         """Ends the process for good."""
         self._retired = True

@@ -9,13 +9,15 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from wavetank.sim.stand_ins import outside_the_run
+
 # To make and remove a directory can cost a tenth of a run, so one that stayed empty is used again.
 _empty: list[str] = []
 
 
 @contextlib.contextmanager
 def private_directory() -> Iterator[None]:
-    """An empty working directory for one run. Its files outlive a crash, and nothing tears them."""
+    """An empty working directory for one run."""
     folder = _empty.pop() if _empty else tempfile.mkdtemp(prefix="wavetank-")
     try:
         with contextlib.chdir(folder):
@@ -39,12 +41,14 @@ class LocalArchive:
     def __init__(self, root: str = ".") -> None:
         self._root = Path(root)
 
+    @outside_the_run()
     def peek(self, path: str) -> bytes | None:
         try:
             return (self._root / path).read_bytes()
         except OSError:
             return None
 
+    @outside_the_run()
     def peek_names(self, directory: str) -> list[str]:
         try:
             return sorted(path.name for path in (self._root / directory).iterdir())
@@ -54,10 +58,12 @@ class LocalArchive:
     def contents(self) -> dict[str, bytes]:
         return {path: content for path, content in self.save().items() if content is not None}
 
+    @outside_the_run()
     def save(self) -> dict[str, bytes | None]:
         """Every file and directory, by its path. A directory has no content."""
         return dict(_below(str(self._root), ""))
 
+    @outside_the_run()
     def restore(self, saved: dict[str, bytes | None]) -> None:
         for path, content in saved.items():
             if content is None:

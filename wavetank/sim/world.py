@@ -15,7 +15,9 @@ from wavetank.sim.choices import Chooser, Menu
 from wavetank.sim.clock import MS, Clock
 from wavetank.sim.faults import DELAY, Fault, FaultKind
 from wavetank.sim.happenings import AnyHappening
-from wavetank.sim.loop import Loop, set_running
+from wavetank.sim.local.disk import LocalDisk
+from wavetank.sim.loop import Loop, closing_async_generators, set_running
+from wavetank.sim.memory.hosts import Memories
 from wavetank.sim.process import Process
 from wavetank.sim.stacks import Stack
 from wavetank.sim.stage import Stage
@@ -30,6 +32,8 @@ Disruption = Callable[[Fault, str], None]
 
 # Bugs hide in a window, such as that between two writes, so most disruptions should land in one.
 _WEIGHT_IN_A_WINDOW = 4.0
+# One request can make dozens of calls that change nothing, and must mostly live through them.
+_WEIGHT_BESIDE_A_CALL = 0.25
 # Real work never takes a steady time, so it is late far more often than a message is.
 _WEIGHT_OF_WORK = 15.0
 
@@ -59,6 +63,8 @@ class World(Stage):
         self.loops: list[Loop] = []
         self.runnable: deque[Loop] = deque()
         self.http: Http | None = None  # if the system has hosts
+        self.local = LocalDisk(self)
+        self.memories = Memories(self)
         self.steps_left = step_bound
         self._step_bound = step_bound
         self._disruptions: dict[str, list[Disruption]] = {}
@@ -92,10 +98,17 @@ class World(Stage):
                 disruptions = self._disruptions[fault.kind]
                 disruptions[fault.amount % len(disruptions)](fault, topic)
 
-    def draw_work_us(self, node: str, what: str) -> int:
+    def choose_inside_a_call(
+        self, menu: Menu, topic: str, step: str, is_window: bool
+    ) -> Fault | None:
+        """As `moment`, for the faults that can kill a process while it is running."""
+        weight = _WEIGHT_IN_A_WINDOW if is_window else _WEIGHT_BESIDE_A_CALL
+        return self.chooser.choose(menu, f"{topic}: {step}", weight)
+
+    def draw_work_us(self, node: str, what: str, weight: float = _WEIGHT_OF_WORK) -> int:
         """How much longer than usual a thread, or a `run` closure, takes to get to its effect."""
         topic = current_topic.get() or node
-        fault = self.chooser.choose((DELAY,), f"{topic}: starting {what}", _WEIGHT_OF_WORK)
+        fault = self.chooser.choose((DELAY,), f"{topic}: starting {what}", weight)
         if fault is None:
             return 0
         self.inject(fault, node, topic, f"its {what} takes {duration(fault.amount)} longer")
@@ -143,7 +156,7 @@ class World(Stage):
         # A collection would run finalizers at a moment that depends on earlier runs.
         with collection_paused():
             try:
-                with ambient(self, seed):
+                with ambient(self, seed), closing_async_generators():
                     yield
             finally:
                 set_running(outer_loop)
@@ -152,6 +165,8 @@ class World(Stage):
         for loop in self.loops:
             loop.die()
         self.clock.clear()
+        self.local.close()
+        self.memories.close()
 
     def _result_of(self, task: asyncio.Task[T]) -> T:
         if self._error:

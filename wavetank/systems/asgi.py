@@ -14,6 +14,7 @@ from wavetank.sim.cache import Cache
 from wavetank.sim.disk import Disk
 from wavetank.sim.faults import Fault, FaultKind
 from wavetank.sim.http import Http
+from wavetank.sim.memory.reloading import home_of
 from wavetank.sim.network import Network
 from wavetank.sim.process import WALL_CLOCK_START
 from wavetank.sim.world import Disruption, World
@@ -21,11 +22,11 @@ from wavetank.systems import factories
 from wavetank.systems.http import HttpSystem
 from wavetank.systems.node.hosting import checked_durability, factory_for
 from wavetank.systems.node.program import Program, names_a_program, program_named_by_caller
-from wavetank.systems.system import NO_DISK
+from wavetank.systems.power import power_loss_of
 
 
 class Asgi(HttpSystem):
-    """An ASGI application, from a function that builds it anew at each start.
+    """An ASGI application, from a function or a module that builds it anew at each start.
 
     The function's attribute `durability` says what the application keeps: with "process" it is
     crashed, and with "power" it also loses power. A parameter `files` gets a simulated disk,
@@ -42,6 +43,7 @@ class Asgi(HttpSystem):
     epoch = WALL_CLOCK_START
 
     world: World
+    keeps_data = False  # whether a probe has seen it do so
 
     def __init__(self, factory: Callable[..., Any]) -> None:
         self.factory = factory_for(factory) if isinstance(factory, Program) else factory
@@ -53,7 +55,8 @@ class Asgi(HttpSystem):
 
     @property
     def durability(self) -> str:
-        return str(getattr(self.factory, "durability", "process" if self.has_disk else "none"))
+        unless_declared = "process" if self.has_disk or self.keeps_data else "none"
+        return str(getattr(self.factory, "durability", unless_declared))
 
     def start(self) -> None:
         self._connect()
@@ -61,32 +64,41 @@ class Asgi(HttpSystem):
 
     def join(self, system: HttpSystem, http: Http, host: str, node: str) -> None:
         """Starts the application as one host of a system."""
-        self.disk = Disk(http.world)
+        self.world, self.disk = http.world, Disk(http.world)
+        is_built = factories.is_application(self.factory)
+        self._memory = http.world.memories.add(node, self.factory, is_a_factory=not is_built)
+        self._memory.must_run_again = is_built
         self.server = AsgiServer(http.world, node, self.build)
         http.serve(host, self.server)
         process = self.server.process
-        outages: dict[FaultKind, Disruption] = {
-            faults.SERVER_PAUSE: process.pause,
-            faults.CLOCK_SKEW: process.skew_clock,
-        }
+        http.world.allow(faults.SERVER_PAUSE, partial(_disrupt, system, process.pause))
+        http.world.allow(faults.CLOCK_SKEW, partial(_disrupt, system, process.skew_clock))
+        deaths: dict[FaultKind, Disruption] = {}
         if self.durability != "none":
-            outages[faults.SERVER_CRASH] = partial(self.disk.crash, process)
-        if self.durability == "power" and self.has_disk:
-            outages[faults.POWER_LOSS] = partial(self.disk.lose_power, process)
-        for kind, disruption in outages.items():
-            http.world.allow(kind, partial(_disrupt, system, disruption))
+            deaths[faults.SERVER_CRASH] = partial(self.disk.crash, process)
+        if self.durability == "power":
+            deaths[faults.POWER_LOSS] = power_loss_of(process, self.disk if self.has_disk else None)
+        deaths = {kind: partial(_disrupt, system, each) for kind, each in deaths.items()}
+        for kind, disruption in deaths.items():
+            http.world.allow(kind, disruption)
+        http.world.local.attach(process, deaths)
 
     def build(self) -> Any:
         offers = {**self.offers, "files": self.disk}
         if "http" in factories.parameters_of(self.factory):
             offers["http"] = httpx.AsyncClient()
-        return factories.build(self.factory, **offers)
+        return self.build_with(**offers)
+
+    def build_with(self, /, **offers: Any) -> Any:
+        code = self._memory.begin_a_life()
+        return code if factories.is_application(code) else factories.build(code, **offers)
 
     def lacks(self) -> dict[str, str]:
         lacking: dict[str, str] = {}
         if not self.has_disk:
-            why = getattr(self.factory, "why_no_disk", NO_DISK)
-            lacking |= dict.fromkeys(("disk", "storage"), why)
+            lacking |= self.lacks_of_ordinary_storage()
+            if why := getattr(self.factory, "why_no_disk", None):
+                lacking = dict.fromkeys(lacking, why)
         if self.durability == "none":
             lacking["restarts"] = 'the server does not declare `durability = "process"`'
         if self.durability != "power":
@@ -142,6 +154,16 @@ class Hosts(Asgi):
 
     def lacks(self) -> dict[str, str]:
         return lacked_by_all(each.lacks() for each in self._hosts.values())
+
+
+def problem_with_application(application: object) -> str | None:
+    """For one that is given as it is, and not by a function that builds it."""
+    if home_of(application):
+        return None
+    return (
+        "each run, and each restart, needs a new application: give a function that builds one, "
+        "or one that is built at the top of a module other than the test's"
+    )
 
 
 def lacked_by_all(parts: Iterable[dict[str, str]]) -> dict[str, str]:

@@ -24,6 +24,14 @@ def build(factory: Callable[..., T], **offers: Any) -> T:
     return factory(**{name: offer for name, offer in offers.items() if name in wanted})
 
 
+def is_application(code: object) -> bool:
+    """Whether it is an ASGI application itself, and no function that builds one."""
+    if not callable(code):
+        return False
+    is_async = inspect.iscoroutinefunction(code) or inspect.iscoroutinefunction(type(code).__call__)
+    return is_async or "receive" in inspect.signature(code).parameters
+
+
 def check_arguments(factory: Callable[..., Any], offered: Iterable[str]) -> str | None:
     """What is wrong with calling the factory with those of the offers that it names."""
     try:

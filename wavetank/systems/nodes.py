@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import sqlite3
 from collections.abc import Callable
 from contextvars import Context
 from functools import cached_property, partial
@@ -9,6 +10,7 @@ from typing import Any
 
 from wavetank.sim import faults
 from wavetank.sim.ambient import refuse
+from wavetank.sim.blame import without_addresses
 from wavetank.sim.disk import Disk
 from wavetank.sim.faults import Fault
 from wavetank.sim.happenings import Changed, Noted
@@ -18,6 +20,7 @@ from wavetank.sim.process import Process
 from wavetank.sim.trace import current_topic
 from wavetank.sim.world import World
 from wavetank.systems import factories
+from wavetank.systems.power import power_loss_of
 from wavetank_model.verdict import quote
 
 FAULTS = (
@@ -27,6 +30,7 @@ FAULTS = (
 )
 
 _RESTART_SECONDS = 1
+_ERRORS_OF_THE_WORLD = (OSError, sqlite3.OperationalError)  # any other is a bug, and ends the run
 
 
 class _Node:
@@ -34,7 +38,7 @@ class _Node:
         self.process, self.disk = Process(world, name), Disk(world)
         self.served: object | None = None  # until it has started
         self.last_error = "it is still starting"
-        self._build = partial(factories.build, build, files=self.disk, call=call)
+        self._memory, self._call = world.memories.add(name, build), call
         self.process.on_crash.append(self._stop)
         self.process.on_restart.append(self._boot)
         self._boot()
@@ -48,23 +52,26 @@ class _Node:
         )
 
     async def _supervise(self) -> None:
-        """A node may recover in an async `start`. After an `OSError` it starts again."""
+        """A node may recover in an async `start`. After an error of storage it starts again."""
         while self.served is None:
-            built = self._build()
             try:
+                built = factories.build(
+                    self._memory.begin_a_life(), files=self.disk, call=self._call
+                )
                 if start := getattr(built, "start", None):
                     await start()
                 self.served = built
-            except OSError as error:
-                self.last_error = f"{type(error).__name__}: {error}"
+            except _ERRORS_OF_THE_WORLD as error:
+                self.last_error = without_addresses(f"{type(error).__name__}: {error}")
                 self.process.record("", Changed(f"does not start: {self.last_error}"))
+                self.process.exit_and_try_again()
                 await asyncio.sleep(_RESTART_SECONDS)
 
 
 class Nodes:
     def __init__(self, world: World) -> None:
         self.have_disks = False
-        self._world = world
+        self.world = world
         self._nodes: dict[str, _Node] = {}
         self._last_pair: tuple[Process, Process] | None = None
 
@@ -73,15 +80,20 @@ class Nodes:
         return bool(self._nodes)
 
     def serve(self, name: str, build: Callable[..., object]) -> None:
-        self._nodes[name] = node = _Node(self._world, name, build, self.call)
-        allow, process = self._world.allow, node.process
+        self._nodes[name] = node = _Node(self.world, name, build, self.call)
+        allow, process = self.world.allow, node.process
         allow(faults.PARTITION, self._partition)
-        allow(faults.SERVER_CRASH, partial(node.disk.crash, process))
+        crash = partial(node.disk.crash, process)
+        allow(faults.SERVER_CRASH, crash)
         allow(faults.SERVER_PAUSE, process.pause)
         allow(faults.CLOCK_SKEW, process.skew_clock)
-        if "files" in factories.parameters_of(build):
-            self.have_disks = True
-            allow(faults.POWER_LOSS, partial(node.disk.lose_power, process))
+        has_disk = "files" in factories.parameters_of(build)
+        self.have_disks |= has_disk
+        lose_power = power_loss_of(process, node.disk if has_disk else None)
+        allow(faults.POWER_LOSS, lose_power)
+        self.world.local.attach(
+            process, {faults.SERVER_CRASH: crash, faults.POWER_LOSS: lose_power}
+        )
 
     def why_not_ready(self) -> str:
         down = (
@@ -93,9 +105,9 @@ class Nodes:
 
     async def call(self, name: str, method: str, *arguments: Any, timeout: float = 1.0) -> Any:
         if name not in self._nodes:
-            refuse(self._world, f"calls {name}, which is not in the simulation")
+            refuse(self.world, f"calls {name}, which is not in the simulation")
         node, loop = self._nodes[name], current_loop()
-        caller = self._world.processes[loop.node]
+        caller = self.world.processes[loop.node]
         topic, answered = current_topic.get() or caller.name, loop.create_future()
         sent = copy.deepcopy(arguments)  # no two processes share memory
         self._last_pair = caller, node.process
@@ -125,11 +137,12 @@ class Nodes:
         try:
             outcome = copy.deepcopy(await getattr(node.served, method)(*arguments))
             node.process.record(topic, Noted(f"{method} returns"))
-        except OSError as error:  # any other exception is a bug, and ends the run
+        except _ERRORS_OF_THE_WORLD as error:
+            current_loop()  # what a dead life raises, nobody hears
             outcome = ConnectionError(f"{node.process.name}: {error or type(error).__name__}")
             node.process.record(topic, Changed(f"{method} raises {type(error).__name__}"))
         answer(outcome)
-        self._world.clock.after(0, self._world.moment, topic, method, True)
+        self.world.clock.after(0, self.world.moment, topic, method, True)
 
     def _partition(self, fault: Fault, topic: str) -> None:
         if self._last_pair:
@@ -137,4 +150,4 @@ class Nodes:
 
     @cached_property
     def _network(self) -> Network:
-        return Network(self._world)
+        return Network(self.world)

@@ -1,7 +1,7 @@
 """What the driver needs to know about any system."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -15,8 +15,6 @@ from wavetank.systems import nodes
 
 T = TypeVar("T")
 
-NO_DISK = "the code takes no `files` parameter, and no fault touches ordinary files"
-
 
 class System:
     """Code under test, with all that it runs on. Each run has an instance of its own.
@@ -29,6 +27,7 @@ class System:
     exposes: tuple[str, ...] = ()
 
     world: Stage  # a `World`, unless the system is real
+    probed_storage: Mapping[str, str] | None = None  # a workload may set it
 
     @classmethod
     def fault_kinds(cls) -> tuple[FaultKind, ...]:
@@ -50,7 +49,13 @@ class System:
         """
         if self._nodes.have_disks:
             return {}
-        return dict.fromkeys(("disk", "storage"), NO_DISK)
+        return self.lacks_of_ordinary_storage()
+
+    def lacks_of_ordinary_storage(self) -> dict[str, str]:
+        """As far as its start shows, unless a probe has seen more."""
+        if self.probed_storage is not None:
+            return dict(self.probed_storage)
+        return self._nodes.world.local.lacks()
 
     def why_not_ready(self) -> str:
         """Nothing, once clients can call it."""
@@ -94,6 +99,8 @@ class System:
         with self.world.no_faults():
             if not await self.world.wait_until(lambda: not self.why_not_ready()):
                 raise Unsupported(f"with no fault at all, {self.why_not_ready()}")
+        if isinstance(self.world, World):
+            self.world.local.has_faults = True
 
     def probe(self, look: Callable[[], Awaitable[T]], seed: int = 0, at_seconds: float = 0) -> T:
         """Starts it in a world with no faults, to find out what the code has."""

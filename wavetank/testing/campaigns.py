@@ -7,6 +7,7 @@ from wavetank.errors import BadInput
 from wavetank.search import folder
 from wavetank.search.campaign import Budget, Runs, Source, run_campaign
 from wavetank.search.failure import Failure
+from wavetank.search.outcome import STORAGE
 from wavetank.search.runner import Runner
 from wavetank.search.scenario import Scenario
 from wavetank.search.shrink import Shrinker
@@ -49,6 +50,9 @@ def hold(name: str, chosen: list[InHand], seeds: int | None, shrinker: type[Shri
     if campaign.interrupted:
         raise KeyboardInterrupt
     if campaign.verdict == "pass":
+        for result in campaign.results:
+            if context.test and (why := result.not_checked.get(STORAGE)):
+                context.test.notes[f"not checked in {name}: {STORAGE} ({why})"] = None
         return
     problems = [told(each.failure, each.file) for each in campaign.found if not each.expected]
     for result in campaign.results:

@@ -17,6 +17,7 @@ class RunningTest:
     node: str  # as pytest's command line takes it
     calls: list[str] = field(default_factory=list)  # each distinct campaign that it has run
     replays: list[Replay] = field(default_factory=list)  # that did not fail
+    notes: dict[str, None] = field(default_factory=dict)  # what it has not checked, in order
     # Asked once it has passed, for the reasons why that proves too little. By who asks.
     doubts: dict[object, Callable[[], list[str]]] = field(default_factory=dict)
 

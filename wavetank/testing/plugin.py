@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 
 from wavetank.errors import BadInput
+from wavetank.sim.memory import imports
 from wavetank.testing.context import RunningTest, context
 
 _OPTIONS = {
@@ -23,6 +24,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("wavetank")
     for name, (kind, metavar, text) in _OPTIONS.items():
         group.addoption(f"--wavetank-{name}", type=kind, metavar=metavar, help=text)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests() -> Generator[None, object, object]:
+    with imports.watched():
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection() -> Generator[None, object, object]:
+    """The code under test is imported now, long before a run."""
+    with imports.watched():
+        return (yield)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -86,6 +100,7 @@ def pytest_runtest_makereport(
             report.user_properties += [(_NOTE, note) for note in notes]
     else:
         doubts = [doubt for ask in test.doubts.values() for doubt in ask()]
+        report.user_properties += [(_NOTE, note) for note in test.notes]
     if report.passed and doubts:
         report.outcome, report.longrepr = "failed", "\n".join(doubts)
     return report

@@ -1,7 +1,6 @@
 """The system that a test names: a factory, a `System`, or several applications by host name."""
 
 import copy
-import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,7 +11,7 @@ from wavetank.protocols.streams.system import StreamSystem
 from wavetank.protocols.underway import HARNESS
 from wavetank.sim import faults as kinds
 from wavetank.systems import factories
-from wavetank.systems.asgi import Asgi, Hosts, Node
+from wavetank.systems.asgi import Asgi, Hosts, Node, problem_with_application
 from wavetank.systems.node.program import names_a_program
 from wavetank.systems.restate import sdk
 from wavetank.systems.restate.system import Restate
@@ -103,13 +102,8 @@ def _check_application(named: Any) -> None:
     if sdk.is_servable(named) or sdk.definition_of(named):
         raise BadInput("a Restate application needs a server: write wavetank.Restate(app)")
     factory = named.factory if isinstance(named, Asgi) else named
-    is_plain = callable(factory) and not inspect.iscoroutinefunction(factory)
-    if (
-        not is_plain
-        or _is_system_class(factory)
-        or "receive" in inspect.signature(factory).parameters
-    ):
-        raise BadInput(
-            f"{getattr(factory, '__name__', type(factory).__name__)} is not a function that builds "
-            "an ASGI application; each run, and each restart, needs a new one"
-        )
+    name = getattr(factory, "__name__", type(factory).__name__)
+    if not callable(factory) or _is_system_class(factory):
+        raise BadInput(f"{name} is not a function that builds an ASGI application")
+    if factories.is_application(factory) and (problem := problem_with_application(factory)):
+        raise BadInput(f"{name} is not a function that builds an ASGI application; {problem}")

@@ -34,11 +34,15 @@ MARKS = {
     "private-handler-refused": Mark(
         "The ingress refused a private handler", ("published-handlers",)
     ),
-    "abandoned-write-landed": Mark("A write of an aborted attempt still took effect", ("storage",)),
+    "abandoned-write-landed": Mark(
+        "A write of an aborted attempt still took effect", ("storage", "background-writes")
+    ),
     "storage-hung": Mark(
         "An archive call was held while the archive hung", ("offload", "slow-archive")
     ),
-    "unsynced-data-dropped": Mark("A power loss met data that was not synced", ("disk",)),
+    "unsynced-data-dropped": Mark(
+        "A power loss met data that was not synced", ("disk", "own-files")
+    ),
     "write-acknowledgement-lost": Mark(
         "The store kept a write that its caller took for failed", ("object-store",)
     ),

@@ -45,6 +45,7 @@ class Profile:
     append_ms: int = 0  # the longest that one took
     state_bytes: int = 0  # the most that a conversation held
     lacks: dict[str, str] = field(default_factory=dict)
+    storage: dict[str, str] = field(default_factory=dict)  # see `System.probed_storage`
     doubt: str = ""  # why no run of these handlers can prove enough
     snapshots: list[Snapshot] = field(default_factory=list)  # from shortly before each offload
 
@@ -106,6 +107,7 @@ class _Probe:
         else:
             profile.lacks["offload"] = f"nothing left hot state in {len(self._messages):,} appends"
         profile.lacks |= self._lacks(rebuilt)
+        profile.storage = self._system.lacks_of_ordinary_storage()
         return profile
 
     async def _append_until_two_offloads(self) -> None:

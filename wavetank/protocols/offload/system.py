@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -45,11 +46,15 @@ class OffloadSystem(RestateSystem):
         super().start()
         self.server.label = self._label
 
-    def services(self) -> Any:
-        if isinstance(self.handlers.code, Program):
-            return self.typescript(self.handlers.code)
+    @property
+    def code(self) -> Any:
+        return self.handlers.code
+
+    def services(self, code: Any) -> Any:
+        if isinstance(code, Program):
+            return self.typescript(code)
         sizes = self._settings.segment_size, self._settings.keep_segments
-        services = self.handlers.services(self.archive.port, *sizes)
+        services = replace(self.handlers, code=code).services(self.archive.port, *sizes)
         self._own_rebuild = getattr(self.handlers.conversation_in(services), "rebuild", None)
         return services
 

@@ -100,6 +100,7 @@ class Offload(Workload):
 
     def bind(self, system: OffloadSystem, plan: list[Step]) -> None:
         super().bind(system, [step for step in plan if step.action != prefill.ACTION])
+        system.probed_storage = self.profile.storage
         self.clients = Clients(system, self.underway, self.history)
         self._next_version: Handlers | None = None
         if self.settings.upgrade_from and "takeover" not in self.profile.lacks:

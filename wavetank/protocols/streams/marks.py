@@ -40,7 +40,9 @@ MARKS = library_marks.MARKS | {
     "readers-limited": Mark("A live read got 429", ("limits",)),
     "too-large": Mark("A request got 413", ("limits",)),
     "unavailable": Mark("A request got 500 or 503", ("disk",)),
-    "unsynced-data-dropped": Mark("A power loss met data that was not synced", ("disk", "power")),
+    "unsynced-data-dropped": Mark(
+        "A power loss met data that was not synced", ("disk", "power", "own-files")
+    ),
     "log-compacted": Mark("The server rewrote its log", ("disk", "limits")),
     "server-raised": Mark("The server's application raised an exception"),
 }

@@ -1,25 +1,30 @@
 """Finding out, once, what a simulated server declares, and what it and a client library lack."""
 
+import asyncio
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from wavetank.errors import BadInput
 from wavetank.protocols.streams import limits
 from wavetank.protocols.streams.clients import Clients
 from wavetank.protocols.streams.declaration import KEYS, Declaration, declaration_from
-from wavetank.protocols.streams.detection import Detector, NoStreams
+from wavetank.protocols.streams.detection import FIRST, Detector, NoStreams, Questions
 from wavetank.protocols.streams.features import kinds_left
 from wavetank.protocols.streams.library import ReferenceClient, library_of
 from wavetank.protocols.streams.requests import Requests, Site
 from wavetank.protocols.streams.settings import Settings
-from wavetank.protocols.streams.system import StreamSystem
+from wavetank.protocols.streams.system import Stored, StreamSystem
 from wavetank.protocols.underway import Underway
 from wavetank.sim.ambient import Unsupported
-from wavetank.sim.faults import FAILED_FSYNC
+from wavetank.sim.faults import FAILED_FSYNC, SERVER_CRASH, Fault
 from wavetank.sim.happenings import StorageChanged
 from wavetank.sim.trace import current_topic
 from wavetank.systems.node.app import NodeApp
 from wavetank_impl.streams import StreamServer
+
+_RESTART_SECONDS = 30
+_BACKGROUND_SECONDS = 10  # for a server that writes some time after it has answered
 
 
 @cache
@@ -68,6 +73,29 @@ def missing_in(
         return missing | clients.missing_features()
 
     return system.probe(look)
+
+
+@cache
+def storage_of(server: Any, missing: frozenset[str]) -> Stored:
+    """Appends to a server, and restarts it, to see what it does with ordinary storage."""
+    system = StreamSystem(Settings(), server)
+
+    async def look() -> Stored:
+        questions = Questions(_requests_to(system), kinds_left(missing)[0])
+        stream, _ = await questions.create()
+        await questions.ask("POST", stream, "", FIRST)
+        before = await questions.ask("GET", stream, "offset=-1")
+        is_kept = False
+        if any(Path.cwd().iterdir()) and not hasattr(server, "durability"):
+            process = system.server.process
+            process.crash(Fault(SERVER_CRASH.name, "probe", amount=1), "probe")
+            await system.world.wait_until(lambda: not system.why_not_ready(), _RESTART_SECONDS)
+            after = await questions.ask("GET", stream, "offset=-1")
+            is_kept = after.status == 200 and after.reply == before.reply
+        await asyncio.sleep(_BACKGROUND_SECONDS)
+        return Stored(system.lacks_of_ordinary_storage(), is_kept)
+
+    return Stored({}, False) if system.has_disk else system.probe(look)
 
 
 @cache

@@ -1,17 +1,24 @@
 """A stream server in the simulator."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from wavetank.errors import unknown
 from wavetank.protocols.streams.settings import Settings
 from wavetank.systems import factories
-from wavetank.systems.asgi import Asgi, Node
+from wavetank.systems.asgi import Asgi, Node, problem_with_application
 from wavetank.systems.node.hosting import DURABILITIES
 from wavetank.systems.node.program import Program
 from wavetank_impl.streams import Limits
 
 _COMPACT_BYTES = 200
+
+
+class Stored(NamedTuple):
+    """What a probe has seen of a server's use of ordinary storage."""
+
+    lacks: dict[str, str]
+    is_kept: bool  # an append was still there after a crash
 
 
 class StreamSystem(Asgi):
@@ -35,8 +42,11 @@ class StreamSystem(Asgi):
     def takes_limits(self) -> bool:
         return "limits" in factories.parameters_of(self.factory)
 
+    def heed(self, stored: Stored) -> None:
+        self.probed_storage, self.keeps_data = stored
+
     def build(self) -> Any:
-        return factories.build(self.factory, files=self.disk, limits=self._limits)
+        return self.build_with(files=self.disk, limits=self._limits)
 
     def lacks(self) -> dict[str, str]:
         if self.takes_limits:
@@ -47,8 +57,10 @@ class StreamSystem(Asgi):
 def check_server(subject: Any) -> str | None:
     if isinstance(subject, Program | Node):
         return None
-    if not callable(subject) or "receive" in factories.parameters_of(subject):
-        return "it is not a function that builds a new ASGI application for each run"
+    if not callable(subject):
+        return "it is not an ASGI application, or a function that builds one"
     if (durability := getattr(subject, "durability", "none")) not in DURABILITIES:
         return unknown("durability", str(durability), DURABILITIES)
+    if factories.is_application(subject):
+        return problem_with_application(subject)
     return factories.check_arguments(subject, ("files", "limits"))

@@ -14,7 +14,7 @@ from wavetank.protocols.streams.generate import Generator
 from wavetank.protocols.streams.library import ReferenceClient, check_client, library_of
 from wavetank.protocols.streams.limits import REFUSING
 from wavetank.protocols.streams.places import places_in
-from wavetank.protocols.streams.probe import declared_by, missing_in, unheeded_limits
+from wavetank.protocols.streams.probe import declared_by, missing_in, storage_of, unheeded_limits
 from wavetank.protocols.streams.recorder import describe, exchange
 from wavetank.protocols.streams.requests import Requests, Site
 from wavetank.protocols.streams.series import series
@@ -116,6 +116,8 @@ class Streams(Workload):
 
     def bind(self, system: HttpSystem, plan: list[Step]) -> None:
         super().bind(system, features.without(self.missing(), plan))
+        if isinstance(system, StreamSystem):
+            system.heed(storage_of(self.simulated_server, self.missing()))
         self._heeds_refusals = REFUSING.isdisjoint(self._limits_unheeded())
         system.on_extra_copy, system.on_outage = self._note_extra_copy, self._note_outage
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from wavetank.sim.ambient import Unsupported
+from wavetank.sim.ambient import Unsupported, outside_the_run
 from wavetank.sim.disk import Disk
 from wavetank.sim.happenings import StorageChanged
 from wavetank.sim.object_store import ObjectStore
@@ -13,6 +13,7 @@ from wavetank.sim.page_cache import Directory
 from wavetank.sim.scratch import LocalArchive
 from wavetank.sim.trace import current_topic
 from wavetank.sim.world import World
+from wavetank.systems.restate.endpoint import is_in_run
 
 Port = Literal["files", "objects"] | None
 
@@ -78,7 +79,7 @@ class _Objects(dict[str, bytes]):
 
 
 class Archive:
-    """One face for all three. A port tells of each change; ordinary files must be looked at."""
+    """One face for all three. Each tells of its changes, but for those of native code."""
 
     def __init__(self, world: World, port: Port) -> None:
         self.port: _Disk | _Store | None = None
@@ -91,9 +92,12 @@ class Archive:
         self._store: Any = self.port or LocalArchive()
         self._hangs_on: Callable[[bytes], bool] | None = None
         self._held_topics: set[str] = set()
+        self._written: dict[str, list[bytes]] = {}  # by topic, since its last `run` ended
         self._released = asyncio.Event()
         if self.port:
-            self.port.on_change = self._after_call
+            self.port.on_change = self._after_call_to_the_port
+        else:
+            world.local.on_change = self._after_ordinary_call
 
     def peek(self, path: str) -> bytes | None:
         content: bytes | None = self._store.peek(path)
@@ -105,20 +109,20 @@ class Archive:
         names: list[str] = self._store.peek_names(directory)
         return names
 
-    def look(self, writer: str = "") -> dict[str, bytes]:
-        """Catches up with the ordinary files, and returns those that have changed."""
+    def look(self, writer: str = "") -> None:
+        """Catches up with what native code, such as SQLite, has written."""
         changed = {} if self.port else self._compare(writer)
         written = {path: data for path, data in changed.items() if data is not None}
         for path in written:
             self._world.record("endpoint", writer, StorageChanged("write", path.rpartition("/")[2]))
-        return written
 
     async def after_run(self) -> None:
         """Ordinary files cannot hang, so the `run` that wrote one does not return."""
         topic = current_topic.get()
-        changed = self.look(topic)
-        self.is_written_in_runs |= bool(changed)
-        if self._hangs_on and any(map(self._hangs_on, changed.values())):
+        self.look(topic)
+        written = self._written.pop(topic, [])
+        self.is_written_in_runs |= bool(written)
+        if self._hangs_on and any(map(self._hangs_on, written)):
             self._held_topics.add(topic)  # and its retries too, which may change nothing
         if topic in self._held_topics:
             self._world.marks.add("storage-hung")
@@ -142,10 +146,21 @@ class Archive:
 
     def restore(self, saved: Any) -> None:
         self._store.restore(saved)
+        with outside_the_run():
+            self._world.local.shadow.trust_what_is_there()
         self._compare("")
 
-    def _after_call(self, writer: str | None) -> None:
+    def _after_call_to_the_port(self, writer: str | None) -> None:
         call, self._store.last_call = self._store.last_call, None
+        self._after_call(call, writer)
+
+    def _after_ordinary_call(self, verb: str, paths: list[str] | None, writer: str | None) -> None:
+        if paths is None or verb == "commit":
+            self._after_call(None, writer)
+        elif paths:
+            self._after_call(_Call(verb, paths), writer)
+
+    def _after_call(self, call: _Call | None, writer: str | None) -> None:
         if call is None:
             self._compare(writer)
         elif changed := self._differences((path, self.peek(path)) for path in call.paths):
@@ -175,6 +190,8 @@ class Archive:
                 del self.files[path]
             else:
                 self.files[path] = data
+                if writer and not self.port and is_in_run.get():
+                    self._written.setdefault(writer, []).append(data)
         self.on_change(changed, writer)
 
 

@@ -15,8 +15,6 @@ from wavetank.systems.restate.server import Server
 from wavetank_model.restate import Effect, Mismatch, Replays
 
 _WRITING = os.O_WRONLY | os.O_RDWR
-# A log may well tell of each attempt, and an import writes its cache.
-_NOT_EFFECTS = ("logging", "loguru", "importlib", "_frozen_importlib")
 
 
 class ReplayWatch:
@@ -83,7 +81,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _note_file(verb: str, path: Any) -> None:
     stream = _stream_outside_a_run()
-    if stream is None or isinstance(path, int) or _is_housekeeping():
+    if stream is None or isinstance(path, int) or blame.is_housekeeping():
         return
     file = Path(os.fsdecode(path))
     if file.is_relative_to("/dev") or file.is_dir():  # a file with no name opens its directory
@@ -92,13 +90,3 @@ def _note_file(verb: str, path: Any) -> None:
         file = file.relative_to(Path.cwd())  # each run has another working directory
     stream.record(Changed(f"{verb} {file.name}"))
     _note_python_effect(stream, f"{verb} {file}")
-
-
-def _is_housekeeping() -> bool:
-    """Whether the code under test gets to the file only through logging or an import."""
-    frame: Any = sys._getframe()
-    while frame and not blame.is_under_test(frame.f_code.co_filename):
-        if str(frame.f_globals.get("__name__")).startswith(_NOT_EFFECTS):
-            return True
-        frame = frame.f_back
-    return False

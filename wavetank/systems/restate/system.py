@@ -1,6 +1,5 @@
 """A Restate server, an endpoint that runs some services, and the place where they keep files."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from typing import Any
@@ -20,6 +19,7 @@ from wavetank.systems import factories
 from wavetank.systems.asgi import Asgi, lacked_by_all
 from wavetank.systems.http import HttpSystem
 from wavetank.systems.node.program import NO_FS, Program, names_a_program, program_named_by_caller
+from wavetank.systems.power import power_loss_of
 from wavetank.systems.restate import sdk, waits
 from wavetank.systems.restate.archive import Archive, Port
 from wavetank.systems.restate.endpoint import Endpoint
@@ -30,7 +30,7 @@ from wavetank.systems.restate.routes import ADMIN_PORT, INGRESS_PORT, USUAL_NAME
 from wavetank.systems.restate.server import Server
 from wavetank.systems.restate.typescript import TypeScriptApp
 
-_NO_PORT = "the handlers take no `files`, `objects` or `storage`; no fault touches ordinary files"
+_NO_PORT = "the handlers take no `objects` parameter, which gets an object store"
 _NO_STORE = "TypeScript gets a simulated disk, and no object store"
 
 
@@ -56,7 +56,12 @@ class RestateSystem(HttpSystem):
         self._port = port
         self._eager_state_bytes = eager_state_bytes
 
-    def services(self) -> Any:
+    @property
+    def code(self) -> Any:
+        """What the user has given: services, an application, or a function that builds them."""
+        raise NotImplementedError
+
+    def services(self, code: Any) -> Any:
         """Built again at each start of the endpoint, since memory does not last."""
         raise NotImplementedError
 
@@ -78,8 +83,13 @@ class RestateSystem(HttpSystem):
             self.server.register(endpoint)
             once_registered()
 
-        self.endpoint = Endpoint(self.world, self.services, register)
+        is_a_factory = callable(self.code) and not factories.is_application(self.code)
+        memory = self.world.memories.add("endpoint", self.code, is_a_factory)
+        self.endpoint = Endpoint(self.world, lambda: self.services(memory.begin_a_life()), register)
         self.endpoint.after_run = self.archive.after_run
+        process = self.endpoint.process
+        deaths = {faults.ENDPOINT_CRASH: process.crash, faults.POWER_LOSS: self._lose_power}
+        self.world.local.attach(process, deaths)
 
     def note_discovery(self, discovered: Sequence[Handler]) -> None:
         """Hears the handlers of each deployment, before the server does."""
@@ -97,8 +107,7 @@ class RestateSystem(HttpSystem):
         allow(faults.CANCEL, server.cancel_as_fault)
         allow(faults.KILL, server.kill_as_fault)
         allow(faults.SUSPEND, server.suspend_as_fault)
-        if isinstance(disk := self.archive.port, Disk):
-            allow(faults.POWER_LOSS, lambda *at: disk.lose_power(self.endpoint.process, *at))
+        allow(faults.POWER_LOSS, self._lose_power)
 
     def lacks(self) -> dict[str, str]:
         lacking = self._lacks_of_storage()
@@ -108,10 +117,9 @@ class RestateSystem(HttpSystem):
 
     def _lacks_of_storage(self) -> dict[str, str]:
         if self._port is None:
-            lacking = dict.fromkeys(("storage", "disk", "object-store"), _NO_PORT)
-            if with_disks := [host.lacks() for host in self.hosts.values() if host.has_disk]:
-                return lacked_by_all(with_disks) | {"object-store": _NO_PORT}
-            return lacking
+            with_disks = [host.lacks() for host in self.hosts.values() if host.has_disk]
+            lacking = lacked_by_all(with_disks or [self.lacks_of_ordinary_storage()])
+            return lacking | {"object-store": _NO_PORT}
         if self._port == "files":
             return {"object-store": "the archive is on a disk; a parameter `objects` gets a store"}
         return {"disk": "the archive is in an object store; a parameter `files` gets a disk"}
@@ -156,6 +164,10 @@ class RestateSystem(HttpSystem):
         for name, host in self.hosts.items():
             host.join(self, self.http, name, name)
 
+    def _lose_power(self, fault: Fault, topic: str) -> None:
+        port = self.archive.port
+        power_loss_of(self.endpoint.process, port if isinstance(port, Disk) else None)(fault, topic)
+
     def _partition(self, fault: Fault, topic: str) -> None:
         self.server.network.partition(self.server.process, self.endpoint.process, fault, topic)
 
@@ -185,20 +197,19 @@ class Restate(RestateSystem):
             self._port = "files"
         super().start()
 
-    def services(self) -> Any:
-        if isinstance(self.app, Program):
-            return self.typescript(self.app)
-        if sdk.is_servable(self.app) or _is_application(self.app):
-            return self.app
+    @property
+    def code(self) -> Any:
+        return self.app
+
+    def services(self, code: Any) -> Any:
+        if isinstance(code, Program):
+            return self.typescript(code)
+        if sdk.is_servable(code) or factories.is_application(code):
+            return code
         offers = dict(self.offers)
-        if "http" in factories.parameters_of(self.app):
+        if "http" in factories.parameters_of(code):
             offers["http"] = httpx.AsyncClient()
-        built = factories.build(self.app, **offers)
+        built = factories.build(code, **offers)
         if not (sdk.is_servable(built) or callable(built)):
             raise Unsupported(f"the function returns {built!r}, which is no Restate application")
         return built
-
-
-def _is_application(code: Callable[..., Any]) -> bool:
-    is_async = inspect.iscoroutinefunction(code) or inspect.iscoroutinefunction(type(code).__call__)
-    return is_async or "receive" in inspect.signature(code).parameters

@@ -1,0 +1,116 @@
+"""Whole servers and handlers on ordinary storage: a bug is caught, and its repair is let pass."""
+
+import re
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+import wavetank
+from tests.partial.test_partial_servers import breaks, result_of, runner_for
+from tests.storage import servers
+from tests.support import EXAMPLES
+from wavetank.errors import BadInput
+from wavetank.search.catalog import customize, select
+from wavetank.search.runner import Runner
+from wavetank.testing.context import context
+
+MANUAL = Path(__file__).parents[2] / "docs/storage.md"
+
+
+@pytest.mark.parametrize(
+    ("name", "scenario", "invariant"),
+    [
+        ("split_on_aiosqlite", "producers", "idempotent-producer"),
+        ("split_in_threads", "producers", "idempotent-producer"),
+        ("split_on_sqlalchemy", "producers", "idempotent-producer"),
+        ("producers_in_a_module", "producers", "idempotent-producer"),
+        ("never_syncs", "power-loss", "no-lost-message"),
+    ],
+)
+def test_a_bug_in_the_use_of_storage_is_caught(name, scenario, invariant):
+    assert breaks(runner_for(scenario, servers, name), invariant)
+
+
+@pytest.mark.parametrize("name", ["on_aiosqlite", "in_threads", "on_sqlalchemy", "in_a_file"])
+def test_a_correct_server_holds_under_crashes_and_errors(name):
+    result = result_of(runner_for("power-loss", servers, name), range(12))
+    assert (result.broken, result.problems) == ({}, [])
+    assert result.marks["eio"]
+    assert result.marks["power-loss" if name == "in_a_file" else "server-crash"]
+
+
+def test_native_storage_is_not_checked_and_the_reason_points_to_live():
+    why = "no fault reaches all.json, which native code writes; `wavetank live` kills"
+    result = result_of(runner_for("producers", servers, "in_native_code"), range(2))
+    assert result.not_checked["storage"].startswith(why)
+    assert why in runner_for("power-loss", servers, "in_native_code").survey().skipped
+
+
+def test_a_passing_test_says_which_storage_was_not_checked(tmp_path, monkeypatch):
+    monkeypatch.setattr(context, "out", tmp_path)
+    db = sqlite3.connect(":memory:")
+
+    def create():
+        async def app(scope, receive, send):
+            if scope["type"] == "http":
+                db.commit()
+                await send({"type": "http.response.start", "status": 204})
+                await send({"type": "http.response.body"})
+
+        return app
+
+    create.durability = "process"
+
+    @wavetank.simulation(create, faults={"server-crash": 0.5}, seeds=5)
+    async def test(sim):
+        assert (await sim.http.get("/")).status_code == 204
+
+    test()
+    db.close()
+    note, _ = context.test.notes.popitem()
+    assert "no fault reaches a connection to SQLite that was opened before the run" in note
+
+
+def test_data_that_is_left_from_another_run_is_named_and_raises_no_alarm(tmp_path, monkeypatch):
+    runner = runner_for("producers", servers, "in_threads")
+    runner.survey()
+    monkeypatch.setattr(servers.InThreads, "path", str(tmp_path / "a.db"))
+    result = result_of(runner, range(4))
+    assert f"{tmp_path}/a.db holds data from before the run" in result.problems[0]
+
+
+def test_an_application_that_only_a_test_builds_is_refused():
+    with pytest.raises(BadInput, match="give a function that builds one"):
+        wavetank.simulation(servers.in_threads())
+
+
+def test_handlers_fail_a_power_loss_until_they_sync(tmp_path):
+    def runner_of(text, name):
+        (tmp_path / name).write_text(text)
+        return Runner(
+            *customize(select(["offload/power-loss"]), {"handlers": f"{tmp_path / name}:chat"})
+        )
+
+    text = (EXAMPLES / "chat_handlers.py").read_text()
+    result = result_of(runner_of(text, "syncs.py"), range(25))
+    assert (result.broken, result.problems, result.missed_marks) == ({}, [], [])
+    assert result.not_checked.keys().isdisjoint(result.scenario.document.require)
+    for number, line in enumerate(["sync(staged)", "sync(each)"]):
+        assert breaks(
+            runner_of(text.replace(line, "pass"), f"without_{number}.py"), "archive-before-reclaim"
+        )
+
+
+def test_the_walk_through_leads_from_the_bug_to_a_pass(cli):
+    manual = MANUAL.read_text()
+    Path("examples").mkdir()
+    server = Path("examples/sqlite_server.py")
+    server.write_text((EXAMPLES / server.name).read_text())
+    command, shown = re.search(r"\$ wavetank (run .*)\n((?:.*\n)+?)```", manual).groups()
+    done = cli(*command.split())
+    assert done.status == 1
+    assert [line for line in shown.splitlines() if line not in done.out] == []
+    [removed] = re.findall(r"(?m)^-( +db\..*\n)", manual)
+    server.write_text(server.read_text().replace(removed, ""))
+    assert cli(*command.split()).status == 0
