@@ -144,7 +144,10 @@ class Application:
             if size <= _SMALL_BODY_BYTES:
                 return await self._handle_from(spool, request)
             async with self._turns[size > _LARGE_BODY_BYTES].take():
-                return await self._handle_from(spool, request)
+                try:
+                    return await self._handle_from(spool, request)
+                finally:  # the client may be slow to take its answer
+                    request.body, request.parsed = b"", None
 
     @functools.cached_property
     def _turns(self) -> tuple[Turns, Turns]:
@@ -155,10 +158,7 @@ class Application:
         with _spooling(), spool:
             spool.seek(0)
             request.body = spool.read()
-        try:
-            return await self.handle(request)
-        finally:
-            request.body, request.parsed = b"", None  # the client may be slow to take its answer
+        return await self.handle(request)
 
     async def _receive_body(self, request: Request, spool: IO[bytes]) -> int:
         declared, size = request.headers.get("content-length", ""), 0
