@@ -83,7 +83,7 @@ def test_what_repeats_no_segment_is_free(calls_of):
 
 def test_a_database_is_left_unjudged():
     def commit(number):
-        return [{"db": DATABASE + PAGE}, {"db-journal": PAGE}, {"db-journal": None}]
+        return [{"db": DATABASE + PAGE}]
 
     assert [type(answer) for answer in answers(commit, 20)] == [Unjudged, Held]
 
@@ -118,8 +118,9 @@ def test_thrifty_handlers_unlike_ours_hold(handlers):
     assert findings.judged[RULE] > 3
 
 
-def test_handlers_that_upload_at_each_append_break_it():
-    runner = burst(f"{FOREIGN}:uploading")
+@pytest.mark.parametrize("handlers", ["uploading", "sound"])
+def test_handlers_that_write_at_each_append_break_it(handlers):
+    runner = burst(f"{FOREIGN}:{handlers}")
     violation = runner.run_seed(1).violation(RULE)
     assert "may be written 3 times, with no fault" in violation.evidence
 

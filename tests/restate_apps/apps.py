@@ -5,6 +5,7 @@ import contextlib
 import datetime
 import logging
 import random
+import sqlite3
 import tempfile
 import time
 import uuid
@@ -102,13 +103,20 @@ async def again(ctx, depth: int):
         await ctx.object_call(again, ctx.key(), 0)
 
 
+async def commits(ctx):
+    with contextlib.closing(sqlite3.connect("a.db")) as db, db:
+        db.execute("CREATE TABLE IF NOT EXISTS visits (at)")
+        db.execute("INSERT INTO visits VALUES (1)")
+    await ctx.sleep(timedelta(seconds=1))
+
+
 async def hangs(ctx):
     await asyncio.Event().wait()
 
 
 branching, dated, named_at_random = keyed(branch), keyed(by_weekday), service(fresh_id)
 set_order, sometimes_waiting = keyed(two_letters), service(impatient)
-posting, replacing = service(posts), service(replaces)
+posting, replacing, committing = service(posts), service(replaces), service(commits)
 hanging = service(hangs, ping)
 writing_when_shared = restate.VirtualObject("App")
 

@@ -47,7 +47,11 @@ def test_a_mismatch_shows_both_entries_and_the_line(app, scenario, expected):
 
 @pytest.mark.parametrize(
     ("app", "expected"),
-    [("posting", "sends a POST to mail.test"), ("replacing", "replaces latest.json")],
+    [
+        ("posting", "sends a POST to mail.test"),
+        ("replacing", "replaces latest.json"),
+        ("committing", "commits to visits"),
+    ],
 )
 def test_a_repeated_effect_is_named_with_its_line(app, expected):
     violation = first_violation(app, "crashes", ANSWER)

@@ -129,6 +129,34 @@ def test_a_power_loss_can_tear_a_write_and_the_story_says_what_was_lost():
     on_a_host(test, ("torn-write", "unsynced ./a", 1, 6))
 
 
+def test_a_write_with_o_sync_is_durable_once_it_returns_and_no_sooner():
+    def write():
+        descriptor = os.open("a", os.O_CREAT | os.O_WRONLY | os.O_SYNC)
+        sync(".")
+        os.write(descriptor, b"one")
+        os.write(descriptor, b"two")
+
+    async def test(host):
+        await host.do(write)
+        assert contents() == {"a": b"one"}
+
+    on_a_host(test, ("power-loss", "job: write", 2, 1))
+
+
+def test_what_a_crash_drops_cannot_store_its_last_words():
+    class Store:
+        def __del__(self):
+            Path("a").write_text("flushed")
+
+    async def test(host):
+        held = [Store()]
+        host.process.on_crash.append(held.clear)
+        host.crash()
+        assert contents() == {}
+
+    on_a_host(test)
+
+
 def test_a_second_fsync_does_not_save_what_a_failed_one_forgot():
     def write():
         with_pathlib()

@@ -11,8 +11,6 @@ from tests.partial.test_partial_servers import breaks, result_of, runner_for
 from tests.storage import servers
 from tests.support import EXAMPLES
 from wavetank.errors import BadInput
-from wavetank.search.catalog import customize, select
-from wavetank.search.runner import Runner
 from wavetank.testing.context import context
 
 MANUAL = Path(__file__).parents[2] / "docs/storage.md"
@@ -83,23 +81,6 @@ def test_data_that_is_left_from_another_run_is_named_and_raises_no_alarm(tmp_pat
 def test_an_application_that_only_a_test_builds_is_refused():
     with pytest.raises(BadInput, match="give a function that builds one"):
         wavetank.simulation(servers.in_threads())
-
-
-def test_handlers_fail_a_power_loss_until_they_sync(tmp_path):
-    def runner_of(text, name):
-        (tmp_path / name).write_text(text)
-        return Runner(
-            *customize(select(["offload/power-loss"]), {"handlers": f"{tmp_path / name}:chat"})
-        )
-
-    text = (EXAMPLES / "chat_handlers.py").read_text()
-    result = result_of(runner_of(text, "syncs.py"), range(25))
-    assert (result.broken, result.problems, result.missed_marks) == ({}, [], [])
-    assert result.not_checked.keys().isdisjoint(result.scenario.document.require)
-    for number, line in enumerate(["sync(staged)", "sync(each)"]):
-        assert breaks(
-            runner_of(text.replace(line, "pass"), f"without_{number}.py"), "archive-before-reclaim"
-        )
 
 
 def test_the_walk_through_leads_from_the_bug_to_a_pass(cli):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from wavetank.sim.clock import MS, SECOND
 from wavetank.sim.faults import Fault
 from wavetank.sim.happenings import AnyHappening, Restarted
-from wavetank.sim.loop import Loop
+from wavetank.sim.loop import Loop, set_running
 from wavetank.sim.trace import duration
 
 if TYPE_CHECKING:
@@ -118,8 +118,10 @@ class Process:
         for socket in list(self.sockets):
             socket.abort()
         self.loop.die()
+        running = set_running(self.loop)  # the hooks drop its objects, whose finalizers are its own
         for hook in self.on_crash:
             hook()
+        set_running(running)
 
     def _restart(self) -> None:
         if self._retired:

@@ -5,11 +5,15 @@ import contextlib
 import io
 import os
 import shutil
+import sqlite3
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from wavetank.sim.stand_ins import outside_the_run
+
+SQLITE_SUFFIXES = ("-journal", "-wal", "-shm")  # of the files beside a database
+_SQLITE_HEADER = b"SQLite format 3\0"
 
 # To make and remove a directory can cost a tenth of a run, so one that stayed empty is used again.
 _empty: list[str] = []
@@ -40,6 +44,7 @@ class LocalArchive:
 
     def __init__(self, root: str = ".") -> None:
         self._root = Path(root)
+        self._rows: dict[str, bytes] = {}  # of each database, when it could last be read
 
     @outside_the_run()
     def peek(self, path: str) -> bytes | None:
@@ -55,8 +60,17 @@ class LocalArchive:
         except OSError:
             return []
 
+    @outside_the_run()
     def contents(self) -> dict[str, bytes]:
-        return {path: content for path, content in self.save().items() if content is not None}
+        """A database gives what it has committed: in its pages, one value runs into the next."""
+        files = {path: content for path, content in self.save().items() if content is not None}
+        for path in [path for path in files if files[path].startswith(_SQLITE_HEADER)]:
+            with contextlib.suppress(sqlite3.Error):  # it is locked, so it has not changed
+                self._rows[path] = _values_in(self._root / path)
+            files[path] = _SQLITE_HEADER + self._rows.get(path, b"")
+            for suffix in SQLITE_SUFFIXES:
+                files.pop(path + suffix, None)
+        return files
 
     @outside_the_run()
     def save(self) -> dict[str, bytes | None]:
@@ -70,6 +84,14 @@ class LocalArchive:
                 (self._root / path).mkdir(exist_ok=True)
             else:
                 (self._root / path).write_bytes(content)
+
+
+def _values_in(database: Path) -> bytes:
+    with contextlib.closing(sqlite3.connect(database, timeout=0)) as db:
+        tables = db.execute("SELECT quote(name) FROM sqlite_master WHERE type = 'table'").fetchall()
+        rows = [row for (table,) in tables for row in db.execute(f"SELECT * FROM {table}")]
+    values = (value for row in rows for value in row)
+    return b"\n".join(each if isinstance(each, bytes) else str(each).encode() for each in values)
 
 
 def _below(folder: str, prefix: str) -> Iterator[tuple[str, bytes | None]]:

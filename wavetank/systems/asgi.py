@@ -50,6 +50,11 @@ class Asgi(HttpSystem):
         self.offers: Mapping[str, Any] = {}  # more that the function gets, if it names them
 
     @property
+    def code(self) -> Any:
+        """That whose modules a crash resets."""
+        return self.factory
+
+    @property
     def has_disk(self) -> bool:
         return "files" in factories.parameters_of(self.factory)
 
@@ -65,9 +70,8 @@ class Asgi(HttpSystem):
     def join(self, system: HttpSystem, http: Http, host: str, node: str) -> None:
         """Starts the application as one host of a system."""
         self.world, self.disk = http.world, Disk(http.world)
-        is_built = factories.is_application(self.factory)
-        self._memory = http.world.memories.add(node, self.factory, is_a_factory=not is_built)
-        self._memory.must_run_again = is_built
+        self.memory = http.world.memories.add(node, self.code, factories.is_factory(self.code))
+        self.memory.must_run_again = factories.is_application(self.code)
         self.server = AsgiServer(http.world, node, self.build)
         http.serve(host, self.server)
         process = self.server.process
@@ -90,7 +94,7 @@ class Asgi(HttpSystem):
         return self.build_with(**offers)
 
     def build_with(self, /, **offers: Any) -> Any:
-        code = self._memory.begin_a_life()
+        code = self.memory.begin_a_life()
         return code if factories.is_application(code) else factories.build(code, **offers)
 
     def lacks(self) -> dict[str, str]:

@@ -28,8 +28,13 @@ def is_application(code: object) -> bool:
     """Whether it is an ASGI application itself, and no function that builds one."""
     if not callable(code):
         return False
-    is_async = inspect.iscoroutinefunction(code) or inspect.iscoroutinefunction(type(code).__call__)
-    return is_async or "receive" in inspect.signature(code).parameters
+    if inspect.iscoroutinefunction(code) or inspect.iscoroutinefunction(type(code).__call__):
+        return True
+    return "receive" in parameters_of(code)
+
+
+def is_factory(code: object) -> bool:
+    return callable(code) and not is_application(code)
 
 
 def check_arguments(factory: Callable[..., Any], offered: Iterable[str]) -> str | None:

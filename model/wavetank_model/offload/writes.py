@@ -17,7 +17,6 @@ from wavetank_model.verdict import Violation, excerpt
 WRITES_WITH_NO_FAULT = 3
 
 _SQLITE_HEADER = b"SQLite format 3\0"
-_SQLITE_SUFFIXES = "-journal", "-wal"
 
 
 class _Segment(NamedTuple):
@@ -55,11 +54,8 @@ class Writes:
             self._last[path] = write = _Write(time, writer or "", path, content)
             if content.startswith(_SQLITE_HEADER):
                 self.databases.add(path)
-            elif writer is not None and content not in renamed and not self._is_journal(path):
+            elif writer is not None and content not in renamed:
                 self._count(write, before)
-
-    def _is_journal(self, path: str) -> bool:
-        return any(path.removesuffix(suffix) in self.databases for suffix in _SQLITE_SUFFIXES)
 
     def _count(self, write: _Write, before: _Write | None) -> None:
         segment = _segment_in(write.content)

@@ -23,6 +23,7 @@ from wavetank.sim.local.shadow import Shadow
 from wavetank.sim.loop import current_loop, running_node
 from wavetank.sim.page_cache import Inode
 from wavetank.sim.process import Process
+from wavetank.sim.scratch import SQLITE_SUFFIXES
 from wavetank.sim.stand_ins import outside_the_run
 from wavetank.sim.trace import current_topic, duration
 
@@ -37,7 +38,6 @@ Watcher = Callable[[str, list[str] | None, str | None], object]
 _UNUSED = "the code was not seen to write a file or a database"
 _USE_LIVE = "`wavetank live` kills the real process"
 
-_SQLITE_SUFFIXES = ("", "-journal", "-wal", "-shm")
 _LONGEST_NAME = 40
 
 
@@ -60,6 +60,7 @@ class LocalDisk:
         self.full: dict[Inode, Fault] = {}  # the files whose next write finds no space
         self.outside = Outside()
         self.on_change: Watcher = lambda verb, paths, writer: None
+        self.on_commit: Callable[[str], None] = lambda what: None  # in the caller's own stack
         self._outages: dict[str, Mapping[FaultKind, Disruption]] = {}  # by node
         self._temporary: Path | None = None
         self._is_open = False
@@ -150,13 +151,17 @@ class LocalDisk:
         if self._is_open:
             with outside_the_run():
                 self.shadow.catch_up(compares_content=True)
-        of_sqlite = {path + suffix for path in self.databases for suffix in _SQLITE_SUFFIXES}
+        of_sqlite = {path + suffix for path in self.databases for suffix in ("", *SQLITE_SUFFIXES)}
         native = [
             f"{shown}, which native code writes"
             for path, shown in self.shadow.unseen.items()
             if path not in of_sqlite and path not in self.logs
         ]
-        outside = [f"{path}, which is outside the run's directory" for path in self.outside.written]
+        outside = [
+            f"{path}, which is outside the run's directory"
+            for path in self.outside.written
+            if path not in self.databases
+        ]
         examples = native[:1] + outside[:1]
         if self.has_early_connection:
             examples.append("a connection to SQLite that was opened before the run")

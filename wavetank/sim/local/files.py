@@ -23,7 +23,7 @@ from wavetank.sim import blame
 from wavetank.sim.blocking import block_on
 from wavetank.sim.faults import EIO, ENOSPC, FAILED_FSYNC, SLOW_STORAGE, Fault
 from wavetank.sim.local.shadow import Node, stamp
-from wavetank.sim.loop import current_loop, is_dead, running_node
+from wavetank.sim.loop import is_dead, running_node
 from wavetank.sim.page_cache import Directory, Inode
 from wavetank.sim.stand_ins import is_inside, outside_the_run
 
@@ -122,8 +122,8 @@ def open_descriptor(
     open_it = partial(real, path, flags, mode, dir_fd=dir_fd)
     if local.root is None or (not is_write and (is_dead() or not local.is_called_by_a_host)):
         return open_it()
-    if local.is_called_by_a_host:
-        current_loop()
+    if is_dead():
+        return real(os.devnull, os.O_RDWR)
     entry, existing = _entry(world, path, dir_fd), _node_at(world, path, dir_fd)
     if entry is None and existing is None:
         return _open_outside(world, path, flags, open_it)
@@ -235,10 +235,10 @@ def write(world: World, real: Real, fd: int, data: Any, *position: int) -> Any:
         return len(whole)
     if fault := local.full.pop(inode, None):
         _fail(name, fault)
+    flags = fcntl.fcntl(fd, fcntl.F_GETFL)
 
     def put(part: bytes) -> int:
         count: int = real(fd, part, *position)
-        flags = fcntl.fcntl(fd, fcntl.F_GETFL)
         if flags & os.O_APPEND:
             offset = os.fstat(fd).st_size - count
         else:
@@ -246,8 +246,6 @@ def write(world: World, real: Real, fd: int, data: Any, *position: int) -> Any:
         if count:
             _change(world, inode, offset, part[:count])
             stamp(world, fd)
-        if flags & (os.O_SYNC | os.O_DSYNC):
-            inode.sync(world.now_us)
         return count
 
     def put_what_fits(fault: Fault) -> int:
@@ -258,7 +256,10 @@ def write(world: World, real: Real, fd: int, data: Any, *position: int) -> Any:
         local.full[inode] = fault
         return put(fitting)
 
-    return local.call("write", name, partial(put, whole), _WRITE, put_what_fits)
+    count = local.call("write", name, partial(put, whole), _WRITE, put_what_fits)
+    if flags & (os.O_SYNC | os.O_DSYNC):
+        os.fsync(fd)
+    return count
 
 
 def write_buffers(world: World, real: Real, fd: int, buffers: Any, *position: int) -> Any:

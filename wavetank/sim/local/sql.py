@@ -9,6 +9,7 @@ from typing import NamedTuple
 _COMMENT_OR_TEXT = re.compile(r"--[^\n]*|/\*.*?\*/|'[^']*'", re.DOTALL)
 _WORD = re.compile(r"\w+")
 
+SCHEMA = "the schema"  # in the place of a table
 CHANGES_ROWS = frozenset({"INSERT", "UPDATE", "DELETE", "REPLACE"})
 _CHANGES_SCHEMA = frozenset({"CREATE", "DROP", "ALTER"})
 
@@ -30,7 +31,7 @@ def parse(sql: str) -> Statement:
     if not words:
         return Statement(words, False, "")
     if words[0] in _CHANGES_SCHEMA:
-        return Statement(words, True, "the schema")
+        return Statement(words, True, SCHEMA)
     if words[0] == "WITH":  # REPLACE is also a function, but never has INTO as one
         is_write = not {"INTO", "UPDATE", "DELETE"}.isdisjoint(words)
     else:

@@ -128,6 +128,8 @@ class _Transactions:
         what = f"to {', '.join(filter(None, tables)) or Path(self._path).name}"
         local = self._world.local
         local.note_database(self._path, writes=True)
+        if set(tables) != {sql.SCHEMA}:  # which code makes sure of at each start, and harmlessly
+            local.on_commit(what)
         result = local.call(
             "commit", what, partial(self._once_unlocked, action), _COMMIT, self._fail
         )
@@ -200,10 +202,10 @@ class Cursor(sqlite3.Cursor):
 
     def executescript(self, script: str, /) -> Self:
         connection: Any = self.connection
-        level = connection.isolation_level
+        level = connection.isolation_level if connection.begins_transactions else None
         if connection.has_legacy_transactions:
             Connection.commit(connection)
-        connection.isolation_level = None  # a script begins no transaction unless it says so
+            connection.isolation_level = None  # a script begins no transaction unless it says so
         try:
             for text in sql.statements_in(script):
                 Cursor.execute(self, text).fetchall()

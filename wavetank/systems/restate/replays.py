@@ -22,6 +22,7 @@ class ReplayWatch:
         self.seen = Replays()
         self._server = server
         server.on_setback = self._note_setback
+        server.world.local.on_commit = _note_commit
         _hear_file_writes()
 
     def watch(self, endpoint: Endpoint) -> None:
@@ -54,6 +55,11 @@ def note_request(method: str, url: str, body: bytes) -> None:
     """For `Http.on_outgoing`. Without its path and query, which may differ at each attempt."""
     if stream := _stream_outside_a_run():
         _note_python_effect(stream, f"sends a {method} to {url.split('/')[2]}")
+
+
+def _note_commit(what: str) -> None:
+    if stream := _stream_outside_a_run():
+        _note_python_effect(stream, f"commits {what}")
 
 
 def _note_python_effect(stream: Stream, what: str) -> None:

@@ -83,8 +83,7 @@ class RestateSystem(HttpSystem):
             self.server.register(endpoint)
             once_registered()
 
-        is_a_factory = callable(self.code) and not factories.is_application(self.code)
-        memory = self.world.memories.add("endpoint", self.code, is_a_factory)
+        memory = self.world.memories.add("endpoint", self.code, factories.is_factory(self.code))
         self.endpoint = Endpoint(self.world, lambda: self.services(memory.begin_a_life()), register)
         self.endpoint.after_run = self.archive.after_run
         process = self.endpoint.process

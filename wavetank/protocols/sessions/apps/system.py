@@ -37,7 +37,11 @@ class AgentSystem(SessionSystem):
         super().__init__(runtime)
         self.agents = agents_in(app)
         self.seen: defaultdict[str, Seen] = defaultdict(Seen)  # by the path of each session
-        self._settings = settings
+        self._app, self._settings = app, settings
+
+    @property
+    def code(self) -> Any:
+        return self._app
 
     def start(self) -> None:
         super().start()
@@ -53,8 +57,9 @@ class AgentSystem(SessionSystem):
             self.http.serve(host, AsgiServer(self.world, host, build))
 
     def build(self) -> Any:
-        secrets = secrets_for(self.agents)
-        server = self.factory(self.agents, self.disk, _LIMITS, secrets=secrets, transport=self.http)
+        agents = agents_in(self.memory.begin_a_life())
+        secrets = secrets_for(agents)
+        server = self.factory(agents, self.disk, _LIMITS, secrets=secrets, transport=self.http)
         server.store.execution_type = partial(self._watch, server.store.execution_type)
         self.store = server.store
         return server
