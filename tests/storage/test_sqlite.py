@@ -8,6 +8,7 @@ import aiosqlite
 import pytest
 
 from tests.storage.host import on_a_host
+from wavetank.sim.blame import Unsupported
 
 
 def database(**options):
@@ -157,6 +158,16 @@ def test_a_crash_rolls_back_and_frees_the_locks_of_connections_that_something_st
         assert rows() == [1, 2, 1, 2]
 
     on_a_host(test)
+
+
+def test_a_connection_that_outlives_its_process_is_refused_and_raises_no_alarm():
+    async def test(host):
+        db = await host.do(database)
+        host.crash()
+        await host.do(lambda: by_method(db))
+
+    with pytest.raises(Unsupported, match="uses a connection to SQLite that outlived a crash"):
+        on_a_host(test)
 
 
 def seconds_until_locked(prepare):

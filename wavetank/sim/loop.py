@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import ctypes
 import math
 import sys
 from collections import deque
@@ -13,21 +12,15 @@ from contextvars import Context, copy_context
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from greenlet import GreenletExit  # type: ignore[import-untyped]
-
 from wavetank.sim.clock import MS, SECOND
 from wavetank.sim.stacks import Stack
+from wavetank.sim.unwinding import Fenced, unwind
 from wavetank.sim.watchdog import SAMPLE_EVERY, sample
 
 if TYPE_CHECKING:
     from wavetank.sim.world import World
 
-_MOST_NESTED_CLEANUPS = 100
 _SPARE_TASKS = 8  # few, since an ended task keeps all that its context refers to
-
-
-class Fenced(BaseException):
-    """Raised at code that reaches for a port while its crashed process is being unwound."""
 
 
 class _Handle(list[Any]):
@@ -251,7 +244,7 @@ class Loop(asyncio.AbstractEventLoop):
                 still_running[task] = context
             elif not task.done():
                 # In its own context, where its `finally` blocks expect to find their variables.
-                context.run(_unwind, task.get_coro())
+                context.run(unwind, task.get_coro())
         if still_running:  # the crash came inside one of its calls, which now raises `Fenced`
             self._tasks = still_running
             self.world.clock.after(0, self.die)
@@ -312,7 +305,7 @@ def closing_async_generators() -> Iterator[None]:
         if (loop := owners.pop(id(generator), None)) and loop.alive:
             loop.call_soon(lambda: loop.create_task(generator.aclose()))
         else:
-            _unwind(getattr(generator, "ag_await", None))
+            unwind(getattr(generator, "ag_await", None))
 
     before = sys.get_asyncgen_hooks()
     sys.set_asyncgen_hooks(note_owner, close)
@@ -335,25 +328,3 @@ def settle(future: asyncio.Future[Any], outcome: object) -> None:
 def _is_unheard(task: Any) -> bool:
     """asyncio's own flag. To ask `task.exception()` would count as hearing of it."""
     return bool(task._log_traceback) and not isinstance(task._exception, Fenced)
-
-
-def _unwind(coroutine: Any) -> None:
-    """Closes a task's coroutine, and any that it awaits and that did not end with it."""
-    chain = []
-    while hasattr(coroutine, "cr_await"):
-        chain.append(coroutine)
-        coroutine = coroutine.cr_await
-    for each in chain:
-        _close(each)
-
-
-def _close(coroutine: Any) -> None:
-    # Each `await` in a `finally` block swallows one close().
-    for _ in range(_MOST_NESTED_CLEANUPS):
-        if coroutine.cr_frame is None:
-            return
-        with contextlib.suppress(Exception, Fenced, asyncio.CancelledError, GreenletExit):
-            coroutine.close()
-    # It is a loop that catches everything. Closed by the garbage collector, outside any run, each
-    # of its waits would fail at once and it would spin for ever. So it is never collected.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(coroutine))

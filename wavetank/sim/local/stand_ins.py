@@ -8,13 +8,14 @@ import io
 import os
 import random
 import sqlite3
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from wavetank.sim import threads
-from wavetank.sim.local import files, sqlite
+from wavetank.sim import blame, threads
+from wavetank.sim.local import content, names, opening, sqlite
 from wavetank.sim.stand_ins import StandIn
 
 if TYPE_CHECKING:
@@ -32,30 +33,37 @@ def _temporary_names(world: World, real: Callable[[], Iterator[str]]) -> Iterato
     return iter(lambda: random.randbytes(4).hex(), None)
 
 
+def _process_id(world: World, real: Callable[[], int]) -> int:
+    """Code puts it in the names of its temporary files, and a run must not depend on it."""
+    if not blame.is_under_test(sys._getframe(2).f_code.co_filename):
+        return real()
+    return 1_000 + len(world.loops)
+
+
 _Table = list[tuple[tuple[Any, ...], tuple[str, ...], Callable[..., Any]]]
 
 _OF_STORAGE: _Table = [
-    ((builtins, io), ("open",), files.open_file),
-    ((os,), ("open",), files.open_descriptor),
-    ((os,), ("close",), files.close),
-    ((os,), ("read", "pread"), files.read),
-    ((os,), ("write", "pwrite"), files.write),
-    ((os,), ("writev", "pwritev"), files.write_buffers),
-    ((os,), ("sendfile",), files.send_file),
-    ((os,), ("truncate", "ftruncate"), files.truncate),
-    ((os,), ("fsync", "fdatasync"), files.sync),
-    ((os,), ("sync",), files.sync_everything),
-    ((os,), ("mkdir",), files.make_directory),
-    ((os,), ("remove", "unlink", "rmdir"), files.remove),
-    ((os,), ("rename", "replace"), files.rename),
-    ((os,), ("link",), files.link),
-    ((os,), ("listdir",), files.list_names),
-    ((os,), ("scandir",), files.scan),
-    ((fcntl,), ("flock",), files.lock),
+    ((builtins, io), ("open",), opening.open_file),
+    ((os,), ("open",), opening.open_descriptor),
+    ((os,), ("close",), opening.close),
+    ((os,), ("read", "pread"), content.read),
+    ((os,), ("write", "pwrite"), content.write),
+    ((os,), ("writev", "pwritev"), content.write_buffers),
+    ((os,), ("sendfile",), content.send_file),
+    ((os,), ("truncate", "ftruncate"), content.truncate),
+    ((os,), ("fsync", "fdatasync"), content.sync),
+    ((os,), ("sync",), content.sync_everything),
+    ((os,), ("mkdir",), names.make_directory),
+    ((os,), ("remove", "unlink", "rmdir"), names.remove),
+    ((os,), ("rename", "replace"), names.rename),
+    ((os,), ("link",), names.link),
+    ((os,), ("listdir",), names.list_names),
+    ((os,), ("scandir",), names.scan),
+    ((fcntl,), ("flock",), opening.lock),
     ((sqlite3, sqlite3.dbapi2), ("connect",), sqlite.connect),
 ]
 _OF_WHAT_GOES_WITH_IT: _Table = [
-    ((os,), ("getpid",), files.process_id),
+    ((os,), ("getpid",), _process_id),
     ((tempfile,), ("_gettempdir",), _temporary_directory),
     ((tempfile,), ("_get_candidate_names",), _temporary_names),
     ((threading,), ("Lock", "RLock", "local"), threads.for_code_under_test),
@@ -65,9 +73,9 @@ _OF_WHAT_GOES_WITH_IT: _Table = [
 def _patches_of(table: _Table) -> list[tuple[Any, str, Any]]:
     return [
         (owner, name, StandIn(getattr(owner, name), simulated))
-        for owners, names, simulated in table
+        for owners, functions, simulated in table
         for owner in owners
-        for name in names
+        for name in functions
         if hasattr(owner, name)  # macOS has no fdatasync
     ]
 

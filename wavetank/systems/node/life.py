@@ -17,7 +17,8 @@ from wavetank.sim import blame
 from wavetank.sim.blame import Place, Thrown, Unsupported
 from wavetank.sim.blocking import block_on
 from wavetank.sim.clock import MS
-from wavetank.sim.loop import Fenced, current_loop, settle
+from wavetank.sim.loop import current_loop, settle
+from wavetank.sim.unwinding import Fenced
 from wavetank.systems.node.child import Child, Died, child_for
 from wavetank.systems.node.program import Program
 
