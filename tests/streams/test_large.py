@@ -5,12 +5,15 @@ import contextlib
 import json
 import random
 import socket
+import sys
 import tracemalloc
+from pathlib import Path
 
 import httpx
 import pytest
 
-from tests.servers import ours
+from tests.peers.restate_server import wait_for
+from tests.servers import announced, ours
 from wavetank_impl.asgi import Refusal
 from wavetank_impl.streams import StreamServer, payloads
 
@@ -153,3 +156,20 @@ def test_sigterm_ends_it_cleanly_whatever_its_clients_do(tmp_path):
             assert poll.readline().startswith(b"HTTP/1.1 204")
             assert answer.read().endswith(b"\r\n0\r\n\r\n")
     assert (tmp_path / "ours.log").read_text().count("\n") == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux drops such a reader")
+def test_a_reader_that_takes_nothing_is_dropped_in_silence(tmp_path):
+    impatient = "from wavetank.cli import listening, main; listening._STALLED_MS = 500; main()"
+    command = [sys.executable, "-c", impatient, "serve", "streams", "--port", 0]
+    with announced(command, log := tmp_path / "log") as server, socket.socket() as reader:
+        url = httpx.URL(server.url)
+        httpx.put(f"{url}/large", content=bytes(12_000_000), timeout=60).raise_for_status()
+        reader.connect((url.host, url.port))
+        reader.sendall(b"GET /large HTTP/1.1\r\nHost: x\r\n\r\n")
+        assert reader.recv(12) == b"HTTP/1.1 200"
+        servers_end = f":{url.port:04X} 0100007F:{reader.getsockname()[1]:04X} "
+        wait_for(lambda: servers_end not in Path("/proc/net/tcp").read_text(), "the drop")
+        server.process.terminate()
+        assert server.process.wait(60) == 0
+    assert log.read_text().count("\n") == 1

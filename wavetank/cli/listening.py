@@ -45,6 +45,24 @@ def endpoint_config(host: str, port: int) -> Config:
     return config
 
 
+def _reset_on_timeout(call: Callable[..., Any]) -> Any:
+    def guarded(*arguments: Any) -> Any:
+        try:
+            return call(*arguments)
+        except TimeoutError:
+            raise ConnectionResetError from None
+
+    return guarded
+
+
+class _Connection(socket.socket):
+    """Hypercorn takes a reset in silence, and prints a traceback if the kernel drops a peer."""
+
+    recv = _reset_on_timeout(socket.socket.recv)
+    send = _reset_on_timeout(socket.socket.send)
+    sendmsg = _reset_on_timeout(socket.socket.sendmsg)
+
+
 class _Listener(socket.socket):
     """It can cut its connections. Hypercorn would wait for ever on a peer that does not read."""
 
@@ -54,8 +72,8 @@ class _Listener(socket.socket):
         self._connections = weakref.WeakSet[socket.socket]()
 
     def accept(self) -> tuple[socket.socket, Any]:
-        connection, address = super().accept()
-        self._connections.add(connection)
+        plain, address = super().accept()
+        self._connections.add(connection := _Connection(fileno=plain.detach()))
         return connection, address
 
     def cut_connections(self) -> None:
