@@ -69,6 +69,7 @@ class Disk(Storage):
             inode = self._create(path)
             if truncate and inode.content:
                 inode.change(self.world.clock.now_us, 0, None)
+                self.touch(path)
             return File(self, path, inode)
 
         file: File = await self.syscall("open", path, open_file)
@@ -126,6 +127,8 @@ class Disk(Storage):
             _check_replacement(replaced, node, target)
             if isinstance(node, Inode):
                 node.renamed_to = target
+            self.touch(source if isinstance(node, Inode) else None)
+            self.touch(target)
             if old_parent is new_parent:
                 old_parent.relink(now_us, {old: None, new: node})
             else:
@@ -143,6 +146,7 @@ class Disk(Storage):
                 return
             parent, name = self.parent(path)
             parent.relink(self.world.clock.now_us, {name: None})
+            self.touch(path)
 
         await self.syscall("remove", path, remove)
 
@@ -195,7 +199,8 @@ class Disk(Storage):
             self.writing = None
             process.lose_power(fault, topic)
             drop_unsynced(self.world, self._root, topic)
-            self.on_change(None)
+            self.touch(None)
+            self._tell("power loss", None)
 
     async def syscall(
         self,
@@ -246,6 +251,7 @@ class Disk(Storage):
         parent, name = self.parent(path)
         if name not in _NO_ENTRIES and _child(parent, name, path) is None:
             parent.relink(self.world.clock.now_us, {name: Inode()})
+            self.touch(path)
         return as_file(self.find(path), path)
 
     def _directory(self, path: str) -> Directory:
@@ -330,6 +336,7 @@ class File:
     def _change(self, offset: int, data: bytes | None) -> None:
         if data != b"":  # a write of nothing does not extend the file
             self._inode.change(self._disk.world.clock.now_us, offset, data)
+            self._disk.touch(self._name)
 
 
 def _check_path(path: str) -> None:

@@ -28,6 +28,7 @@ class ObjectStore(Storage):
                 self.world.lasting(fault.amount * MS, self._land_late, topic, path, data)
                 raise TimeoutError(errno.ETIMEDOUT, "timeout, still on its way")
             self._objects[path] = data
+            self.touch(path)
             if fault:
                 self.world.marks.add("write-acknowledgement-lost")
                 raise TimeoutError(errno.ETIMEDOUT, "timeout, though it was stored")
@@ -66,7 +67,8 @@ class ObjectStore(Storage):
         self._objects[path] = data
         landed = Changed(f"late put {basename(path)} lands")
         self.world.trace.add(self.world.now_us, self.node, topic, landed)
-        self.on_change(topic)
+        self.touch(path)
+        self._tell("put", topic)
 
 
 def _refuse_if_unavailable(fault: Fault | None) -> None:

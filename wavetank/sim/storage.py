@@ -8,6 +8,7 @@ from wavetank.sim.choices import Menu
 from wavetank.sim.clock import MS
 from wavetank.sim.faults import SLOW_STORAGE, Fault, FaultKind
 from wavetank.sim.happenings import StorageCalled, StorageChanged
+from wavetank.sim.local.disk import Watcher
 from wavetank.sim.loop import Loop, current_loop, settle
 from wavetank.sim.trace import current_topic, duration
 from wavetank.sim.world import World
@@ -21,8 +22,8 @@ class Storage:
 
     def __init__(self, world: World) -> None:
         self.world = world
-        # Told the topic that wrote, or None for a power loss.
-        self.on_change: Callable[[str | None], object] = lambda writer: None
+        self.on_change: Watcher = lambda verb, paths, writer: None
+        self._touched: list[str] | None = []  # since it was last told
         self.offered: set[FaultKind] = set()  # the faults that any call so far could have met
         self._held: list[Callable[[], None]] | None = None
 
@@ -51,6 +52,17 @@ class Storage:
         held, self._held = self._held or [], None
         for finish in held:
             finish()
+
+    def touch(self, path: str | None) -> None:
+        """Notes that a file has changed, or with None, that any may have."""
+        if path is None:
+            self._touched = None
+        elif self._touched is not None:
+            self._touched.append(path)
+
+    def _tell(self, verb: str, writer: str | None) -> None:
+        touched, self._touched = self._touched, []
+        self.on_change(verb, touched, writer)
 
     def _call(
         self, verb: str, what: str, menu: Menu, perform: Perform, is_write: bool = True
@@ -108,5 +120,5 @@ class Storage:
         else:
             self.world.record(loop.node, topic, call)
         if is_write:
-            self.on_change(topic)
+            self._tell(call.verb, topic)
         return outcome

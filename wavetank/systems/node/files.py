@@ -180,6 +180,7 @@ class Files:
                 inode = as_file(node, path)
                 if flags & os.O_TRUNC and inode.content:
                     inode.change(disk.world.clock.now_us, 0, None)
+                    disk.touch(path)
             return _Open(path, node, flags)
 
         opened: _Open = await disk.syscall("open", path, open_file, is_write=is_for_writing)
@@ -221,6 +222,7 @@ class Files:
         if path == "/":
             raise os_error(errno.EBUSY, path)
         parent, name = self._disk.parent(path)
+        self._disk.touch(None if isinstance(parent.entries.get(name), Directory) else path)
         parent.relink(self._disk.world.clock.now_us, {name: node})
 
     def _in_the_project(self, path: str) -> Path | None:

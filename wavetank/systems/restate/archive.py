@@ -1,15 +1,15 @@
 """Where handlers put files: a simulated disk or object store, or the run's working directory."""
 
 import asyncio
+import posixpath
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from wavetank.sim.ambient import Unsupported, outside_the_run
 from wavetank.sim.disk import Disk
 from wavetank.sim.happenings import StorageChanged
 from wavetank.sim.object_store import ObjectStore
-from wavetank.sim.page_cache import Directory
 from wavetank.sim.scratch import LocalArchive
 from wavetank.sim.trace import current_topic
 from wavetank.sim.world import World
@@ -22,69 +22,13 @@ Changes = dict[str, bytes | None]
 Watcher = Callable[[Changes, str | None], None]  # told their writer too, or None for a power loss
 
 
-class _Call(NamedTuple):
-    """The files that a call can have changed, so that no other need be read again."""
-
-    verb: str
-    paths: list[str]
-
-
-class _Disk(Disk):
-    last_call: _Call | None = None  # None if it failed, or concerned a whole directory
-
-    async def syscall(
-        self, verb: str, path: str, action: Callable[[], Any], *more: Any, **options: Any
-    ) -> Any:
-        def noted() -> Any:
-            self.last_call = _Call(verb, [_plain(path)])
-            try:
-                return action()
-            except OSError:
-                self.last_call = None
-                raise
-
-        is_write = options.get("is_write", True)
-        return await super().syscall(verb, path, noted if is_write else action, *more, **options)
-
-    def parent(self, path: str) -> tuple[Directory, str]:
-        """Each call that adds, moves or removes a name looks it up here."""
-        directory, name = super().parent(path)
-        if isinstance(directory.entries.get(name), Directory):
-            self.last_call = None
-        elif self.last_call:
-            self.last_call.paths.append(_plain(path))
-        return directory, name
-
-
-class _Store(ObjectStore):
-    last_call: _Call | None = None
-
-    def __init__(self, world: World) -> None:
-        super().__init__(world)
-        self._objects = _Objects(self)
-
-    def restore(self, saved: dict[str, bytes]) -> None:
-        self._objects.update(saved)
-
-
-class _Objects(dict[str, bytes]):
-    """Tells its store of each put as it lands, which can be long after the call."""
-
-    def __init__(self, store: _Store) -> None:
-        self._store = store
-
-    def __setitem__(self, path: str, data: bytes) -> None:
-        super().__setitem__(path, data)
-        self._store.last_call = _Call("put", [path])
-
-
 class Archive:
     """One face for all three. Each tells of its changes, but for those of native code."""
 
     def __init__(self, world: World, port: Port) -> None:
-        self.port: _Disk | _Store | None = None
+        self.port: Disk | ObjectStore | None = None
         if port:
-            self.port = _Disk(world) if port == "files" else _Store(world)
+            self.port = Disk(world) if port == "files" else ObjectStore(world)
         self.on_change: Watcher = lambda changed, writer: None
         self.files: dict[str, bytes] = {}
         self.is_written_in_runs = False
@@ -94,10 +38,7 @@ class Archive:
         self._held_topics: set[str] = set()
         self._written: dict[str, list[bytes]] = {}  # by topic, since its last `run` ended
         self._released = asyncio.Event()
-        if self.port:
-            self.port.on_change = self._after_call_to_the_port
-        else:
-            world.local.on_change = self._after_ordinary_call
+        (self.port or world.local).on_change = self._after_call
 
     def peek(self, path: str) -> bytes | None:
         content: bytes | None = self._store.peek(path)
@@ -150,28 +91,21 @@ class Archive:
             self._world.local.shadow.trust_what_is_there()
         self._compare("")
 
-    def _after_call_to_the_port(self, writer: str | None) -> None:
-        call, self._store.last_call = self._store.last_call, None
-        self._after_call(call, writer)
-
-    def _after_ordinary_call(self, verb: str, paths: list[str] | None, writer: str | None) -> None:
-        if paths is None or verb == "commit":
-            self._after_call(None, writer)
-        elif paths:
-            self._after_call(_Call(verb, paths), writer)
-
-    def _after_call(self, call: _Call | None, writer: str | None) -> None:
-        if call is None:
+    def _after_call(self, verb: str, touched: list[str] | None, writer: str | None) -> None:
+        """Reads again only the files that the call can have changed."""
+        if touched is None or verb == "commit":
             self._compare(writer)
-        elif changed := self._differences((path, self.peek(path)) for path in call.paths):
+            return
+        paths = [posixpath.normpath(path).lstrip("/") for path in touched]
+        changed = self._differences((path, self.peek(path)) for path in paths)
+        if not changed and paths and verb in ("put", "write", "truncate"):
+            # An open file may have got another name since the call began.
+            if verb != "put" and self._compare(writer):
+                return
+            if verb != "truncate":  # it wrote the same bytes again
+                changed = {path: self.files[path] for path in paths if path in self.files}
+        if changed:
             self._report(changed, writer)
-        elif call.verb == "put":
-            self._report({path: self.files[path] for path in call.paths}, writer)
-        # An open file may have got another name since the call began.
-        elif call.verb in ("write", "truncate") and not self._compare(writer):
-            path = call.paths[0]
-            if call.verb == "write" and path in self.files:
-                self._report({path: self.files[path]}, writer)
 
     def _compare(self, writer: str | None) -> Changes:
         """Reads every file."""
@@ -193,8 +127,3 @@ class Archive:
                 if writer and not self.port and is_in_run.get():
                     self._written.setdefault(writer, []).append(data)
         self.on_change(changed, writer)
-
-
-def _plain(path: str) -> str:
-    """As `Disk.contents` spells it."""
-    return "/".join(name for name in path.split("/") if name not in ("", "."))
