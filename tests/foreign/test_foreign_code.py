@@ -66,7 +66,7 @@ def test_what_escapes_the_simulator_is_named_with_its_line(cli, name, message):
 
 def test_what_is_no_stream_server_exits_2(cli):
     assert "is no stream server" in cli("run", "streams", "--server", f"{SUBJECTS}:not_streams").err
-    assert "builds a new ASGI application" in cli("run", "streams", "--server", "rakaia:app").err
+    assert "not an ASGI application" in cli("run", "streams", "--server", "rakaia:__doc__").err
 
 
 def test_rakaia_runs_unmodified_and_deterministically(tmp_path):

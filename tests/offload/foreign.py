@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import time
+import uuid
 from datetime import timedelta
 from pathlib import Path
 
@@ -27,7 +28,9 @@ def paged(bug="", page=4, keep=6, pack=False, looks_first=False):
             return
         data = "\n".join(lines).encode()
         path_of(key, first).parent.mkdir(parents=True, exist_ok=True)
-        path_of(key, first).write_bytes(gzip.compress(data, mtime=0) if pack else data)
+        staged = path_of(key, first) if bug == "in-place" else Path(f"{uuid.uuid4()}.tmp")
+        staged.write_bytes(gzip.compress(data, mtime=0) if pack else data)
+        staged.replace(path_of(key, first))
 
     def read(key, count):
         pages = (path_of(key, first).read_bytes() for first in range(0, count, page))
@@ -95,7 +98,7 @@ early_commit, early_commit_zipped = paged("early-commit"), paged("early-commit",
 early_commit_large = paged("early-commit", page=128, keep=896)
 blind_commit, late_name = paged("blind-commit"), paged("late-name")
 reads_twice, inline = paged("reads-twice"), paged("inline")
-busy_flag = paged("busy-flag")
+busy_flag, in_place = paged("busy-flag"), paged("in-place")
 never_sends = paged("never-sends")
 never_commits = wavetank.Handlers(paged("never-commits"), offloads_by=30)
 

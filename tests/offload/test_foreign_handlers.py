@@ -30,6 +30,7 @@ def run(cli, name, scenario, *options):
         ("early_commit_zipped", "crashes", "archive-before-reclaim"),
         ("early_commit_large", "crashes", "archive-before-reclaim"),
         ("blind_commit", "crashes", "archive-before-reclaim"),
+        ("in_place", "operator", "archive-before-reclaim"),
         ("late_name", "crashes", "archive-immutable"),
         ("reads_twice", "crashes", "history-is-prefix"),
         ("inline", "slow-archive", "append-never-waits-for-archive"),

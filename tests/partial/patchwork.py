@@ -8,6 +8,7 @@ import asyncio
 import base64
 import contextlib
 import json
+import os
 import pickle
 import re
 import time
@@ -145,15 +146,26 @@ class Memory:
         pass
 
 
+def sync(path):
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 class PlainFile:
-    """It outlasts the process, and no simulated fault touches it."""
+    """An ordinary file, which each save replaces."""
 
     async def load(self):
+        sync(".")  # a crash may have come before the last save did
         return pickle.loads(Path("state").read_bytes()) if Path("state").exists() else {}
 
     async def save(self, streams):
         Path("next").write_bytes(pickle.dumps(streams))
+        sync("next")
         Path("next").replace("state")
+        sync(".")
 
 
 class TwoSlots:

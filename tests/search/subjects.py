@@ -1,19 +1,17 @@
 """Handlers that matter for what they do as a process, rather than as a protocol."""
 
-import itertools
 import os
+import time
 from datetime import timedelta
 
 import restate
 
 from wavetank_impl.offload import Hardened
 
-_calls = itertools.count()
-
 
 class Nondeterministic(Hardened):
     async def append(self, ctx, message):
-        ctx.set(f"noise/{next(_calls)}", 1)
+        ctx.set(f"noise/{time.process_time_ns()}", 1)
         await super().append(ctx, message)
 
 

@@ -158,6 +158,29 @@ def test_an_application_that_its_module_builds_starts_anew(load):
     assert [counts(Asgi(app)), counts(Asgi(app))] == [[1, 2, 1]] * 2
 
 
+def test_an_application_that_its_module_builds_at_the_first_look_starts_anew(load):
+    lazily = """
+        import functools, io
+
+        def __getattr__(name):
+            if name != "lazy":
+                raise AttributeError(name)
+            global lazy, seen
+            seen = io.StringIO()
+            lazy = functools.partial(app)
+            return lazy
+
+        def count(): seen.write("x"); return seen.tell()
+    """
+    assert counts(Asgi(load(lazily, "lazy"))) == [1, 2, 1]
+
+
+def test_an_application_that_a_library_has_built_is_refused(load):
+    app = load("from starlette._exception_handler import run_in_threadpool as theirs", "theirs")
+    with pytest.raises(Unsupported, match="a library has built the application"):
+        counts(Asgi(app))
+
+
 def test_what_the_test_looks_at_is_its_own_and_stays(load):
     create = load(IN_MEMORY["a list"])
     seen = create.__globals__["seen"]

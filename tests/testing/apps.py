@@ -47,15 +47,19 @@ def notes(saves_at_once=False):
     file = Path("notes.json")
     kept, saving = json.loads(file.read_text()) if file.exists() else {}, []
 
+    def save():
+        Path("next.json").write_text(json.dumps(kept))
+        Path("next.json").replace(file)
+
     async def save_later():
         await asyncio.sleep(0.05)
-        file.write_text(json.dumps(kept))
+        save()
 
     async def handle(method, path, body):
         if method == "PUT":
             kept[path] = body
             if saves_at_once:
-                file.write_text(json.dumps(kept))
+                save()
             else:
                 saving.append(asyncio.create_task(save_later()))
         return kept.get(path)

@@ -14,7 +14,7 @@ from wavetank.sim.cache import Cache
 from wavetank.sim.disk import Disk
 from wavetank.sim.faults import Fault, FaultKind
 from wavetank.sim.http import Http
-from wavetank.sim.memory.reloading import home_of
+from wavetank.sim.memory.reloading import homes_of
 from wavetank.sim.network import Network
 from wavetank.sim.process import WALL_CLOCK_START
 from wavetank.sim.world import Disruption, World
@@ -162,7 +162,7 @@ class Hosts(Asgi):
 
 def problem_with_application(application: object) -> str | None:
     """For one that is given as it is, and not by a function that builds it."""
-    if home_of(application):
+    if homes_of(application):
         return None
     return (
         "each run, and each restart, needs a new application: give a function that builds one, "

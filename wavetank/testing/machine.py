@@ -76,7 +76,8 @@ class Machine(stateful.RuleBasedStateMachine):
         self._tally = _Tally(cls.__name__, set(cls.faults or ()))
         if context.test:
             self._tally = cast(_Tally, context.test.doubts.setdefault(cls, self._tally))
-        self._session = Session(cls.system)
+        saved = replaying.saved_for(cls.__name__)
+        self._session = Session(cls.system, saved.plan.faults if saved else ())
         self.sim: Simulation = self._session.sim
 
     @stateful.rule(milliseconds=st.integers(1, _LONGEST_WAIT_MS))  # type: ignore[arg-type]

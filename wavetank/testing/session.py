@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import tempfile
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -36,8 +36,9 @@ class _Cue:
 
 
 class _OnDemand(Chooser):
-    def __init__(self) -> None:
+    def __init__(self, recorded: Sequence[Fault]) -> None:
         super().__init__()
+        self._recorded = list(recorded)
         self.cues: list[_Cue] = []
         self.outage_ends_us = 0
 
@@ -48,13 +49,20 @@ class _OnDemand(Chooser):
         cues = [cue for cue in self.cues if cue.kind in menu] if self.active else []
         for cue in cues:
             cue.skip -= 1
-        due = next((cue for cue in cues if cue.skip < 0), None)
+        due = next((cue for cue in cues if cue.skip < 0 and self._is_its_site(cue, site)), None)
         if due is None:
             return None
         self.cues.remove(due)
         if due.kind not in _NO_OUTAGE:
             self.outage_ends_us = max(self.outage_ends_us, self._world.now_us + due.amount * MS)
-        return Fault(due.kind.name, site, 1, due.amount)
+        if (fault := Fault(due.kind.name, site, 1, due.amount)) in self._recorded:
+            self._recorded.remove(fault)
+        return fault
+
+    def _is_its_site(self, cue: _Cue, site: str) -> bool:
+        """A repair can add chances, such as calls to storage. A replay lets those pass too."""
+        same = [f for f in self._recorded if (f.kind, f.amount) == (cue.kind.name, cue.amount)]
+        return not same or any(fault.at == site for fault in same)
 
 
 class Session:
@@ -62,8 +70,9 @@ class Session:
 
     sim: Simulation
 
-    def __init__(self, system: Named) -> None:
-        self._chooser = _OnDemand()
+    def __init__(self, system: Named, recorded: Sequence[Fault] = ()) -> None:
+        """`recorded` are the faults of the failure that is being replayed."""
+        self._chooser = _OnDemand(recorded)
         self.world = World(self._chooser, _STEP_BOUND)
         self._folder = tempfile.TemporaryDirectory(prefix="wavetank-")
         subjects = {"test": Test(self._wait, system)}

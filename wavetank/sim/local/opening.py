@@ -72,7 +72,10 @@ def open_descriptor(
         return descriptor
 
     changes = bool(flags & os.O_TRUNC or (flags & os.O_CREAT and existing is None))
-    return call_by_name(world, "open", name, open_and_note, changes)
+    target = name
+    if flags & os.O_TRUNC and isinstance(existing, Inode) and existing.content:
+        target = f"and empty {name}"
+    return call_by_name(world, "open", target, open_and_note, changes)
 
 
 def _open_outside(world: World, path: Any, flags: int, open_it: Real) -> int:

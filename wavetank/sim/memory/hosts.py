@@ -64,20 +64,27 @@ class Memory:
         if not modules:
             self._memories.world.local.has_early_connection |= self.known.holds_a_connection
             return self.code
-        home = self.known.home
         self._reloaded = [saved.Entries(vars(module)) for module in modules]
         with outside_the_run():
             reloading.copy_inputs(modules)
             self._memories.world.local.shadow.trust_what_is_there()
         try:
             reloading.run_again(modules)
+        except BaseException:
+            self._put_modules_back()  # the test may call them while the host is down
+            raise
         finally:
             self.imported.clear()  # they were there before, and stay
-        return getattr(*home) if home else self.code
+        code = getattr(*self.known.homes[0]) if self.known.homes else self.code
+        if self.must_run_again and code is self.code:
+            raise blame.Unsupported(
+                "a library has built the application, so it cannot start anew; "
+                "give a function that builds one"
+            )
+        return code
 
     def restore(self) -> None:
-        while self._reloaded:
-            self._reloaded.pop().restore(())
+        self._put_modules_back()
         while self.imported:
             _forget_module(self.imported.pop())
         reach = self.known.reach
@@ -88,6 +95,10 @@ class Memory:
         for key, function in reach.caches.items():
             if key not in self._others.objects:
                 function.cache_clear()
+
+    def _put_modules_back(self) -> None:
+        while self._reloaded:
+            self._reloaded.pop().restore(())
 
     @cached_property
     def _others(self) -> Reach:
@@ -111,8 +122,8 @@ class Memory:
     def _modules_to_run_again(self) -> list[ModuleType]:
         known = self.known
         changed = [module for module in known.storing if _depends_on_the_run(module)]
-        if self.must_run_again and known.home:
-            changed.append(known.home[0])
+        if self.must_run_again:
+            changed += [module for module, _ in known.homes]
         if not changed:
             return []
         modules = known.with_dependents(tuple(changed))

@@ -19,13 +19,13 @@ class Known:
         self._dependents: dict[tuple[ModuleType, ...], list[ModuleType]] = {}
 
     @cached_property
-    def home(self) -> tuple[ModuleType, str] | None:
-        return reloading.home_of(self.code)
+    def homes(self) -> list[tuple[ModuleType, str]]:
+        return reloading.homes_of(self.code)
 
     @cached_property
     def modules(self) -> list[ModuleType]:
         """All that a start of this code would import, and that can run again."""
-        own = [self.home[0].__name__] if self.home else []
+        own = [module.__name__ for module, _ in self.homes]
         return reloading.with_imports([*own, *self.reach.modules])
 
     @cached_property

@@ -24,13 +24,14 @@ def can_run_again(module: ModuleType) -> bool:
     return not is_of_tests and isinstance(loader, importlib.machinery.SourceFileLoader)
 
 
-def home_of(value: object) -> tuple[ModuleType, str] | None:
-    """A module of the project that has a name for the value, and can run again."""
-    for module in _modules_of_the_project():
-        for name, each in vars(module).items():
-            if each is value:
-                return module, name
-    return None
+def homes_of(value: object) -> list[tuple[ModuleType, str]]:
+    """The modules of the project that can run again, with the names that they have for it."""
+    return [
+        (module, name)
+        for module in _modules_of_the_project()
+        for name, each in vars(module).items()
+        if each is value
+    ]
 
 
 def use_of(module: ModuleType) -> imports.Use:
@@ -85,6 +86,7 @@ def run_again(modules: list[ModuleType]) -> None:
     finder = _Again({module.__name__: module for module in modules})
     for name, module in finder.modules.items():
         del sys.modules[name]
+        _empty(module)
         package, _, attribute = name.rpartition(".")
         if getattr(sys.modules.get(package), attribute, None) is module:
             delattr(sys.modules[package], attribute)
@@ -100,6 +102,13 @@ def run_again(modules: list[ModuleType]) -> None:
             package, _, attribute = name.rpartition(".")
             if package in sys.modules:
                 vars(sys.modules[package]).setdefault(attribute, module)
+
+
+def _empty(module: ModuleType) -> None:
+    """Or code that makes a thing only if it is missing would find that of an earlier life."""
+    for name, value in list(vars(module).items()):
+        if not name.startswith("__") and type(value) is not ModuleType:
+            del vars(module)[name]
 
 
 class _Again(importlib.abc.MetaPathFinder, importlib.abc.Loader):

@@ -105,7 +105,7 @@ def _is_chancy(frame: FrameType, event: str, argument: Any) -> bool:
     if event != "call":
         return False
     module, name = frame.f_globals.get("__name__", ""), frame.f_code.co_name
-    is_simulated = module == "wavetank.sim.ambient" and name == "dispatch"  # as `time.monotonic`
+    is_simulated = module == "wavetank.sim.stand_ins" and name == "dispatch"  # as `time.monotonic`
     return is_simulated or module in _CHANCY_MODULES or (module == "uuid" and name in _CHANCY_UUIDS)
 
 
