@@ -51,11 +51,16 @@ class Memory:
         self.imported: list[str] = []  # the modules that this life was the first to import
         self.must_run_again = False  # for code that is built by its module, and by no function
         self._memories = memories
+        self._has_lived = False
         self._reloaded: list[saved.Entries] = []
 
     def begin_a_life(self) -> Any:
         """Returns the code, which is a new object if its module has run again."""
-        self.restore()
+        if self._has_lived:
+            self.restore()
+        else:
+            self._clear_caches()
+        self._has_lived = True
         renewed: dict[int, object] = {}
         for holder, name in self.known.reach.renewals:
             if id(value := holder.entries[name]) not in self._others.objects:
@@ -87,12 +92,13 @@ class Memory:
         self._put_modules_back()
         while self.imported:
             _forget_module(self.imported.pop())
-        reach = self.known.reach
-        for each in reach.saved.values():
-            is_shared = not isinstance(each, saved.Names) or each.assigned is None
-            if each.is_changed() and not (is_shared and id(each.holder) in self._others.saved):
+        for each in self.known.reach.saved.values():
+            if each.is_changed() and (each.is_by_name or id(each.holder) not in self._others.saved):
                 each.restore(self._others.names)
-        for key, function in reach.caches.items():
+        self._clear_caches()
+
+    def _clear_caches(self) -> None:
+        for key, function in self.known.reach.caches.items():
             if key not in self._others.objects:
                 function.cache_clear()
 
@@ -103,16 +109,21 @@ class Memory:
     @cached_property
     def _others(self) -> Reach:
         """What the test and the other hosts can reach, other than through this host's code."""
-        memories = self._memories
+        memories, frames = self._memories, list(_frames_of_the_test())
+        askers = [*memories.observers, *(frame.f_code for frame in frames)]
+        askers += [memory.known for memory in self._other_hosts]
+        if self.known.others and list(map(id, askers)) == list(map(id, self.known.askers)):
+            return self.known.others
         own = [part for memory in memories.hosts.values() for part in _parts_of(memory.code)]
         others = Reach(left_out=set(map(id, own)))
         others.add(memories.observers)
-        for frame in _frames_of_the_test():
+        for frame in frames:
             others.add_frame(frame)
         for memory in self._other_hosts:
             others.objects |= memory.known.reach.objects
             others.saved |= memory.known.reach.saved
             others.names |= memory.known.reach.names
+        self.known.askers, self.known.others = askers, others
         return others
 
     @property

@@ -16,6 +16,9 @@ class Known:
         self.reach = Reach()
         # What a factory holds, its maker has put there, and may mean to outlive a crash.
         self.reach.add([code], is_state=not is_a_factory)
+        # What others could reach in the last run, which holds for as long as they are the same.
+        self.askers: list[object] = []
+        self.others: Reach | None = None
         self._dependents: dict[tuple[ModuleType, ...], list[ModuleType]] = {}
 
     @cached_property

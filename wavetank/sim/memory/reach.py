@@ -85,7 +85,8 @@ class Reach:
             depth += 1
         for cell in function.__closure__ or ():
             self._hold(Variable(cell), is_state, depth)
-        self._hold(Entries(vars(function)), is_state, depth)
+        if vars(function):
+            self._hold(Entries(vars(function)), is_state, depth)
         defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
         self._meet(defaults, is_state, depth)
 

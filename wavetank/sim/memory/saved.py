@@ -17,6 +17,11 @@ class Saved(ABC):
     def __init__(self, holder: Any) -> None:
         self.holder = holder
 
+    @property
+    def is_by_name(self) -> bool:
+        """Whether others share it name by name, as a module, and not as a whole."""
+        return False
+
     @abstractmethod
     def is_changed(self) -> bool: ...
 
@@ -73,6 +78,10 @@ class Names(Entries):
     """Of the globals of a module. Only those that the host's code assigns are put back."""
 
     assigned: Collection[str] | None = None  # None for all
+
+    @property
+    def is_by_name(self) -> bool:
+        return self.assigned is not None
 
     def write(self, name: str, value: object) -> None:
         if value is _ABSENT:
