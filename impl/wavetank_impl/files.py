@@ -12,14 +12,13 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 
 class File(Protocol):
-    path: str
+    """It may also have `write_now(offset, data)`, which blocks, for a few bytes."""
 
-    def write_now(self, offset: int, data: bytes) -> None:
-        """Blocks meanwhile. It is for a few bytes, which are not worth a turn of the event loop."""
+    path: str
 
     async def write(self, offset: int, data: bytes) -> None: ...
     async def truncate(self, size: int) -> None: ...
@@ -41,9 +40,6 @@ class Files(Protocol):
     async def lock(self, path: str) -> File:
         """Holds a file until it is closed or the process ends. `BlockingIOError` if it is held."""
 
-    def read_at(self, path: str, offset: int, size: int) -> bytes:
-        """Reads up to `size` bytes, and blocks meanwhile, so that nothing else comes between."""
-
     async def read(self, path: str) -> bytes: ...
     async def names(self, directory: str) -> list[str]: ...
     async def rename(self, source: str, target: str) -> None: ...
@@ -52,6 +48,14 @@ class Files(Protocol):
         """Removes a file if it is there."""
 
     async def sync_directory(self, path: str) -> None: ...
+
+
+@runtime_checkable
+class SeekableFiles(Files, Protocol):
+    """With these, the stream server need not hold its data in memory."""
+
+    def read_at(self, path: str, offset: int, size: int) -> bytes:
+        """Reads up to `size` bytes, and blocks meanwhile, so that nothing else comes between."""
 
 
 class LocalFiles:

@@ -56,6 +56,35 @@ def test_a_migration_survives_a_kill_before_each_change(serve, log, tmp_path):
         assert not any(b"secret" in content for content in contents(folder).values())
 
 
+class PortOfTheRelease:
+    """Neither it nor its files have a method that the port of that release did not."""
+
+    def __init__(self, inner):
+        self.inner = inner
+
+    def __getattr__(self, name):
+        if name in ("read_at", "write_now"):
+            raise AttributeError(name)
+        return getattr(self.inner, name)
+
+    async def open(self, path, *, truncate=False):
+        return PortOfTheRelease(await self.inner.open(path, truncate=truncate))
+
+
+def test_a_port_that_a_user_wrote_for_that_release_still_serves(serve, log):
+    shutil.copy(FIXTURES / "mixed.log", log)
+    http = serve(files=PortOfTheRelease(LocalFiles(log.parent)), memory_bytes=300)
+    check_mixed(http)
+    http("PUT", "/new", **JSON)
+    for number in range(100):
+        http("POST", "/new", b"%d" % number, **JSON)
+    assert http("GET", "/new").json() == list(range(100))
+    http.restart()
+    check_mixed(http)
+    assert http("GET", "/new").json() == list(range(100))
+    assert len(list(log.parent.glob("streams.data/*"))) > 2
+
+
 def test_a_migration_that_finds_no_space_leaves_the_log_as_it_was(serve, log):
     shutil.copy(FIXTURES / "mixed.log", log)
     before = contents(log.parent)

@@ -14,7 +14,7 @@ from itertools import accumulate
 import msgspec
 
 from wavetank_impl.asgi import Refusal
-from wavetank_impl.files import File, Files
+from wavetank_impl.files import File, SeekableFiles
 from wavetank_impl.streams import frames
 from wavetank_impl.streams.frames import Damaged
 from wavetank_impl.streams.log import unavailable
@@ -47,7 +47,7 @@ def path_of(stream_id: int) -> str:
 
 
 class DataFiles:
-    def __init__(self, files: Files, span_bytes: int) -> None:
+    def __init__(self, files: SeekableFiles, span_bytes: int) -> None:
         self.files = files
         self._span_bytes = span_bytes
         self._cache: dict[tuple[int, int, int], Span] = {}

@@ -10,7 +10,7 @@ from functools import partial
 import msgspec
 
 from wavetank_impl.asgi import Refusal
-from wavetank_impl.files import File, Files
+from wavetank_impl.files import File, SeekableFiles
 from wavetank_impl.streams import frames
 from wavetank_impl.streams.frames import Frame, LogReader
 from wavetank_impl.streams.records import Deleted, Record, weight
@@ -45,7 +45,7 @@ class Log:
     file: File
 
     def __init__(
-        self, files: Files, snapshot: Callable[[], Iterable[Record]], compact_bytes: int
+        self, files: SeekableFiles, snapshot: Callable[[], Iterable[Record]], compact_bytes: int
     ) -> None:
         self.files = files
         self.reserve = self.reserve_type(files)
@@ -164,8 +164,12 @@ class Log:
         await self.file.sync()
         self.size += len(frame)
         # The note outlasts a kill at once, and a power loss after the next fsync.
+        note = frames.synced_note(self.size)
         with contextlib.suppress(OSError):
-            self.file.write_now(len(frames.NAME), frames.synced_note(self.size))
+            if write_now := getattr(self.file, "write_now", None):
+                write_now(len(frames.NAME), note)  # it is not worth a turn of the event loop
+            else:
+                await self.file.write(len(frames.NAME), note)
 
     async def mend_tail(self, replayed: LogReader, last: Frame) -> None:
         """The last whole frame may be in the page cache only, and a torn one may follow it."""

@@ -13,7 +13,7 @@ from functools import partial
 
 import msgspec
 
-from wavetank_impl.files import File, Files
+from wavetank_impl.files import File, SeekableFiles
 from wavetank_impl.streams import frames
 
 NAME = "streams.reserve"
@@ -28,7 +28,7 @@ _decode = msgspec.msgpack.Decoder(list[int]).decode
 class Reserve:
     file: File
 
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: SeekableFiles) -> None:
         self._files = files
         self._size = 0
         self._frames = b""

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from wavetank_impl.asgi import Refusal
-from wavetank_impl.files import Files
+from wavetank_impl.files import SeekableFiles
 from wavetank_impl.streams import data_files, frames, log
 from wavetank_impl.streams.limits import Limits
 from wavetank_impl.streams.records import Appended, Created, Deleted, Record, Stored
@@ -38,7 +38,7 @@ class Salvaged:
         return "" if self.is_known else f"has {self.copy.tail:,} bytes, and may have had more"
 
 
-async def salvage(source: Files, target: Files) -> tuple[list[Salvaged], bool]:
+async def salvage(source: SeekableFiles, target: SeekableFiles) -> tuple[list[Salvaged], bool]:
     """Returns each stream that is not deleted, and whether part of the log was lost."""
     async with contextlib.aclosing(await lock(source)):
         await (store := Store(target, Limits())).open()
@@ -55,7 +55,7 @@ async def salvage(source: Files, target: Files) -> tuple[list[Salvaged], bool]:
 
 
 class _Copying:
-    def __init__(self, source: Files, store: Store) -> None:
+    def __init__(self, source: SeekableFiles, store: Store) -> None:
         self.found: dict[int, Salvaged] = {}
         self.deleted: set[int] = set()
         self.has_gap = False

@@ -9,12 +9,13 @@ import contextlib
 import random
 from collections.abc import Iterator
 
-from wavetank_impl.files import File, Files
+from wavetank_impl.files import File, Files, SeekableFiles
 from wavetank_impl.streams import frames
 from wavetank_impl.streams.data_files import FOLDER
 from wavetank_impl.streams.frames import Damaged, LogReader, UnusableLog
 from wavetank_impl.streams.limits import Limits
 from wavetank_impl.streams.log import NAME, Log
+from wavetank_impl.streams.mirror import Mirror
 from wavetank_impl.streams.records import (
     Appended,
     Created,
@@ -44,9 +45,9 @@ class Store:
 
     def __init__(self, files: Files | None, limits: Limits) -> None:
         self.limits = limits
-        self._empty(files)
+        self._empty(files if files is None or isinstance(files, SeekableFiles) else Mirror(files))
 
-    def _empty(self, files: Files | None) -> None:
+    def _empty(self, files: SeekableFiles | None) -> None:
         limits = self.limits
         self.log = self.log_type(files, self.snapshot, limits.compact_bytes) if files else None
         self.upkeep = self.upkeep_type(self.log, limits, self.take) if self.log else None
@@ -59,6 +60,8 @@ class Store:
         if self.log and self.upkeep:
             self._lock = await lock(self.log.files)
             try:
+                if isinstance(self.log.files, Mirror):
+                    await self.log.files.load()
                 await self._recover(self.log, self.upkeep)
             except BaseException:
                 await self._lock.aclose()
