@@ -13,6 +13,7 @@ from wavetank.protocols.sessions.system import TOKEN
 from wavetank.search.catalog import select
 from wavetank.search.runner import Runner
 from wavetank_impl.sessions import Agent, Stream, durably
+from wavetank_impl.streams import DurableStreamError, JsonWriter
 
 SESSION = "/a/m/invocations/s"
 INPUT, RESULT = f"{SESSION}/streams/input", f"{SESSION}/streams/$result"
@@ -22,6 +23,24 @@ def agent_of(function):
     agent = Agent("/a")
     agent.method("/m")(function)
     return agent
+
+
+def test_an_agent_gets_the_text_of_an_error_that_a_released_journal_holds(host):
+    async def report() -> Stream[str]:
+        try:
+            await JsonWriter(int, "https://peer.test/s").append([])
+        except DurableStreamError as error:
+            yield f"{error} | {error.url}"
+
+    http = host(agent_of(report))
+    http("PUT", SESSION)
+    [told] = to_the_end(http, RESULT).json()
+    text, url = told.split(" | ")
+    assert (url, url in text, text.startswith("invalid-request")) == (
+        "https://peer.test/s",
+        False,
+        True,
+    )
 
 
 def test_replay_repeats_no_action_and_keeps_the_order_of_a_race(host):

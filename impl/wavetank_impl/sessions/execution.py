@@ -46,6 +46,8 @@ class Operation:
 
 
 class Execution(Effects):
+    is_replayed = True
+
     def __init__(
         self,
         session: Session,

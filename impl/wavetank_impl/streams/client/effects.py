@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 class Effects:
     transport: Transport | None = None  # for clients that are given none
+    is_replayed = False
 
     def run(self, label: str, action: Callable[[], Awaitable[T]], result_type: Any) -> Awaitable[T]:
         return action()

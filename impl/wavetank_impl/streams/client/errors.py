@@ -76,10 +76,11 @@ class DurableStreamError(Exception):
         self.status = status
         self.failure = Failure(kind, message, retry_after, status, epoch)
         self.url: str | None = None
+        self.shows_url = False
 
     def __str__(self) -> str:
         text = f"{self.kind}: {self.failure.message}"
-        return f"{text} ({self.url})" if self.url else text
+        return f"{text} ({self.url})" if self.shows_url else text
 
 
 def kind_of(status: int, headers: dict[str, str]) -> ErrorKind:

@@ -162,6 +162,8 @@ class Link:
 
     def _named(self, error: DurableStreamError) -> DurableStreamError:
         error.url = shown(self.url, self._auth)
+        # An agent may have emitted the text, which a stored journal then expects word for word.
+        error.shows_url = not self.effects.is_replayed
         return error
 
     async def _time_left(self) -> float:
