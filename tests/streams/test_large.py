@@ -14,6 +14,7 @@ import pytest
 
 from tests.peers.restate_server import wait_for
 from tests.servers import announced, ours
+from tests.support import simulated
 from wavetank_impl.asgi import Refusal
 from wavetank_impl.streams import StreamServer, payloads
 
@@ -173,3 +174,12 @@ def test_a_reader_that_takes_nothing_is_dropped_in_silence(tmp_path):
         server.process.terminate()
         assert server.process.wait(60) == 0
     assert log.read_text().count("\n") == 1
+
+
+@simulated
+async def test_the_loop_rests_while_it_parses_a_large_body_so_that_threads_get_a_turn():
+    loop = asyncio.get_running_loop()
+    await payloads.as_chunk_in_turns(b"[%b1]" % (b"1," * 10_000))
+    assert loop.time() == 0
+    await payloads.as_chunk_in_turns(b"[%b1]" % (b"1," * 300_000))
+    assert loop.time() > 0

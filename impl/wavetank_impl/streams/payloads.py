@@ -20,6 +20,7 @@ JSON, BYTES = "application/json", "application/octet-stream"
 MAX_NESTING = 256
 WINDOW_BYTES = 16 * 1024
 
+_WINDOWS_BETWEEN_RESTS, _REST_SECONDS = 16, 0.001
 _SPACES = b" \t\r\n"
 _validate = msgspec.json.Decoder(msgspec.Raw).decode
 _Utf8Decoder = codecs.getincrementaldecoder("utf-8")
@@ -63,9 +64,11 @@ def as_chunk(body: bytes) -> bytes:
 async def as_chunk_in_turns(body: bytes) -> bytes:
     """The same, while other requests go on."""
     chunk = io.BytesIO()
-    for piece in _chunk_pieces(body):
+    for number, piece in enumerate(_chunk_pieces(body), 1):
         chunk.write(piece)
-        await asyncio.sleep(0)
+        # A loop that only yields takes the GIL back at once, and starves the threads of the disk.
+        is_time_to_rest = number % _WINDOWS_BETWEEN_RESTS == 0
+        await asyncio.sleep(_REST_SECONDS if is_time_to_rest else 0)
     return chunk.getvalue()
 
 
