@@ -5,14 +5,35 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 
+# What a breach does to those who depend on the system, from the worst down.
+Harm = Literal["lost-data", "repeated-effect", "wrong-result", "stall", "waste", "nonconformance"]
+
+
+class Contrast(NamedTuple):
+    """What the rule demanded, beside what happened: `[m1, m2, m3]` and `[m1, m3]`."""
+
+    expected: str
+    got: str
+    note: str = ""  # whatever else helps to explain the difference
+
+    @property
+    def text(self) -> str:
+        return f"expected {self.expected}, got {self.got}\n{self.note}".rstrip()
+
+
 class Invariant(NamedTuple):
     name: str
     holds: str
     source: str
     needs: tuple[str, ...] = ()  # what the system must have for the rule to apply, such as "fork"
     is_occasional: bool = False  # only some workloads come to a case of it
+    harm: Harm = "wrong-result"
 
-    def broken(self, time: float, headline: str, evidence: str, *witnesses: str) -> "Violation":
+    def broken(
+        self, time: float, headline: str, evidence: str | Contrast, *witnesses: str
+    ) -> "Violation":
+        if isinstance(evidence, Contrast):
+            return Violation(self.name, time, headline, evidence.text, witnesses, contrast=evidence)
         return Violation(self.name, time, headline, evidence, witnesses)
 
 
@@ -23,6 +44,9 @@ class Violation(NamedTuple):
     evidence: str
     witnesses: tuple[str, ...]  # the operations that show it, by name
     rule: str = ""  # the name of the `Rule` that broke, where a specification has them
+    contrast: Contrast | None = None  # the evidence in parts, if the check gave it so
+    demand: str = ""  # what that `Rule` demands
+    source: str = ""  # and where it does: "Section 5.2 (MUST)"
 
 
 class Rule(NamedTuple):
@@ -34,9 +58,13 @@ class Rule(NamedTuple):
     text: str
     invariant: Invariant
 
-    def broken(self, time: float, headline: str, evidence: str, *witnesses: str) -> Violation:
-        cited = f"{evidence}\nSection {self.section} ({self.level}): {self.text}."
-        return Violation(self.invariant.name, time, headline, cited, witnesses, self.name)
+    def broken(
+        self, time: float, headline: str, evidence: str | Contrast, *witnesses: str
+    ) -> Violation:
+        plain = self.invariant.broken(time, headline, evidence, *witnesses)
+        source = f"Section {self.section} ({self.level})"
+        cited = f"{plain.evidence}\n{source}: {self.text}."
+        return plain._replace(evidence=cited, rule=self.name, demand=self.text, source=source)
 
     def under(self, invariant: Invariant) -> "Rule":
         """The same rule, for a breach that does another harm."""

@@ -16,6 +16,7 @@ from wavetank.search.story import Line, tell
 from wavetank.search.trial import Trial
 from wavetank.sim.plan import Plan
 from wavetank.sim.trace import Event
+from wavetank_model.verdict import Contrast, Harm
 
 FORMAT = 2
 MOST_BYTES = 64 * 1024 * 1024
@@ -50,6 +51,11 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
     hash_seed: int | None = None  # PYTHONHASHSEED, if the process that ran it had a fixed one
     output: str = ""  # the last of what the code under test printed
     origin: Origin | None = None
+    # Files of earlier releases lack the rest, and have it all in `evidence`.
+    contrast: Contrast | None = None
+    rule: str = ""  # what was broken, in plain words
+    source: str = ""  # who demands it
+    harm: Harm = "wrong-result"
 
     @classmethod
     def of(cls, scenario: Scenario, trial: Trial, invariant: str) -> "Failure":
@@ -61,6 +67,7 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
         del definition["explore"]
         definition["subject"] = scenario.subject_names
         story = tell(trial.events, violation)
+        stated = next(each for each in scenario.workload.invariants if each.name == invariant)
         return cls(
             scenario=scenario.name,
             invariant=invariant,
@@ -71,6 +78,10 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
             definition=definition,
             plan=trial.plan,
             events=trial.events[: max((line.event for line in story), default=0) + 1],
+            contrast=violation.contrast,
+            rule=violation.demand or stated.holds,
+            source=violation.source or stated.source,
+            harm=stated.harm,
         )
 
     @classmethod
@@ -107,6 +118,15 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
 
     def to_scenario(self, source: Path) -> Scenario:
         return scenarios.check(self.scenario, str(source), self.definition)
+
+    @property
+    def ending(self) -> list[tuple[str, str]]:
+        """What follows the steps of a story, as labels with their texts. A label may be empty."""
+        if self.contrast is None:
+            return [("", self.evidence)]
+        expected, got, note = self.contrast
+        labelled = [("expected", expected), ("got", got), ("", note)]
+        return [(label, text) for label, text in labelled if text]
 
     def render(self, label: str = "FAIL") -> str:
         node_width = max((len(line.node) for line in self.story), default=0)

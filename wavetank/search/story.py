@@ -26,6 +26,9 @@ class Line(msgspec.Struct, frozen=True):
     result: str = ""
     fault: bool = False
     event: int = 0  # the place in the trace of the last event that it tells
+    events: tuple[int, ...] = ()  # the places of all of them
+    code: str = ""  # the line of the code under test that did it: "chat.py:41"
+    harm: str = ""  # if this step did the harm, a few words that say how: "never synced"
 
 
 def tell(events: Sequence[Event], violation: Violation) -> list[Line]:

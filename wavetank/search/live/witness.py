@@ -16,6 +16,7 @@ from wavetank.sim.plan import Plan
 from wavetank.sim.trace import Event
 from wavetank_model.offload.views import Append, Read
 from wavetank_model.streams.history import Exchange
+from wavetank_model.verdict import Contrast, Violation
 
 _MOST_REQUESTS = 8
 _LONGEST_BODY = 400
@@ -25,16 +26,19 @@ def redact(trial: Trial, clean: Callable[[str], str]) -> None:
     """Cleans each text in which a server's words may stand, since it may quote a credential."""
     findings = trial.findings
     for violations in findings.violations, findings.waived:
-        violations[:] = [
-            each._replace(headline=clean(each.headline), evidence=clean(each.evidence))
-            for each in violations
-        ]
+        violations[:] = [_cleaned(each, clean) for each in violations]
     for event in trial.events:
         if isinstance(event.what, Ended):
             event.what = replace(event.what, result=clean(event.what.result))
         elif isinstance(event.what, Answered):
             event.what = Answered(clean(event.what.description))
     trial.problem = clean(trial.problem)
+
+
+def _cleaned(violation: Violation, clean: Callable[[str], str]) -> Violation:
+    contrast = violation.contrast and Contrast(*map(clean, violation.contrast))
+    headline, evidence = clean(violation.headline), clean(violation.evidence)
+    return violation._replace(headline=headline, evidence=evidence, contrast=contrast)
 
 
 def failure_of(target: LiveTarget, scenario: Scenario, trial: Trial, invariant: str) -> Failure:
