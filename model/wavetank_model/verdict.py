@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-
 # What a breach does to those who depend on the system, from the worst down.
 Harm = Literal["lost-data", "repeated-effect", "wrong-result", "stall", "waste", "nonconformance"]
 
