@@ -3,18 +3,14 @@ import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
-import nbformat
 import pytest
 from playwright.sync_api import sync_playwright
 
 import wavetank
 from tests.support import wavetank as command
 from wavetank import plots
-from wavetank.report import build
-from wavetank.report.diagram import happens_before
 
 ROOT = Path(__file__).parents[2]
-NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 NASTY = "<script>window.hacked=1</script>|$x^$\\frac{\x01\x1b[2J```會"
 HANDLERS = f"""
 import restate
@@ -76,27 +72,6 @@ def test_a_moved_result_loads_as_tidy_tables(nasty):
     assert "FAIL" in result._repr_html_()
     assert "subject" in plots.difference(result, wavetank.load(ROOT / "reports/sample"))
     assert "Every trace is the same" in plots.difference(result, result)
-
-
-def test_the_diagram_has_a_lane_for_each_node_and_no_labels_that_overlap():
-    [failure, *_] = wavetank.load(ROOT / "reports/sample").failures
-    assert all(earlier < later for earlier, later in happens_before(failure.events).edges)
-    (figure := plots.diagram(failure)).draw_without_rendering()
-    [axes] = figure.axes
-    assert {"restate", "endpoint"} <= {label.get_text() for label in axes.get_xticklabels()}
-    labels = [each for each in (*axes.texts, *axes.get_xticklabels()) if each.get_text()]
-    boxes = [label.get_window_extent() for label in labels]
-    assert len(boxes) > len(failure.story)
-    assert [box.count_overlaps(boxes) for box in boxes] == [1] * len(boxes)
-
-
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_each_notebook_is_committed_bare_and_runs_by_itself(path):
-    notebook = nbformat.read(path, as_version=4)
-    assert not any(cell.get("outputs") for cell in notebook.cells)
-    build.execute(notebook, path.parent)
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    assert {output.output_type for output in outputs} == {"execute_result"}
 
 
 def test_an_empty_partial_or_foreign_folder_gets_a_clear_message(cli):

@@ -1,10 +1,13 @@
 """One look for every figure. Colours are Okabe and Ito's, and never the only cue."""
 
 import io
+import re
+from collections.abc import Iterator
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from rich.cells import cell_len
 
 from wavetank.search.text import printable
 
@@ -49,3 +52,23 @@ def label(text: object, most: int = 48) -> str:
     line = printable(str(text)).replace("\n", "\\n")
     line = "".join(c if c < "\u0530" or c == "…" else ascii(c)[1:-1] for c in line)
     return (line if len(line) <= most else line[: most - 1] + "…").replace("$", r"\$")
+
+
+def wrapped(text: str, letters: int, most_lines: int = 4) -> str:
+    """Lines of at most so many letters, of which a wide one such as 旅 counts as two."""
+    lines = [line for each in printable(text).split("\n") for line in _lines(each, letters)]
+    if len(lines) > most_lines:
+        lines[most_lines - 2 : -1] = ["…"]
+    return "\n".join(lines).replace("$", r"\$")
+
+
+def _lines(paragraph: str, letters: int) -> Iterator[str]:
+    """A line ends after a space, a hyphen or a slash, and within a word only if it must."""
+    line = ""
+    for word in re.split(r"(?<=[ /-])", paragraph):
+        for piece in [word] if cell_len(word.rstrip()) <= letters else word:
+            if cell_len((line + piece).rstrip()) > letters:
+                yield line.rstrip()
+                line = ""
+            line += piece
+    yield line.rstrip()
