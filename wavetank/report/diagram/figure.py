@@ -84,7 +84,7 @@ def _write(axes: Axes, x: float, y: float, words: str, **look: Any) -> None:
 def _look(key: Key) -> dict[str, Any]:
     if key == "message":
         return _LINES[key] | {"marker": ">", "markersize": 4}
-    if key == "call" or key == "down":  # noqa: PLR1714
+    if key == "call" or key == "down":
         return _LINES[key]
     colour, corners = MARKS[key]
     return {

@@ -144,7 +144,7 @@ def _legend(layout: Layout, arrow: str) -> str:
 def _key(key: Key, arrow: str) -> str:
     if key == "message":
         return _message('y1="10" x2="22" y2="10"', arrow)
-    if key == "call" or key == "down":  # noqa: PLR1714
+    if key == "call" or key == "down":
         return f'<line class="wt-{key}" x1="12" y1="3" x2="12" y2="17"/>'
     return f'<svg x="12" y="10">{_mark(key)}</svg>'
 
