@@ -14,6 +14,7 @@ from wavetank.protocols.workload import Reach
 from wavetank.search import reach
 from wavetank.search.coverage import Coverage, State, by_reason
 from wavetank.search.failure import Failure
+from wavetank.search.recipe import recipe_of
 from wavetank.search.scenario import Scenario
 from wavetank.search.summary import RunSummary
 from wavetank.search.survey import Survey
@@ -202,6 +203,7 @@ class ScenarioResult:
             "runs": self.runs,
             "operations": self.operations,
             "digest": self.hasher.hexdigest(),
+            "recipe": msgspec.to_builtins(recipe_of(self.scenario)),
             "marks": dict(sorted(self.marks.items())),
             "invariants": [rule.name for rule in self.scenario.workload.invariants],
             "checks": msgspec.to_builtins(self.coverage),

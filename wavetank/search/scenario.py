@@ -97,6 +97,19 @@ class Scenario:
             for cue in self.document.script
         ]
 
+    @property
+    def definition(self) -> dict[str, Any]:
+        """Every setting and subject is spelled out, so a later change of defaults is harmless."""
+        definition: dict[str, Any] = msgspec.to_builtins(self.document)
+        definition["settings"] = msgspec.to_builtins(self.settings)
+        definition["subject"] = self.subject_names
+        del definition["explore"]
+        return definition
+
+    def is_loaded_by_name(self) -> bool:
+        """Whether another process could load all of its code from `definition`."""
+        return True
+
     def optional_faults(self) -> Collection[str]:
         """The kinds that have a rate, and yet need not strike."""
         return ()

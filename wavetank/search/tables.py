@@ -22,6 +22,8 @@ COLUMNS = {
     "violations": ("invariant", "expected", "headline"),
     "marks": ("mark",),
 }
+# The file of `runs` has one more: how the run's digest begins, by which a replay knows the run.
+DIGEST, DIGEST_LETTERS = "digest", 8
 SERIES_FILE = "series.json"
 
 # A spreadsheet runs a cell that starts so, and shows it as text if an apostrophe goes before it.
@@ -47,8 +49,9 @@ class Tables:
     def add(self, result: ScenarioResult, run: RunSummary) -> None:
         key, expected = (result.scenario.name, run.seed), result.scenario.document.expect
         faults = sum(run.faults.values())
+        digest = run.digest.hex()[:DIGEST_LETTERS]
         rows: dict[str, Any] = {
-            "runs": [(_outcome(run), run.operations, run.succeeded, faults, run.problem)],
+            "runs": [(_outcome(run), run.operations, run.succeeded, faults, run.problem, digest)],
             "faults": sorted(run.faults.items()),
             "operations": [
                 (a.name, a.calls, a.retries, round(a.total_ms / a.calls, 1), round(a.longest_ms, 1))
@@ -75,7 +78,7 @@ def writing(folder: Path, results: list[ScenarioResult]) -> Iterator[Tables]:
     clear_verdicts(folder)
     with contextlib.ExitStack() as stack:
         writers = {}
-        for name, columns in COLUMNS.items():
+        for name, columns in (COLUMNS | {"runs": (*COLUMNS["runs"], DIGEST)}).items():
             packed = gzip.GzipFile(table_path(folder, name), "wb", compresslevel=3, mtime=0)
             text = io.TextIOWrapper(packed, "utf-8", "backslashreplace", newline="")
             writers[name] = csv.writer(stack.enter_context(text))

@@ -36,6 +36,9 @@ class InHand(Scenario):
         fields = scenario.name, scenario.source, scenario.document, scenario.workload
         return cls(*fields, own, needs_pytest)
 
+    def is_loaded_by_name(self) -> bool:
+        return not self.needs_pytest
+
     def optional_faults(self) -> Collection[str]:
         is_default = self.document.adapts and self.document.workload == "custom-restate"
         return _IF_THEY_HAVE_A_PLACE if is_default else ()
