@@ -3,6 +3,7 @@
 import hashlib
 import re
 import textwrap
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from wavetank.errors import BadInput
 from wavetank.search import format_1
 from wavetank.search import scenario as scenarios
 from wavetank.search.scenario import Scenario
-from wavetank.search.story import Line, tell
+from wavetank.search.story import Line, explain
 from wavetank.search.trial import Trial
 from wavetank.sim.plan import Plan
 from wavetank.sim.trace import Event
@@ -20,6 +21,8 @@ from wavetank_model.verdict import Contrast, Harm
 
 FORMAT = 2
 MOST_BYTES = 64 * 1024 * 1024
+_INDENT = " " * 5
+_WIDEST_CALL = 34  # a longer one pushes its own result aside, and not the whole column
 
 
 class _Header(msgspec.Struct):
@@ -56,6 +59,7 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
     rule: str = ""  # what was broken, in plain words
     source: str = ""  # who demands it
     harm: Harm = "wrong-result"
+    cause: str = ""  # what did the harm, in words that other failures of the same bug share
 
     @classmethod
     def of(cls, scenario: Scenario, trial: Trial, invariant: str) -> "Failure":
@@ -66,8 +70,9 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
         definition["settings"] = msgspec.to_builtins(scenario.settings)
         del definition["explore"]
         definition["subject"] = scenario.subject_names
-        story = tell(trial.events, violation)
         stated = next(each for each in scenario.workload.invariants if each.name == invariant)
+        earlier = [each for each in trial.findings.violations if each.time < violation.time]
+        story, cause = explain(trial.events, violation, stated.harm, earlier)
         return cls(
             scenario=scenario.name,
             invariant=invariant,
@@ -82,6 +87,7 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
             rule=violation.demand or stated.holds,
             source=violation.source or stated.source,
             harm=stated.harm,
+            cause=cause,
         )
 
     @classmethod
@@ -129,19 +135,40 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
         return [(label, text) for label, text in labelled if text]
 
     def render(self, label: str = "FAIL") -> str:
-        node_width = max((len(line.node) for line in self.story), default=0)
-        what_width = min(34, max((len(line.what) for line in self.story if line.result), default=0))
-        steps = []
-        for number, line in enumerate(self.story, 1):
-            text = f"{line.node:<{node_width}}  {line.what:<{what_width}}  {line.result}"
-            steps.append(f"{number:>3}  {text}".rstrip() + "  <- fault" * line.fault)
         title = f"{label} {self.scenario}  seed {self.plan.seed}  {self.invariant}"
-        commands = ["", *self.requests] if self.requests else []
-        evidence = "\n".join(f"     {line}" for line in self.evidence.split("\n"))
-        lines = [title, self.headline, "", *steps, evidence, *commands]
+        lines = [title, self.headline, "", *_steps(self.story)]
+        if self.contrast:
+            rule = ("rule", f"{self.rule} ({self.source})")
+            lines += ["", *_labelled([*self.ending, rule])]
+        else:
+            lines.append(textwrap.indent(self.evidence, _INDENT))
+        if self.requests:
+            lines += ["", *self.requests]
         if self.output:
-            lines += ["", "It printed:", textwrap.indent(self.output.rstrip(), "     ")]
+            lines += ["", "It printed:", textwrap.indent(self.output.rstrip(), _INDENT)]
         return "\n".join(lines)
+
+
+def _steps(story: list[Line]) -> Iterator[str]:
+    node_width = max((len(line.node) for line in story), default=0)
+    widths = [len(line.what) for line in story if line.result]
+    what_width = max((width for width in widths if width <= _WIDEST_CALL), default=0)
+    for number, line in enumerate(story, 1):
+        text = f"{number:>3}  {line.node:<{node_width}}  {line.what:<{what_width}}  {line.result}"
+        yield f"{text.rstrip()}  <- fault" if line.fault else text.rstrip()
+        margin = _INDENT + " " * (node_width + what_width + 4)
+        if line.harm:
+            yield f"{margin}^ {line.harm}"
+        if line.code:
+            yield f"{margin}at {line.code}"
+
+
+def _labelled(rows: list[tuple[str, str]]) -> Iterator[str]:
+    width = max(len(label) for label, _ in rows)
+    for label, text in rows:
+        first, *rest = text.split("\n")
+        yield f"{_INDENT}{label:<{width}}  {first}"
+        yield from (f"{_INDENT}{'':<{width}}  {line}" for line in rest)
 
 
 def file_name(scenario: str) -> str:

@@ -86,10 +86,14 @@ class Runner:
         return self._strategy.run(seed)
 
     def run_plan(self, plan: Plan, script: Sequence[Fault] = ()) -> Trial:
-        return self.execute(plan.seed, plan.steps, Chooser(plan.faults, script))
+        chooser = Chooser(plan.faults, script)
+        return self.execute(plan.seed, plan.steps, chooser, explains=not self.is_hurried)
 
-    def execute(self, seed: int, steps: list[Step], chooser: Chooser) -> Trial:
+    def execute(
+        self, seed: int, steps: list[Step], chooser: Chooser, explains: bool = False
+    ) -> Trial:
         world = World(chooser, _STEP_BOUND + _STEP_BOUND_PER_OPERATION * len(steps), seed)
+        world.explains = explains
         findings, problem = Findings(), ""
         try:
             system, workload = self._new_pair()

@@ -15,7 +15,7 @@ from wavetank.search.story import tell
 from wavetank.search.trial import Trial
 from wavetank.sim.choices import Chooser
 from wavetank.sim.clock import MS
-from wavetank.sim.faults import Fault
+from wavetank.sim.faults import ENDPOINT_CRASH, POWER_LOSS, SERVER_CRASH, Fault
 from wavetank.sim.plan import Plan
 from wavetank_model.verdict import Violation
 
@@ -87,6 +87,7 @@ class Shrinker:
             size = None
             while size != (size := self._size()):
                 self._drop_faults()
+                self._soften_faults()
                 self._pin_start_times()
                 self._drop_steps()
                 self._drop_details()
@@ -116,6 +117,15 @@ class Shrinker:
             return self._try(replace(self.best.plan, faults=faults))
 
         minimize(lambda: self.best.plan.faults, attempt)
+
+    def _soften_faults(self) -> None:
+        """If a crash is enough, the story must not send its reader looking for a missing fsync."""
+        for fault in [each for each in self.best.plan.faults if each.kind == POWER_LOSS.name]:
+            for crash in SERVER_CRASH, ENDPOINT_CRASH:
+                plan, softer = self.best.plan, replace(fault, kind=crash.name)
+                faults = [softer if each == fault else each for each in plan.faults]
+                if crash.name in self._least and faults != plan.faults:
+                    self._try(replace(plan, faults=faults))
 
     def _pin_start_times(self) -> None:
         """A step that waited for its client would otherwise move when an earlier one goes."""

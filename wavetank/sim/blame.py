@@ -82,9 +82,17 @@ def innermost_own(stack: Iterable[Place]) -> str:
     """`chat.py:12: ctx.set("at", time.time())`, or nothing if no line is of the code under test."""
     for file, line in stack:
         if is_under_test(file):
-            short = file.removeprefix(_HOME)
-            return f"{short}:{line}: {linecache.getline(file, line).strip()}"
+            return f"{short_name(file)}:{line}: {linecache.getline(file, line).strip()}"
     return ""
+
+
+def short_name(file: str) -> str:
+    """From the user's folder, or else from the folder that it is imported from."""
+    if file.startswith(_HOME) and not _is_installed(file):
+        return file.removeprefix(_HOME)
+    folders = [f"{each}{os.sep}" for each in sys.path if Path(each).is_absolute()]
+    holding = [folder for folder in folders if file.startswith(folder)]
+    return file.removeprefix(max(holding, key=len, default=""))
 
 
 def without_addresses(text: str) -> str:

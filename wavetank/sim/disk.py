@@ -49,7 +49,7 @@ class Disk(Storage):
             for name in _names(path):
                 directory = as_directory(trail[-1], path)
                 if name != ".." and _child(directory, name, path) is None:
-                    directory.relink(self.world.clock.now_us, {name: Directory()})
+                    directory.relink(self.world.when, {name: Directory()})
                 _step(trail, name, path)
             if isinstance(trail[-1], Inode):
                 raise os_error(errno.EEXIST, path)
@@ -68,7 +68,7 @@ class Disk(Storage):
         def open_file() -> File:
             inode = self._create(path)
             if truncate and inode.content:
-                inode.change(self.world.clock.now_us, 0, None)
+                inode.change(self.world.when, 0, None)
                 self.touch(path)
             return File(self, path, inode)
 
@@ -118,7 +118,7 @@ class Disk(Storage):
             (old_parent, old), (new_parent, new) = self.parent(source), self.parent(target)
             if old in _NO_ENTRIES or new in _NO_ENTRIES:
                 raise os_error(errno.EBUSY, source)
-            node, now_us = self.find(source), self.world.clock.now_us
+            node, when = self.find(source), self.world.when
             replaced = _child(new_parent, new, target)
             if node in self._trail(_names(target)[:-1], target):
                 raise os_error(errno.EINVAL, target)
@@ -130,10 +130,10 @@ class Disk(Storage):
             self.touch(source if isinstance(node, Inode) else None)
             self.touch(target)
             if old_parent is new_parent:
-                old_parent.relink(now_us, {old: None, new: node})
+                old_parent.relink(when, {old: None, new: node})
             else:
-                new_parent.relink(now_us, {new: node})
-                old_parent.relink(now_us, {old: None})
+                new_parent.relink(when, {new: node})
+                old_parent.relink(when, {old: None})
 
         _check_path(source + target)
         await self.syscall("rename", f"to {basename(target)}", rename)
@@ -145,7 +145,7 @@ class Disk(Storage):
             except FileNotFoundError:
                 return
             parent, name = self.parent(path)
-            parent.relink(self.world.clock.now_us, {name: None})
+            parent.relink(self.world.when, {name: None})
             self.touch(path)
 
         await self.syscall("remove", path, remove)
@@ -210,6 +210,7 @@ class Disk(Storage):
         menu: Menu = _ANY,
         is_write: bool = True,
         on_fault: Callable[[Fault], None] = lambda fault: None,
+        data: bytes = b"",
     ) -> Any:
         def perform(fault: Fault | None, topic: str) -> Any:
             if fault:
@@ -218,7 +219,7 @@ class Disk(Storage):
             return action()
 
         _check_path(path)
-        return await self._call(verb, path.rpartition("/")[2][:40], menu, perform, is_write)
+        return await self._call(verb, path.rpartition("/")[2][:40], menu, perform, is_write, data)
 
     def blocking_call(self, verb: str, path: str, action: Callable[[], Any], is_write: bool) -> Any:
         """It takes no time, and can fail."""
@@ -232,7 +233,9 @@ class Disk(Storage):
         topic, call = current_topic.get() or loop.node, StorageCalled(verb, basename(path)[:40])
         self.offered.add(EIO)
         fault = self.world.chooser.choose((EIO,), f"{topic}: calling {verb}")
-        outcome = self._perform(loop, topic, call, is_write, perform, fault)
+        outcome = self._perform(loop, topic, call, perform, fault)
+        if is_write:
+            self._tell(verb, topic)
         if isinstance(outcome, OSError):
             raise outcome
         return outcome
@@ -250,7 +253,7 @@ class Disk(Storage):
     def _create(self, path: str) -> Inode:
         parent, name = self.parent(path)
         if name not in _NO_ENTRIES and _child(parent, name, path) is None:
-            parent.relink(self.world.clock.now_us, {name: Inode()})
+            parent.relink(self.world.when, {name: Inode()})
             self.touch(path)
         return as_file(self.find(path), path)
 
@@ -298,7 +301,7 @@ class File:
         if cuts:
             disk.writing = write_pages
             disk.world.clock.after(MS // 2, disk.world.moment, current_topic.get(), "writing", True)
-        await disk.syscall("write", self._name, write_all, _WRITE, on_fault=write_part)
+        await disk.syscall("write", self._name, write_all, _WRITE, on_fault=write_part, data=data)
 
     def write_now(self, offset: int, data: bytes) -> None:
         self._check_write(offset, data)
@@ -316,8 +319,7 @@ class File:
             self._name,
             lambda: self._inode.sync(self._disk.world.clock.now_us),
             _FSYNC,
-            # As on Linux: the pages stay readable but count as clean, so a second fsync succeeds.
-            on_fault=lambda fault: self._inode.dirty.clear(),
+            on_fault=lambda fault: self._inode.fail_to_sync(),
         )
 
     async def aclose(self) -> None:
@@ -335,7 +337,7 @@ class File:
 
     def _change(self, offset: int, data: bytes | None) -> None:
         if data != b"":  # a write of nothing does not extend the file
-            self._inode.change(self._disk.world.clock.now_us, offset, data)
+            self._inode.change(self._disk.world.when, offset, data)
             self._disk.touch(self._name)
 
 

@@ -64,10 +64,35 @@ class Restarted(Happening, frozen=True):
         return "restarts"
 
 
+class Arrived(_Described, frozen=True):
+    """The code under test begins one try of a call."""
+
+    kind = "detail"
+    request: int = 0  # in a run that explains: a checksum, which copies of one request share
+
+
+class Raised(_Described, frozen=True):
+    """An error escapes from the code under test, and ends one try of a call."""
+
+    kind = "effect"
+
+
+class Retried(Happening, frozen=True):
+    """An attempt has failed, and Restate will make another."""
+
+    kind = "detail"
+    error: str
+
+    @property
+    def text(self) -> str:
+        return f"will retry: {self.error}"
+
+
 class StateWritten(Happening, frozen=True):
     kind = "effect"
     name: str
     is_cleared: bool
+    owner: str = ""  # the object whose state it is: its service and its key
 
     @property
     def text(self) -> str:
@@ -78,6 +103,7 @@ class StateRead(Happening, frozen=True):
     kind = "read"
     name: str
     is_found: bool
+    owner: str = ""
 
     @property
     def text(self) -> str:
@@ -88,10 +114,11 @@ class StateCopied(Happening, frozen=True):
     """An attempt gets all of its object's state at once."""
 
     kind = "read"
+    owner: str = ""
 
     @property
     def text(self) -> str:
-        return "state snapshot"
+        return "gets a copy of the state"
 
 
 class Invoked(Happening, frozen=True):
@@ -124,6 +151,20 @@ class StorageChanged(StorageCalled, frozen=True):
     kind = "effect"
 
 
+class Lost(_Described, frozen=True):
+    """A power loss undoes changes to a file or a directory."""
+
+    kind = "effect"
+    changes: tuple[int, ...]  # the places in the trace of the calls that made them
+    unsynced: str  # what needed an fsync: "a file", or "a directory"
+
+
+class Sent(_Described, frozen=True):
+    """The code under test makes a request of another host."""
+
+    kind = "effect"
+
+
 class Answered(_Described, frozen=True):
     """A client gets one answer, in a step that may need more."""
 
@@ -147,12 +188,17 @@ AnyHappening = (
     | Ended
     | Struck
     | Restarted
+    | Arrived
+    | Raised
+    | Retried
     | StateWritten
     | StateRead
     | StateCopied
     | Invoked
     | StorageCalled
     | StorageChanged
+    | Lost
+    | Sent
     | Answered
     | Changed
     | Noted

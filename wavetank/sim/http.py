@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import zlib
 from collections import deque
 from collections.abc import Callable
 from contextvars import Context
@@ -12,10 +13,11 @@ from typing import Any, NamedTuple, Protocol
 from urllib.parse import unquote
 
 from wavetank.sim.ambient import refuse
-from wavetank.sim.blame import without_addresses
+from wavetank.sim.blame import raised_at, without_addresses
 from wavetank.sim.clock import MS
+from wavetank.sim.explaining import code_in
 from wavetank.sim.faults import CUT, DELAY, DISCONNECT, DROP, EARLY_END, RECHUNK, Fault
-from wavetank.sim.happenings import Changed, Noted
+from wavetank.sim.happenings import Arrived, Noted, Raised
 from wavetank.sim.loop import current_loop, is_dead
 from wavetank.sim.network import LATENCY_US, Network
 from wavetank.sim.outgoing import HOW_TO_SUPPLY, lacks_host
@@ -227,7 +229,8 @@ class Connection:
             "server": _name_and_port(scheme, host),
             "state": dict(self.server.state),
         }
-        self.server.process.record(topic, Noted(method))
+        checksum = zlib.crc32(ascii(self.request[:4]).encode()) if self._world.explains else 0
+        self.server.process.record(topic, Arrived(method, checksum))
         serving = self.server.process.serving
         if serving is None:  # its storage calls are not told by request
             serving = []
@@ -240,7 +243,9 @@ class Connection:
             current_loop()  # what a dead life raises, nobody hears
             raised = without_addresses(f"{type(error).__name__}: {error}")
             self.server.last_error = f"it raised {raised}"
-            self.server.process.record(topic, Changed(f"raises {raised}"))
+            self.server.process.record(topic, Raised(f"raises {raised}"))
+            if self._world.explains:
+                self._world.explain(code_in(raised_at(error)))
             self._world.marks.add("server-raised")
             if self._world.escapes:
                 self._world.escapes.note_handler(topic, error, self._answered_well)

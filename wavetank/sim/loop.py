@@ -13,6 +13,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from wavetank.sim.clock import MS, SECOND
+from wavetank.sim.explaining import calling_code, code_here
 from wavetank.sim.stacks import Stack
 from wavetank.sim.unwinding import Fenced, unwind
 from wavetank.sim.watchdog import SAMPLE_EVERY, sample
@@ -205,6 +206,8 @@ class Loop(asyncio.AbstractEventLoop):
         future = self.create_future()
         stack = Stack(partial(self.work_for, future, partial(func, *args)), is_thread=True)
         stack.awaited = future
+        if self.world.explains:
+            stack.gr_context.run(calling_code.set, code_here())
         self.start_thread(stack, MS + self.world.draw_work_us(self.node, "thread"))
         return future
 

@@ -33,7 +33,7 @@ class ObjectStore(Storage):
                 self.world.marks.add("write-acknowledgement-lost")
                 raise TimeoutError(errno.ETIMEDOUT, "timeout, though it was stored")
 
-        await self._call("put", basename(path), _WRITE, put)
+        await self._call("put", basename(path), _WRITE, put, data=data)
 
     async def read(self, path: str) -> bytes:
         def get(fault: Fault | None, topic: str) -> bytes:
@@ -67,6 +67,8 @@ class ObjectStore(Storage):
         self._objects[path] = data
         landed = Changed(f"late put {basename(path)} lands")
         self.world.trace.add(self.world.now_us, self.node, topic, landed)
+        if self.world.explains:
+            self.world.explain("", data)
         self.touch(path)
         self._tell("put", topic)
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING, Any
 
-from wavetank.sim.happenings import Changed
+from wavetank.sim.explaining import code_here
+from wavetank.sim.happenings import Changed, Sent
 from wavetank.sim.loop import current_loop
 from wavetank.sim.trace import current_topic
 from wavetank.sim.watchdog import refuse
@@ -50,16 +51,20 @@ class _Told:
 
     def __init__(self, http: Http, node: str) -> None:
         self._http, self._node = http, node
+        self._code = code_here() if http.world.explains else ""
 
     async def send(self, method: str, url: str, headers: dict[str, str], body: bytes) -> Any:
-        self._tell(f"sends {method} {url.partition('//')[2]}")
+        self._tell(Sent(f"sends {method} {url.partition('//')[2]}"))
         try:
             response = await self._http.send(method, url, headers, body)
         except (ConnectionError, asyncio.CancelledError):
-            self._tell("gets no answer")
+            self._tell(Changed("gets no answer"))
             raise
-        self._tell(f"gets {response.status}")
+        self._tell(Changed(f"gets {response.status}"))
         return response
 
-    def _tell(self, text: str) -> None:
-        self._http.world.record(self._node, current_topic.get() or self._node, Changed(text))
+    def _tell(self, what: Sent | Changed) -> None:
+        world = self._http.world
+        world.record(self._node, current_topic.get() or self._node, what)
+        if world.explains:
+            world.explain(self._code)

@@ -10,8 +10,13 @@ from wavetank.sim.clock import SECOND
 WRITEBACK_US = 35 * SECOND
 
 
-class _Change(NamedTuple):
+class When(NamedTuple):
     time_us: int
+    event: int  # the place in the trace of the call that made the change
+
+
+class _Change(NamedTuple):
+    when: When
     offset: int
     data: bytes | None  # None cuts or extends the file to `offset`
 
@@ -29,9 +34,15 @@ class Inode:
         self.renamed_to = ""
         self.dirty: list[_Change] = []
         self._durable = bytearray()
+        self._given_up: list[_Change] = []
 
-    def change(self, time_us: int, offset: int, data: bytes | None) -> None:
-        self.dirty.append(_Change(time_us, offset, data))
+    @property
+    def unsynced(self) -> list[int]:
+        """The events whose changes the medium does not hold."""
+        return [change.when.event for change in self._given_up + self.dirty]
+
+    def change(self, when: When, offset: int, data: bytes | None) -> None:
+        self.dirty.append(_Change(when, offset, data))
         self.dirty[-1].apply(self.content)
 
     def always_hold(self, content: bytes) -> None:
@@ -40,9 +51,14 @@ class Inode:
 
     def sync(self, until_us: int) -> None:
         for change in self.dirty:
-            if change.time_us <= until_us:
+            if change.when.time_us <= until_us:
                 change.apply(self._durable)
-        self.dirty = [change for change in self.dirty if change.time_us > until_us]
+        self.dirty = [change for change in self.dirty if change.when.time_us > until_us]
+
+    def fail_to_sync(self) -> None:
+        """As on Linux: the pages stay readable but count as clean, so a second fsync succeeds."""
+        self._given_up += self.dirty
+        self.dirty = []
 
     def tear(self, pattern: int) -> None:
         """Part of the dirty bytes reach the medium.
@@ -65,12 +81,12 @@ class Inode:
             self._durable.extend(bytes(max(0, len(self.content) - len(self._durable))))
 
     def forget(self) -> None:
-        self.dirty = []
+        self.dirty, self._given_up = [], []
         self.content = bytearray(self._durable)
 
 
 class _Relink(NamedTuple):
-    time_us: int
+    when: When
     entries: dict[str, Inode | Directory | None]  # all of it survives, or none
 
     def apply(self, entries: dict[str, Inode | Directory]) -> None:
@@ -87,8 +103,8 @@ class Directory:
         self.dirty: list[_Relink] = []
         self._durable: dict[str, Inode | Directory] = {}
 
-    def relink(self, time_us: int, entries: dict[str, Inode | Directory | None]) -> None:
-        self.dirty.append(_Relink(time_us, entries))
+    def relink(self, when: When, entries: dict[str, Inode | Directory | None]) -> None:
+        self.dirty.append(_Relink(when, entries))
         self.dirty[-1].apply(self.entries)
 
     def always_hold(self, name: str, node: Inode | Directory) -> None:
@@ -102,7 +118,7 @@ class Directory:
             relink.entries.pop(name, None)
 
     def sync(self, until_us: int) -> None:
-        while self.dirty and self.dirty[0].time_us <= until_us:
+        while self.dirty and self.dirty[0].when.time_us <= until_us:
             self.dirty.pop(0).apply(self._durable)
 
     def tear(self, pattern: int) -> None:

@@ -6,10 +6,13 @@ from posixpath import basename
 from typing import TYPE_CHECKING
 
 from wavetank.sim.faults import TORN_WRITE
+from wavetank.sim.happenings import Lost
 from wavetank.sim.page_cache import WRITEBACK_US, Directory, Inode
 
 if TYPE_CHECKING:
     from wavetank.sim.world import World
+
+_LONGEST_NAME = 40
 
 
 def drop_unsynced(
@@ -21,17 +24,58 @@ def drop_unsynced(
 ) -> None:
     """Leaves the node, and all below it, as the medium holds them."""
     node.sync(world.clock.now_us - WRITEBACK_US)
+    name = basename(path)[:_LONGEST_NAME]
     if node.dirty:
         world.marks.add("unsynced-data-dropped")
         if fault := world.chooser.choose((TORN_WRITE,), f"unsynced {path}"):
-            text = f"keeps part of the unsynced changes to {basename(path)[:40]}"
-            world.inject(fault, "disk", topic, text)
+            world.inject(fault, "disk", topic, f"keeps part of the unsynced changes to {name}")
             node.tear(fault.amount)
-    node.forget()
-    if isinstance(node, Directory):
-        above = (*above, node)
-        for name, child in list(node.entries.items()):
-            if child in above:  # half of two renames has put a directory inside itself
-                node.never_hold(name)
-            else:
-                drop_unsynced(world, child, topic, f"{path}/{name}", above)
+    if isinstance(node, Inode):
+        _forget_content(world, node, topic, name)
+        return
+    _forget_entries(world, node, topic)
+    above = (*above, node)
+    for entry, child in list(node.entries.items()):
+        if child in above:  # half of two renames has put a directory inside itself
+            node.never_hold(entry)
+        else:
+            drop_unsynced(world, child, topic, f"{path}/{entry}", above)
+
+
+def _forget_content(world: World, inode: Inode, topic: str, name: str) -> None:
+    content, changes = inode.content, tuple(inode.unsynced)
+    inode.forget()
+    if inode.content != content:
+        lost = Lost(f"loses what was not synced of {name}", changes, "a file")
+        world.trace.add(world.now_us, "disk", topic, lost)
+
+
+def _forget_entries(world: World, directory: Directory, topic: str) -> None:
+    before, relinks = directory.entries, directory.dirty
+    directory.forget()
+    for name in before | directory.entries:
+        node, shown = before.get(name), name[:_LONGEST_NAME]
+        if node is directory.entries.get(name):
+            continue
+        changes = [each.when.event for each in relinks if name in each.entries]
+        if node is None:
+            text = f"has {shown} again, since its directory was not synced"
+        elif name in directory.entries:
+            text = f"has the earlier {shown} again, since its directory was not synced"
+        elif isinstance(node, Directory):
+            text = f"loses the directory {shown} and all in it, since its parent was not synced"
+            changes += _unsynced_below(node, {directory})
+        else:
+            text = f"loses {shown}, since its directory was not synced"
+        world.trace.add(world.now_us, "disk", topic, Lost(text, tuple(changes), "a directory"))
+
+
+def _unsynced_below(directory: Directory, seen: set[Directory]) -> list[int]:
+    seen.add(directory)
+    changes = [relink.when.event for relink in directory.dirty]
+    for node in directory.entries.values():
+        if isinstance(node, Inode):
+            changes += node.unsynced
+        elif node not in seen:
+            changes += _unsynced_below(node, seen)
+    return changes

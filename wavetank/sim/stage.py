@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from wavetank.sim.choices import Chooser
 from wavetank.sim.clock import SECOND
 from wavetank.sim.escapes import Escapes
+from wavetank.sim.explaining import names_in, short_value
 from wavetank.sim.faults import Fault
 from wavetank.sim.happenings import AnyHappening, Struck
 from wavetank.sim.trace import Trace
@@ -22,6 +23,7 @@ class Stage(ABC):
     # lasts, and than several of the longest retry intervals after it.
     patience_seconds: float = 1_800
     longest_poll_seconds: float = 60
+    explains: bool = False  # whether events get their code and values; see `explaining`
 
     def __init__(self, chooser: Chooser, seed: int) -> None:
         self.seed = seed
@@ -51,6 +53,12 @@ class Stage(ABC):
 
     def record(self, node: str, topic: str, what: AnyHappening) -> None:
         self.trace.add(self.now_us, node, topic, what)
+
+    def explain(self, code: str, written: bytes = b"", value: str = "") -> None:
+        """Adds to the latest event what only a story needs."""
+        event = self.events[-1]
+        event.code, event.holds = code, names_in(written)
+        event.value = value or short_value(written)
 
     def inject(
         self, fault: Fault, node: str, topic: str, text: str, stops_node: bool = False

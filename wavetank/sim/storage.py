@@ -6,6 +6,7 @@ from typing import Any
 
 from wavetank.sim.choices import Menu
 from wavetank.sim.clock import MS
+from wavetank.sim.explaining import code_here
 from wavetank.sim.faults import SLOW_STORAGE, Fault, FaultKind
 from wavetank.sim.happenings import StorageCalled, StorageChanged
 from wavetank.sim.local.disk import Watcher
@@ -65,7 +66,13 @@ class Storage:
         self.on_change(verb, touched, writer)
 
     def _call(
-        self, verb: str, what: str, menu: Menu, perform: Perform, is_write: bool = True
+        self,
+        verb: str,
+        what: str,
+        menu: Menu,
+        perform: Perform,
+        is_write: bool = True,
+        data: bytes = b"",
     ) -> asyncio.Future[Any]:
         """Performs the call a little later, even if the caller is cancelled meanwhile."""
         loop, topic, world = current_loop(), current_topic.get(), self.world
@@ -75,6 +82,7 @@ class Storage:
             topic, is_shown = topic or loop.node, False  # background work
         call = StorageChanged(verb, what) if is_shown else StorageCalled(verb, what)
         future = loop.create_future()
+        code = code_here() if world.explains else ""
         self.offered.update(menu)
         fault = world.chooser.choose(menu, f"{topic}: calling {verb}")
 
@@ -82,7 +90,11 @@ class Storage:
             if loop.alive or self.outlives_caller:
                 if future.cancelled() and is_write:
                     world.marks.add("abandoned-write-landed")
-                settle(future, self._perform(loop, topic, call, is_write, perform, fault))
+                settle(future, self._perform(loop, topic, call, perform, fault))
+                if world.explains:
+                    world.explain(code, data)
+                if is_write:
+                    self._tell(verb, topic)
                 world.moment(topic, verb, is_window=is_write)
 
         if fault and fault.kind == SLOW_STORAGE.name:
@@ -106,7 +118,6 @@ class Storage:
         loop: Loop,
         topic: str,
         call: StorageCalled,
-        is_write: bool,
         perform: Perform,
         fault: Fault | None,
     ) -> object:
@@ -119,6 +130,4 @@ class Storage:
             self.world.inject(fault, self.node, topic, call.text)
         else:
             self.world.record(loop.node, topic, call)
-        if is_write:
-            self._tell(call.verb, topic)
         return outcome

@@ -22,6 +22,10 @@ class Event(msgspec.Struct, array_like=True, gc=False):
     what: AnyHappening
     cause: int  # the place in the trace of the event on another node that led here, or -1
     causes: tuple[int, ...]  # the places of all the events that it directly follows
+    # Only a run whose story is told has the rest; see `explaining`.
+    code: str = ""  # the line of the code under test that did it
+    value: str = ""  # what it wrote, in a few words
+    holds: tuple[str, ...] = ()  # the names of steps in what it wrote
 
     @property
     def kind(self) -> EventKind:

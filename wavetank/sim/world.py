@@ -18,6 +18,7 @@ from wavetank.sim.happenings import AnyHappening
 from wavetank.sim.local.disk import LocalDisk
 from wavetank.sim.loop import Loop, closing_async_generators, set_running
 from wavetank.sim.memory.hosts import Memories
+from wavetank.sim.page_cache import When
 from wavetank.sim.process import Process
 from wavetank.sim.stacks import Stack
 from wavetank.sim.stage import Stage
@@ -77,6 +78,11 @@ class World(Stage):
     @property
     def now_us(self) -> int:
         return self.clock.now_us
+
+    @property
+    def when(self) -> When:
+        """For a change to a file, which is made just before its call is recorded."""
+        return When(self.clock.now_us, len(self.events))
 
     def spawn(self, client: str, coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         return Process(self, client).spawn(coroutine)

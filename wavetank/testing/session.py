@@ -74,6 +74,7 @@ class Session:
         """`recorded` are the faults of the failure that is being replayed."""
         self._chooser = _OnDemand(recorded)
         self.world = World(self._chooser, _STEP_BOUND)
+        self.world.explains = True
         self._folder = tempfile.TemporaryDirectory(prefix="wavetank-")
         subjects = {"test": Test(self._wait, system)}
         kind = RestateTest if has_restate(system) else Custom

@@ -55,7 +55,9 @@ async def _replay(system: AppSystem, journal: Journal, now: float) -> Mismatch |
     """The first frame decides, since the SDK sends nothing new before the journal is used up."""
     server, call = system.server, journal.call
     handler = server.handlers[call.service, call.handler][1]
-    invocation = Invocation("", journal.topic, call, handler, KeyedObject())
+    invocation = Invocation(
+        "", journal.topic, call, handler, KeyedObject(f"{call.service}/{call.key}")
+    )
     invocation.journal = journal.frames
     harness = system.world.processes["harness"]
     near, far = server.network.connect(harness, system.endpoint.process, journal.topic)

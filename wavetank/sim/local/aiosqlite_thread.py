@@ -8,6 +8,7 @@ from types import FrameType
 from typing import Any
 from weakref import ref
 
+from wavetank.sim.explaining import calling_code, code_here
 from wavetank.sim.loop import current_loop
 from wavetank.sim.stacks import Stack
 
@@ -35,7 +36,10 @@ class _Queue:
     def put_nowait(self, call: tuple[asyncio.Future[Any] | None, Callable[[], object]]) -> None:
         future, function = call
         if self._loop.alive:
-            self._calls.append((copy_context(), future or self._loop.create_future(), function))
+            context = copy_context()
+            if self._loop.world.explains:
+                context.run(calling_code.set, code_here())
+            self._calls.append((context, future or self._loop.create_future(), function))
             if len(self._calls) == 1:
                 self._start_the_next()
 

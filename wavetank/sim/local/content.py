@@ -67,7 +67,7 @@ def write(world: World, real: Real, fd: int, data: Any, *position: int) -> Any:
         local.full[inode] = fault
         return put(fitting)
 
-    count = local.call("write", name, partial(put, whole), _WRITE, put_what_fits)
+    count = local.call("write", name, partial(put, whole), _WRITE, put_what_fits, data=whole)
     if flags & (os.O_SYNC | os.O_DSYNC):
         os.fsync(fd)
     return count
@@ -118,8 +118,8 @@ def sync(world: World, real: Real, fd: Any) -> None:
     name = name_of(world, fd)
 
     def forget_the_pages(fault: Fault) -> None:
-        if isinstance(node, Inode):  # as on Linux: they stay readable, and count as clean
-            node.dirty.clear()
+        if isinstance(node, Inode):
+            node.fail_to_sync()
         fail(name, fault)
 
     action = partial(_sync_now, world, node)

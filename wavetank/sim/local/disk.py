@@ -15,6 +15,7 @@ from greenlet import getcurrent  # type: ignore[import-untyped]
 from wavetank.sim.blocking import block_on
 from wavetank.sim.choices import Menu
 from wavetank.sim.clock import MS
+from wavetank.sim.explaining import code_here
 from wavetank.sim.faults import ENOSPC, FAILED_FSYNC, POWER_LOSS, SLOW_STORAGE, Fault, FaultKind
 from wavetank.sim.happenings import StorageCalled, StorageChanged
 from wavetank.sim.local.handles import Handles
@@ -98,6 +99,7 @@ class LocalDisk:
         menu: Menu,
         fail: Callable[[Fault], T],
         is_write: bool = True,
+        data: bytes = b"",
     ) -> T:
         """Makes one call, or `fail` in its place if a fault of the menu is drawn.
 
@@ -120,9 +122,11 @@ class LocalDisk:
             fault = None
         if fault:
             self.world.inject(fault, "disk", topic, f"{verb} {name} fails")
+            self._explain(data)
             return fail(fault)
         result = action()
         process.record(topic, (StorageChanged if is_shown else StorageCalled)(verb, name))
+        self._explain(data)
         if is_write:
             self._note_write(verb, topic)
         self._offer_an_outage(node, topic, verb, is_window=is_write)
@@ -176,6 +180,10 @@ class LocalDisk:
             self.handles.close_all()
             if self._temporary:
                 shutil.rmtree(self._temporary, ignore_errors=True)
+
+    def _explain(self, data: bytes) -> None:
+        if self.world.explains:
+            self.world.explain(code_here(), data)
 
     def _choose(self, menu: Menu, site: str, weight: float = 1.0) -> Fault | None:
         return self.world.chooser.choose(menu, site, weight) if self.has_faults else None

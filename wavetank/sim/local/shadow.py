@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wavetank.sim.happenings import Changed
 from wavetank.sim.page_cache import Directory, Inode
 from wavetank.sim.power import drop_unsynced
 
@@ -56,7 +55,7 @@ class Shadow:
         self._nodes.pop((status.st_dev, status.st_ino), None)
 
     def change(self, writer: str, inode: Inode, offset: int, data: bytes | None) -> None:
-        inode.change(self._world.now_us, offset, data)
+        inode.change(self._world.when, offset, data)
         self._writers.setdefault(inode, set()).add(writer)
         self._touch(self._path_of(inode))
 
@@ -70,7 +69,7 @@ class Shadow:
                 self._touch(path := posixpath.join(folder, name))
                 if node:
                     self._paths[node] = path
-        parent.relink(self._world.now_us, entries)
+        parent.relink(self._world.when, entries)
         self._writers.setdefault(parent, set()).add(writer)
 
     def take_touched(self) -> list[str] | None:
@@ -106,7 +105,6 @@ class Shadow:
             before = {path: (node, _content(node)) for path, node in _walk(root, folder)}
             drop_unsynced(self._world, root, topic, name)
             after = dict(_walk(root, folder))
-            self._tell_what_is_lost(before, after, topic)
             self._rewrite(before, after)
 
     def _touch(self, path: str | None) -> None:
@@ -121,20 +119,6 @@ class Shadow:
         if _at(root, self._paths.get(node, "")) is not node:
             self._paths = {each: str(path) for path, each in _walk(root, Path())}
         return self._paths.get(node)
-
-    def _tell_what_is_lost(
-        self, before: dict[Path, tuple[Node, bytes | None]], after: dict[Path, Node], topic: str
-    ) -> None:
-        for path, (node, content) in before.items():
-            if path.parent in before and path.parent not in after:
-                continue
-            if after.get(path) is not node:
-                text = f"loses {path.name[:40]}, whose directory was not synced"
-            elif content != _content(node):
-                text = f"loses what was not synced of {path.name[:40]}"
-            else:
-                continue
-            self._world.trace.add(self._world.now_us, "disk", topic, Changed(text))
 
     def _rewrite(
         self, before: dict[Path, tuple[Node, bytes | None]], after: dict[Path, Node]

@@ -9,7 +9,6 @@ import errno
 import os
 import sys
 from base64 import b64decode
-from collections.abc import Awaitable
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -17,6 +16,7 @@ from posixpath import dirname
 from typing import Any
 
 from wavetank.sim.disk import Disk, File, as_directory, as_file, os_error
+from wavetank.sim.explaining import calling_code, code_in
 from wavetank.sim.page_cache import Directory, Inode
 from wavetank.systems.node.program import Program
 
@@ -38,15 +38,16 @@ class _Open:
 
 class Files:
     def __init__(self, disk: Disk, program: Program) -> None:
-        self._disk, self._root = disk, program.root
+        self._disk, self._program = disk, program
         self._open: dict[int, _Open] = {}
         self._descriptors = count(_FIRST_DESCRIPTOR)
         for folder in "/tmp", *map(dirname, program.bundle.files_with_paths):
             disk.begin_with(folder)
 
-    def serve(self, request_id: int, name: str, arguments: list[Any]) -> Awaitable[Any]:
-        work: Awaitable[Any] = getattr(self, name)(*arguments)
-        return work
+    async def serve(self, request_id: int, name: str, arguments: list[Any], stack: str) -> Any:
+        if stack:
+            calling_code.set(code_in(self._program.places_in(stack)))
+        return await getattr(self, name)(*arguments)
 
     async def open(self, path: str, flags: int) -> int:
         opened = await self._opened(path, flags)
@@ -167,7 +168,7 @@ class Files:
     async def _opened(self, path: str, flags: int) -> _Open:
         disk, is_for_writing = self._disk, flags & os.O_ACCMODE != os.O_RDONLY
         if not is_for_writing and (real := self._in_the_project(path)):
-            (copy := Inode()).change(0, 0, real.read_bytes())
+            (copy := Inode()).always_hold(real.read_bytes())
             return _Open(path, copy, flags)
 
         def open_file() -> _Open:
@@ -179,7 +180,7 @@ class Files:
             if is_for_writing:
                 inode = as_file(node, path)
                 if flags & os.O_TRUNC and inode.content:
-                    inode.change(disk.world.clock.now_us, 0, None)
+                    inode.change(disk.world.when, 0, None)
                     disk.touch(path)
             return _Open(path, node, flags)
 
@@ -223,10 +224,10 @@ class Files:
             raise os_error(errno.EBUSY, path)
         parent, name = self._disk.parent(path)
         self._disk.touch(None if isinstance(parent.entries.get(name), Directory) else path)
-        parent.relink(self._disk.world.clock.now_us, {name: node})
+        parent.relink(self._disk.world.when, {name: node})
 
     def _in_the_project(self, path: str) -> Path | None:
         if not path.startswith(_PROJECT) or self._exists(path):
             return None
-        real = self._root / path.removeprefix(_PROJECT)
+        real = self._program.root / path.removeprefix(_PROJECT)
         return real if real.is_file() else None

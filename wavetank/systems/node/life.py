@@ -49,6 +49,7 @@ class Life:
             "effect": _ignore,
             "awakeable": _ignore,
             "aborts": _ignore,
+            "commands": _ignore,
         }
         loop = current_loop()
         self._world, self._process = loop.world, loop.world.processes[loop.node]
@@ -68,7 +69,7 @@ class Life:
             self._child = child_for(self.program)
         except Died as death:
             self._abort(Unsupported(f"Node does not start: it {death}"))
-        self.tell("start", [random.getrandbits(32) for _ in range(4)])
+        self.tell("start", [random.getrandbits(32) for _ in range(4)], self._world.explains)
 
     async def settle_down(self, is_ready: Callable[[], bool], seconds: float) -> None:
         """Waits until it is ready, is dead, has nothing left to wait for, or is out of time."""

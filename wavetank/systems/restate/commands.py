@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from wavetank.sim.ambient import Unsupported
 from wavetank.sim.clock import MS
+from wavetank.sim.explaining import change_in_words
 from wavetank.sim.happenings import Changed, Invoked, StateRead, StateWritten
 from wavetank.sim.network import LATENCY_US
 from wavetank.systems.restate import awakeables
@@ -89,7 +90,10 @@ def refusal(server: Server, invocation: Invocation, command: Frame) -> Failure |
 def apply(server: Server, invocation: Invocation, command: Frame) -> None:
     """Rule 2: each command takes effect on its own, as it arrives."""
     if effect := _EFFECTS.get(command.type):
+        recorded = len(server.world.events)
         effect(server, invocation, command.decode())
+        if command.code and len(server.world.events) > recorded:
+            server.world.events[recorded].code = command.code
 
 
 def storage_order(name: str) -> tuple[int, str]:
@@ -100,7 +104,9 @@ def _get(server: Server, invocation: Invocation, command: Any) -> None:
     server.mark_if_torn(invocation)
     name = command.key.decode()
     value = invocation.object.state.get(name)
-    server.process.record(invocation.topic, StateRead(name, value is not None))
+    server.process.record(
+        invocation.topic, StateRead(name, value is not None, invocation.object.name)
+    )
     _answer(server, invocation, Type.GET_LAZY, command, value)
 
 
@@ -127,11 +133,15 @@ def _clear_all(server: Server, invocation: Invocation, command: Any) -> None:
 
 def _write(server: Server, invocation: Invocation, name: str, value: bytes | None) -> None:
     invocation.has_written = True
+    keyed = invocation.object
+    before = keyed.state.get(name)
     if value is None:
-        invocation.object.state.pop(name, None)
+        keyed.state.pop(name, None)
     else:
-        invocation.object.state[name] = value
-    server.process.record(invocation.topic, StateWritten(name, value is None))
+        keyed.state[name] = value
+    server.process.record(invocation.topic, StateWritten(name, value is None, keyed.name))
+    if server.world.explains and value is not None:
+        server.world.explain("", value, change_in_words(before, value))
     server.on_state(Slot(invocation.call.service, invocation.call.key, name), value)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import zlib
 from collections.abc import Awaitable, Callable
 from contextvars import Context, ContextVar
 from typing import Any
@@ -14,8 +15,9 @@ from wavetank.sim import blame
 from wavetank.sim.ambient import Unsupported
 from wavetank.sim.asgi import AsgiServer
 from wavetank.sim.clock import SECOND
+from wavetank.sim.explaining import code_in
 from wavetank.sim.faults import RUN_FAILS, RUN_FAILS_LATE, FaultKind
-from wavetank.sim.happenings import AnyHappening, Noted
+from wavetank.sim.happenings import AnyHappening, Arrived
 from wavetank.sim.network import Socket
 from wavetank.sim.trace import current_topic
 from wavetank.sim.world import World
@@ -132,6 +134,9 @@ class Stream:
         self._unsent = b""
         self._has_ended = False
         self._error: BaseException | None = None
+        self._call = invocation.call
+        self.explains = self._world.explains
+        self._commanding: list[tuple[int, str]] = []  # the type and the code of each unsent command
         socket.stop_listening()
         socket.on_frame = self._begin
 
@@ -147,6 +152,9 @@ class Stream:
 
     def note_awakeable(self, awakeable_id: str, type_hint: Any) -> None:
         self._endpoint.on_awakeable(awakeable_id, type_hint)
+
+    def note_command(self, kind: int, code: str) -> None:
+        self._commanding.append((kind, code))
 
     def note_effect(self, what: str, place: str, is_replayed: bool) -> None:
         """The handler does something to the outside world, and not inside a `run`."""
@@ -196,7 +204,8 @@ class Stream:
 
     def _begin(self, opening: bytes) -> None:
         process = self._endpoint.process
-        self.record(Noted("replays" if self._is_replay else "runs the handler"))
+        checksum = zlib.crc32(ascii(self._call).encode()) if self.explains else 0
+        self.record(Arrived("replays" if self._is_replay else "runs the handler", checksum))
         if self._is_replay:
             self._endpoint.on_replay()
         self._socket.on_frame = self._inbox.put
@@ -243,6 +252,8 @@ class Stream:
             return
         if frame.type == Type.ERROR:
             frame = self._explained(frame)
+        elif self._commanding and self._commanding[0][0] == frame.type:
+            _, frame.code = self._commanding.pop(0)
         self._socket.send(_WORDS.get(frame.type, "a message"), frame)
         if frame.type in _LAST_WORDS:
             self._has_ended = True
@@ -257,6 +268,8 @@ class Stream:
             self.note_error(app.life.program.thrown(error.stack.partition("\n")[0], error.stack))
         if self._error:
             explained.place = blame.innermost_own(blame.raised_at(self._error))
+            if self.explains:
+                explained.code = code_in(blame.raised_at(self._error))
         return explained
 
 

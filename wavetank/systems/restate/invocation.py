@@ -71,7 +71,8 @@ class Promise:
 class KeyedObject:
     """One key of a virtual object or a workflow: its state, its lock (rule 1) and its promises."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
+        self.name = name  # its service and its key
         self.state: dict[str, bytes] = {}
         self.holder: Invocation | None = None
         self.queue: deque[Invocation] = deque()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from wavetank.sim.ambient import Unsupported
 from wavetank.sim.clock import MS
-from wavetank.sim.happenings import Changed, Noted, StateCopied
+from wavetank.sim.happenings import Changed, Noted, Retried, StateCopied
 from wavetank.sim.network import LATENCY_US, Socket
 from wavetank.systems.restate import commands, futures, wire
 from wavetank.systems.restate.invocation import (
@@ -38,6 +38,7 @@ class Attempt:
         self._socket: Socket | None = None
         self._is_input_open = True
         self._ack: Frame | None = None
+        self._failing_code = ""
         self._active_at_us = self._world.clock.now_us
         call = invocation.call
         endpoint = invocation.endpoint
@@ -117,7 +118,8 @@ class Attempt:
 
     def _back_off(self, setback: Setback, wait_us: int) -> None:
         invocation = self._invocation
-        self._server.process.record(invocation.topic, Noted(f"will retry: {_gist(setback)}"))
+        self._server.process.record(invocation.topic, Retried(_gist(setback)))
+        self._explain_failure()
         if wait_us >= LONG_BACKOFF_US:
             invocation.stored_failures = invocation.failures
             invocation.stored_retry_at_us = self._world.clock.now_us + wait_us
@@ -131,6 +133,11 @@ class Attempt:
         invocation.status = "paused"
         self._world.marks.add("invocation-paused")
         self._server.process.record(invocation.topic, Changed(f"paused: {_gist(setback)}"))
+        self._explain_failure()
+
+    def _explain_failure(self) -> None:
+        if self._failing_code:
+            self._world.explain(self._failing_code)
 
     def _opening(self) -> bytes:
         invocation = self._invocation
@@ -140,7 +147,7 @@ class Attempt:
         else:
             invocation.progress_at_us = self._active_at_us
         is_copied = invocation.handler.preload is True and invocation.handler.is_keyed
-        begins = StateCopied() if is_copied else Noted("attempt begins")
+        begins = StateCopied(invocation.object.name) if is_copied else Noted("attempt begins")
         self._server.process.record(invocation.topic, begins)
         return opening(
             invocation,
@@ -179,6 +186,7 @@ class Attempt:
         elif frame.type == Type.RUN_PROPOSAL:
             self._journal_run_result(frame)
         elif frame.type == Type.ERROR:
+            self._failing_code = frame.code
             self._meet_error(frame.decode(), frame.place)
         elif frame.type == Type.SUSPENSION:
             self._suspend(frame.decode().future)

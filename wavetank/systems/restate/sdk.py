@@ -28,6 +28,7 @@ from restate.serde import DefaultSerde
 from restate.server_types import ReceiveChannel
 
 from wavetank.sim.ambient import Unsupported
+from wavetank.sim.explaining import code_here
 from wavetank.systems.restate import wire
 from wavetank.systems.restate.inbox import Inbox
 from wavetank.systems.restate.wire import Type
@@ -36,6 +37,9 @@ from wavetank.systems.restate.wire import Type
 class Stream(Protocol):
     """The endpoint's side of an attempt."""
 
+    explains: bool
+
+    def note_command(self, kind: int, code: str) -> None: ...
     def note_error(self, error: BaseException) -> None: ...
     def note_awakeable(self, awakeable_id: str, type_hint: Any) -> None: ...
     async def run(self, handle: int, action: Callable[[], Any]) -> Any: ...
@@ -137,6 +141,37 @@ class _Machine(vm.VMWrapper):
         return wire.pack(frame.type, command)
 
 
+class _ExplainingMachine(_Machine):
+    """It tells the endpoint which line makes each command that changes something."""
+
+    def sys_set_state(self, *arguments: Any, **options: Any) -> Any:
+        self._note(Type.SET)
+        return super().sys_set_state(*arguments, **options)
+
+    def sys_clear_state(self, *arguments: Any, **options: Any) -> Any:
+        self._note(Type.CLEAR)
+        return super().sys_clear_state(*arguments, **options)
+
+    def sys_call(self, *arguments: Any, **options: Any) -> Any:
+        self._note(Type.CALL)
+        return super().sys_call(*arguments, **options)
+
+    def sys_send(self, *arguments: Any, **options: Any) -> Any:
+        self._note(Type.SEND)
+        return super().sys_send(*arguments, **options)
+
+    def _note(self, kind: int) -> None:
+        if not self.is_replaying() and (stream := current_stream.get()):
+            stream.note_command(kind, code_here())
+
+
+def _new_machine(*arguments: Any, **options: Any) -> _Machine:
+    stream = current_stream.get()
+    assert stream
+    machine = _ExplainingMachine if stream.explains else _Machine
+    return machine(*arguments, **options)
+
+
 class _Tasks:
     """The SDK keeps these in a set, whose order depends on memory addresses."""
 
@@ -196,7 +231,7 @@ def _is_real(record: logging.LogRecord) -> bool:
 
 @functools.cache
 def install() -> None:
-    _substitute(server, "VMWrapper", _Machine)
+    _substitute(server, "VMWrapper", _new_machine)
     _substitute(server, "ServerInvocationContext", _Context)
     _substitute(server, "ReceiveChannel", _channel_of)
     _substitute(server, "install_shutdown_hook", lambda *arguments, **options: None)

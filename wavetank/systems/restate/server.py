@@ -65,7 +65,7 @@ class Server:
 
     def object(self, service: str, key: str) -> KeyedObject:
         found = self._objects.get((service, key))
-        return found or self._objects.setdefault((service, key), KeyedObject())
+        return found or self._objects.setdefault((service, key), KeyedObject(f"{service}/{key}"))
 
     def describe(self, call: Call) -> str:
         """The topic of a call that no client made."""

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 
 from wavetank.sim import blame
 from wavetank.sim.disk import Disk
+from wavetank.sim.explaining import code_in
 from wavetank.sim.loop import current_loop
 from wavetank.systems.node.app import Message, NodeApp, Receive, Send
 from wavetank.systems.node.files import WRITES
@@ -18,6 +19,14 @@ from wavetank.systems.node.program import Program
 from wavetank.systems.node.toolchain import how_to_install
 from wavetank.systems.restate import sdk, wire
 from wavetank.systems.restate.endpoint import Stream
+
+# By the method of the SDK's context that makes each.
+_COMMANDS = {
+    "set": wire.Type.SET,
+    "clear": wire.Type.CLEAR,
+    "genericCall": wire.Type.CALL,
+    "genericSend": wire.Type.SEND,
+}
 
 
 class TypeScriptApp(NodeApp):
@@ -28,6 +37,7 @@ class TypeScriptApp(NodeApp):
         self.life.services |= {"run": self._run, "file": self._file}
         self.life.listeners |= {"sdkIsWatched": self._note_watched, "effect": self._note_effect}
         self.life.listeners |= {"awakeable": self._note_awakeable, "aborts": self._note_abort}
+        self.life.listeners["commands"] = self._note_command
         self._aborted_at: WeakKeyDictionary[Stream, str] = WeakKeyDictionary()  # a stack
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -51,6 +61,11 @@ class TypeScriptApp(NodeApp):
         if stream := _current_stream():
             self._aborted_at.setdefault(stream, stack)  # the handler runs on, and later calls fail
 
+    def _note_command(self, method: str, invocation_id: str, stack: str) -> None:
+        stream = _current_stream()
+        if stream and stream.invocation_id == invocation_id:
+            stream.note_command(_COMMANDS[method], code_in(self.life.program.places_in(stack)))
+
     def _note_watched(self) -> None:
         self._is_watched = True
 
@@ -61,9 +76,9 @@ class TypeScriptApp(NodeApp):
         stream = _current_stream()
         return stream.run(count, closure) if stream else closure()
 
-    async def _file(self, request_id: int, name: str, arguments: list[Any]) -> Any:
+    async def _file(self, request_id: int, name: str, arguments: list[Any], stack: str) -> Any:
         """Nothing cancels a closure in JavaScript, so it writes on after its attempt is lost."""
-        result = await self._serve_file(request_id, name, arguments)
+        result = await self._serve_file(request_id, name, arguments, stack)
         stream = _current_stream()
         if name in WRITES and stream and stream.is_lost:
             current_loop().world.marks.add("abandoned-write-landed")

@@ -147,6 +147,7 @@ class Frame(msgspec.Struct, gc=False):
     type: int
     data: bytes  # with the header
     place: str = ""  # of an error: the line of the code under test, if the endpoint knows it
+    code: str = ""  # in a run that explains: the line behind a command or an error
 
     @property
     def flags(self) -> int:

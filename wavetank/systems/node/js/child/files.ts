@@ -87,12 +87,16 @@ export function callbackFiles(): object {
   return { ...withCallbacks, ...blocking, ...streams, existsSync };
 }
 
+function requestOf(call: Call): unknown[] {
+  return [call.name, call.args, life.run.explains ? life.stackHere() : ""];
+}
+
 function withPromise(describe: Describe): AsyncFunction {
   return async (...args) => {
     const signal = args.map((each) => (each as FileOptions | null)?.signal).find(Boolean);
     if (signal?.aborted) throw abortError(signal);
     const call = describe(...args);
-    const result = await life.ask("file", [call.name, call.args], errorsOf(call));
+    const result = await life.ask("file", requestOf(call), errorsOf(call));
     return call.convert?.(result as never);
   };
 }
@@ -112,7 +116,7 @@ function synchronous(describe: Describe): AnyFunction {
   return (...args) => {
     const call = describe(...args);
     try {
-      const result = life.askBlocking("file", [call.name, call.args], errorsOf(call));
+      const result = life.askBlocking("file", requestOf(call), errorsOf(call));
       return call.convert?.(result as never);
     } catch (error) {
       const mayBeMissing = (args[1] as FileOptions | undefined)?.throwIfNoEntry === false;

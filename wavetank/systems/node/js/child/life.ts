@@ -21,6 +21,9 @@ const kill = process.kill.bind(process, process.pid, "SIGKILL");
 
 export const clock = { wallMs: 0, elapsedMs: 0 };
 
+/** A run whose story will be told wants the line behind each effect, which is slow to find. */
+export const run = { explains: false };
+
 /** What the simulator can ask, by name. Each module adds its own. */
 export const commands: Record<string, (...args: never[]) => unknown> = {};
 

@@ -49,8 +49,9 @@ life.commands.setUp = (setup: Setup): void => {
   installNativeGuard();
 };
 
-life.commands.start = (seed: number[]): void => {
+life.commands.start = (seed: number[], explains: boolean): void => {
   life.begin();
+  life.run.explains = explains;
   seedRandom(seed);
   restartClocks();
   restartProcess(files[0] as string);

@@ -9,7 +9,9 @@ import * as life from "./life.ts";
 type Action = () => unknown;
 type Class<T> = { new (): T; prototype: T };
 
-interface Context {
+const COMMANDS = ["set", "clear", "genericCall", "genericSend"] as const;
+
+interface Context extends Record<(typeof COMMANDS)[number], (...args: unknown[]) => unknown> {
   run(...args: unknown[]): unknown;
   awakeable(...args: unknown[]): { id: string };
   setRunInterceptor(interceptor: unknown): void; // called once, as an attempt begins
@@ -69,6 +71,15 @@ export const sdkHooks = {
       life.tell("aborts", life.stackHere()); // inside the call that a replay does not expect
       abortAttempt.apply(this, args);
     };
+    for (const name of COMMANDS) {
+      const command = prototype[name];
+      prototype[name] = function (...args): unknown {
+        if (life.run.explains && this.isProcessing()) {
+          life.tell("commands", name, this.request().id, life.stackHere());
+        }
+        return command.apply(this, args);
+      };
+    }
     life.tell("sdkIsWatched");
   },
 

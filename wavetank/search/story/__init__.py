@@ -1,0 +1,45 @@
+"""Telling a trace as the few steps that explain a violation.
+
+A *witness* is a call that a violation names: those that were harmed, and last the one that saw it.
+A story is made in four passes:
+
+1. `graph` cuts the trace down to the witnesses, the faults, and all that happens before them.
+2. `harm` looks in that cut for the step that did the harm, such as a write that was never synced.
+3. `choice` decides which calls are told step by step. Of every other call, only its end is told.
+4. `lines` puts the chosen events into words, and joins neighbours that are alike.
+
+No pass reorders anything, and the trace is in causal order. So no line comes before its cause.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from wavetank.search.story.choice import choose
+from wavetank.search.story.graph import cut_for, happens_before
+from wavetank.search.story.harm import diagnose
+from wavetank.search.story.lines import Line, lines_of
+from wavetank.sim.trace import Event
+from wavetank_model.verdict import Harm, Violation
+
+__all__ = ["Line", "Story", "explain", "happens_before", "tell"]
+
+
+class Story(NamedTuple):
+    lines: list[Line]
+    cause: str  # what did the harm, with no names or numbers of this run. Empty if that is unknown.
+
+
+def explain(
+    events: Sequence[Event],
+    violation: Violation,
+    harm: Harm = "wrong-result",
+    earlier: Sequence[Violation] = (),
+) -> Story:
+    """`earlier` are the violations of other rules that came before it in the same run."""
+    cut = cut_for(events, violation)
+    diagnosis = diagnose(cut, harm, earlier)
+    return Story(lines_of(cut, choose(cut, diagnosis), diagnosis), diagnosis.cause)
+
+
+def tell(events: Sequence[Event], violation: Violation) -> list[Line]:
+    return explain(events, violation).lines

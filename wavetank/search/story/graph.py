@@ -1,0 +1,138 @@
+"""The happens-before graph of a trace, and the part of it that leads to a violation."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from types import UnionType
+
+import networkx as nx
+
+from wavetank.search.story.attribution import calls_of
+from wavetank.sim.clock import SECOND
+from wavetank.sim.happenings import Invoked, Lost, Restarted, Struck
+from wavetank.sim.trace import Event
+from wavetank_model.verdict import Violation
+
+_GOAL = -1
+
+
+def happens_before(events: Sequence[Event]) -> "nx.DiGraph[int]":
+    """Nodes are places in the trace, and an edge leads from a cause to its effect."""
+    graph: nx.DiGraph[int] = nx.DiGraph()
+    graph.add_nodes_from(range(len(events)))
+    graph.add_edges_from(_edges(events))
+    return graph
+
+
+def _edges(events: Sequence[Event]) -> Iterator[tuple[int, int]]:
+    latest: dict[str, int] = {}  # of each call
+    outage: list[int] = []  # the latest fault that stopped a node, and what the disk then lost
+    for place, event in enumerate(events):
+        what = event.what
+        causes = list(event.causes)  # the order within a process, and messages
+        before = latest.get(event.topic) if event.topic else None
+        if before is not None and _is_from_outside(event, events[before]):
+            causes.append(before)
+        if isinstance(what, Struck) and what.stops_node:
+            outage = [place]
+        elif isinstance(what, Lost):
+            causes += [*outage[:1], *what.changes]
+            outage.append(place)
+        elif isinstance(what, Restarted) and outage and events[outage[0]].node == event.node:
+            causes += outage
+        elif isinstance(what, Invoked):
+            latest.setdefault(what.topic, place)
+        latest[event.topic] = place
+        # A live run keeps only some of its events, so a cause may be missing.
+        yield from ((cause, place) for cause in causes if cause < place)
+
+
+def _is_from_outside(event: Event, before: Event) -> bool:
+    """An operator, a disk or a caller acts on a call with no message that the trace records."""
+    return "fault" in (event.kind, before.kind) or before.topic != event.topic
+
+
+@dataclass
+class Cut:
+    """The events that a violation depends on."""
+
+    events: Sequence[Event]  # the whole trace, also what came later
+    calls: list[str]  # for each event, the call on whose behalf it happened
+    places: list[int]  # in order
+    violation: Violation
+
+    @property
+    def witnesses(self) -> tuple[str, ...]:
+        return self.violation.witnesses
+
+    @cached_property
+    def by_call(self) -> dict[str, list[int]]:
+        grouped: dict[str, list[int]] = {}
+        for place in self.places:
+            grouped.setdefault(self.calls[place], []).append(place)
+        return grouped
+
+    @cached_property
+    def named_calls(self) -> set[str]:
+        """Those of clients and of Restate. Work in the background goes by the name of its node."""
+        return set(self.calls) - {event.node for event in self.events}
+
+    @cached_property
+    def invokers(self) -> dict[str, int]:
+        """For each call that a handler made, the place where it did."""
+        invokers: dict[str, int] = {}
+        begun = set()
+        for place, event in enumerate(self.events):
+            begun.add(event.topic)
+            # With an idempotency key, a handler can join a call that has already begun.
+            if isinstance(event.what, Invoked) and event.what.topic not in begun:
+                invokers.setdefault(event.what.topic, place)
+        return invokers
+
+    @cached_property
+    def faults(self) -> list[int]:
+        return self.of_type(Struck)
+
+    @cached_property
+    def ends_with_a_witness(self) -> bool:
+        """If not, a check of the system's state saw the violation, or a call never ended."""
+        return _ends_with_a_witness(self.events, self.places[-1:], self.witnesses)
+
+    def of_type(self, kind: type | UnionType, call: str | None = None) -> list[int]:
+        places = self.places if call is None else self.by_call.get(call, [])
+        return [place for place in places if isinstance(self.events[place].what, kind)]
+
+    def of_kind(self, kind: str, call: str) -> list[int]:
+        return [place for place in self.by_call.get(call, []) if self.events[place].kind == kind]
+
+
+def cut_for(events: Sequence[Event], violation: Violation) -> Cut:
+    """A call is kept whole if any event of it is a cause, so that a story can tell its end."""
+    calls, past = calls_of(events), range(_length_until(events, violation))
+    if not _ends_with_a_witness(events, past[-1:], violation.witnesses):
+        return Cut(events, calls, list(past), violation)
+    graph = happens_before(events[: len(past)])
+    for place in past:
+        if calls[place] in violation.witnesses or events[place].kind == "fault":
+            graph.add_edge(place, _GOAL)
+    causal = {calls[place] for place in nx.ancestors(graph, _GOAL)}
+    places = [place for place in past if calls[place] in causal or not calls[place]]
+    return Cut(events, calls, places, violation)
+
+
+def _length_until(events: Sequence[Event], violation: Violation) -> int:
+    """How many events there were when the violation became certain."""
+    certain_us = round(violation.time * SECOND)
+    length = sum(event.time_us <= certain_us for event in events)
+    for place in reversed(range(length)):
+        if events[place].time_us < events[length - 1].time_us:
+            break
+        if _ends_with_a_witness(events, [place], violation.witnesses):
+            return place + 1
+    return length
+
+
+def _ends_with_a_witness(
+    events: Sequence[Event], last: Sequence[int], witnesses: Sequence[str]
+) -> bool:
+    return any(events[place].kind == "end" and events[place].topic in witnesses for place in last)

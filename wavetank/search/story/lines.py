@@ -1,0 +1,186 @@
+"""Putting the chosen events into words. Only neighbours are joined, so the order stays causal."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+
+import msgspec
+from msgspec.structs import replace
+
+from wavetank.search.story.attribution import step_name
+from wavetank.search.story.choice import Choice
+from wavetank.search.story.graph import Cut
+from wavetank.search.story.harm import Diagnosis
+from wavetank.sim.happenings import Ended, Lost, Started, StateWritten
+
+_NUMBERED = re.compile(r"([a-z]?)(\d+)(?:\.\.(\d+))?")
+_MOST_EFFECTS_IN_A_LINE = 4
+_MOST_LINES_OF_ONE_RESULT = 3
+
+
+class Line(msgspec.Struct, frozen=True):
+    """One step of a story."""
+
+    node: str
+    what: str
+    result: str = ""
+    fault: bool = False
+    event: int = 0  # the place in the trace of the last event that it tells
+    events: tuple[int, ...] = ()  # the places of all of them
+    code: str = ""  # the line of the code under test that did it: "chat.py:41"
+    harm: str = ""  # if this step did the harm, how
+
+
+def lines_of(cut: Cut, choice: Choice, diagnosis: Diagnosis) -> list[Line]:
+    def is_folded(place: int) -> bool:
+        return cut.events[place].kind == "end" and cut.calls[place] not in choice.opened
+
+    lines: list[Line] = []
+    for are_folded, run in groupby(choice.places, is_folded):
+        if are_folded:
+            lines += _folded(cut, list(run))
+        else:
+            lines += _detailed(cut, list(run), diagnosis)
+    lines = list(_counted(lines))
+    return lines if diagnosis.remarks else _with_the_last_code(cut, lines)
+
+
+def _detailed(cut: Cut, places: list[int], diagnosis: Diagnosis) -> Iterator[Line]:
+    """What one call does in a row on one node shares a line, which ends at a harmful step."""
+    group: list[int] = []
+    for place in places:
+        if group and (group[-1] in diagnosis.remarks or not _go_together(cut, group[-1], place)):
+            yield _line_of(cut, group, diagnosis)
+            group = []
+        group.append(place)
+    yield _line_of(cut, group, diagnosis)
+
+
+def _go_together(cut: Cut, one: int, other: int) -> bool:
+    first, second = cut.events[one], cut.events[other]
+    is_one_call = cut.calls[one] == cut.calls[other] != ""
+    are_steps = {first.kind, second.kind} <= {"effect", "read"}
+    return is_one_call and are_steps and first.node == second.node
+
+
+def _line_of(cut: Cut, places: list[int], diagnosis: Diagnosis) -> Line:
+    last, call = cut.events[places[-1]], cut.calls[places[-1]]
+    texts = _counted_texts([_text_of(cut, place) for place in places])
+    if len(texts) > _MOST_EFFECTS_IN_A_LINE:
+        texts = [texts[0], "…", *texts[-2:]]
+    what, result = call, ", ".join(texts)
+    if not call or isinstance(last.what, Lost):
+        what, result = result, ""
+    elif call not in cut.named_calls:
+        what = "in the background"
+    suspects = [place for place in places if place in diagnosis.places]
+    code = cut.events[suspects[-1]].code if suspects else ""
+    remark = diagnosis.remarks.get(places[-1], "")
+    is_fault = last.kind == "fault"
+    return Line(last.node, what, result, is_fault, places[-1], tuple(places), code, remark)
+
+
+def _text_of(cut: Cut, place: int) -> str:
+    event = cut.events[place]
+    if isinstance(event.what, Started):
+        return "begins"
+    if isinstance(event.what, StateWritten):
+        return f"{event.text} {event.value}".rstrip()
+    steps = {step_name(call) for call in cut.named_calls}
+    if held := [name for name in event.holds if name in steps]:
+        return f"{event.text} (with {_span(held)})"
+    if event.value:
+        return f"{event.text} (with {event.value})"
+    return event.text
+
+
+def _counted_texts(texts: list[str]) -> list[str]:
+    """A repeat is counted and never dropped, since it may be the bug."""
+    counted = []
+    for text, same in groupby(texts):
+        times = len(list(same))
+        counted.append(text if times == 1 else f"{text} ({times} times)")
+    return counted
+
+
+def _folded(cut: Cut, places: list[int]) -> Iterator[Line]:
+    """Neighbours with one action and one result share a line. So does a long run of one result."""
+    for _, same in groupby(places, lambda place: _ending(cut, place).result):
+        run = list(same)
+        groups = [list(each) for _, each in groupby(run, lambda place: _ending(cut, place).action)]
+        if len(groups) > _MOST_LINES_OF_ONE_RESULT:
+            groups = [run]
+        yield from (_line_of_endings(cut, group) for group in groups)
+
+
+def _line_of_endings(cut: Cut, places: list[int]) -> Line:
+    """It leads with the calls that began the work. Those that they invoked follow, by depth."""
+    places_by_depth = sorted(places, key=lambda place: _depth(cut, cut.calls[place]))
+    least = _depth(cut, cut.calls[places_by_depth[0]])
+    leading = [place for place in places if _depth(cut, cut.calls[place]) == least]
+    result = _ending(cut, places[-1]).result
+    if invoked := places_by_depth[len(leading) :]:
+        result += f", and likewise {_named(cut, invoked)}"
+    nodes = list(dict.fromkeys(cut.events[place].node for place in leading))
+    node = nodes[0] if len(nodes) == 1 else "clients"
+    return Line(node, _named(cut, leading), result, False, places[-1], tuple(places))
+
+
+def _depth(cut: Cut, call: str) -> int:
+    depth = 0
+    while call in cut.invokers:
+        call, depth = cut.calls[cut.invokers[call]], depth + 1
+    return depth
+
+
+def _named(cut: Cut, endings: list[int]) -> str:
+    names: dict[str, list[str]] = {}  # by action
+    for place in endings:
+        names.setdefault(_ending(cut, place).action, []).append(_ending(cut, place).name)
+    return "; ".join(f"{action} {_span(own)}".strip() for action, own in names.items())
+
+
+def _ending(cut: Cut, place: int) -> Ended:
+    ending = cut.events[place].what
+    assert isinstance(ending, Ended)
+    return ending
+
+
+def _counted(lines: list[Line]) -> Iterator[Line]:
+    for _, group in groupby(lines, lambda line: replace(line, event=0, events=())):
+        same = list(group)
+        times = f"({len(same)} times)" if len(same) > 1 else ""
+        events = tuple(place for line in same for place in line.events)
+        yield replace(same[-1], result=f"{same[-1].result} {times}".strip(), events=events)
+
+
+def _with_the_last_code(cut: Cut, lines: list[Line]) -> list[Line]:
+    """With no harmful step to point at, the latest thing that the code did is where to look."""
+    for index in reversed(range(len(lines))):
+        if code := cut.events[lines[index].event].code:
+            return [*lines[:index], replace(lines[index], code=code), *lines[index + 1 :]]
+    return lines
+
+
+def _span(names: list[str]) -> str:
+    """`m1, m2, m3` as `m1..m3`, and `0..0, 1..2` as `0..2`."""
+    spans: list[tuple[str, int, int] | str] = []
+    for name in dict.fromkeys(names):
+        match = _NUMBERED.fullmatch(name)
+        if match is None:
+            spans.append(name)
+            continue
+        letter, first, last = match[1], int(match[2]), int(match[3] or match[2])
+        if (
+            spans
+            and not isinstance(before := spans[-1], str)
+            and before[::2] == (letter, first - 1)
+        ):
+            first = before[1]
+            spans.pop()
+        spans.append((letter, first, last))
+    return ", ".join(span if isinstance(span, str) else _range(*span) for span in spans)
+
+
+def _range(letter: str, first: int, last: int) -> str:
+    return f"{letter}{first}" if letter and first == last else f"{letter}{first}..{letter}{last}"
