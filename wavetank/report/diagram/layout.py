@@ -10,10 +10,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-import networkx as nx
-
 from wavetank.search.failure import Failure
-from wavetank.search.story import Line
+from wavetank.search.story import Line, happens_before
 from wavetank.sim.clock import SECOND
 from wavetank.sim.happenings import Restarted, Struck
 from wavetank.sim.trace import NETWORK, Event
@@ -108,15 +106,6 @@ def of_steps(events: Sequence[Event], steps: Sequence[tuple[int, Line]]) -> Layo
         return _Traced(events, steps).layout()
     lanes = list(dict.fromkeys(line.node for _, line in steps))
     return Layout(lanes, [_step(lanes.index(line.node), number, line) for number, line in steps])
-
-
-def happens_before(events: Sequence[Event]) -> "nx.DiGraph[int]":
-    """Nodes are places in the trace. Edges are the order within a process, and messages."""
-    graph: nx.DiGraph[int] = nx.DiGraph()
-    graph.add_nodes_from(range(len(events)))
-    for place, event in enumerate(events):
-        graph.add_edges_from((cause, place) for cause in event.causes)
-    return graph
 
 
 def _step(lane: int, number: int, line: Line) -> Row:
