@@ -44,8 +44,8 @@ _HEADING_LETTERS = 35  # above a panel, which has an axis beside it
 _LINE_INCHES = 0.16
 _HOT_AND_COLD = (
     "A message is hot while it is in Restate's state, and cold once an offload has cleared it from "
-    "there. The dashed line is where the hot ones should set off an offload, as this code does when "
-    "nothing fails. They may pass it while an offload is under way, and must then fall below it."
+    "there. The dashed line is where this code starts an offload when nothing fails. The hot "
+    "messages may pass it while an offload is under way, and must then fall below it."
 )
 
 
@@ -169,8 +169,8 @@ def fork_tree(result: Result) -> Plot | Html:
     axes.set(xlim=(-1, _LETTERS + 7), ylim=(lines - 0.6, -0.8))
     axes.set_axis_off()
     figure.caption = (
-        f"The streams that were forked during {origin}. A fork is a stream that begins as a copy of "
-        "the start of another, its source. Each hangs under its source."
+        f"The streams that were forked during {origin}. A fork is a stream that begins as a copy "
+        "of the start of another, its source. Each hangs under its source."
     )
     if sub_offsets:
         figure.caption += " A sub-offset ends the copy within one append."

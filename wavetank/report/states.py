@@ -30,9 +30,9 @@ def bound(result: Result) -> Html:
     return markup.paragraph(
         "An exploration tries every run within a bound, where a campaign draws runs at random. "
         f"This bound was {counted(limits['clients'], 'client')}, with {faults} and {delays} in a "
-        f"run. {ending}, and reached {counted(facts['states'], 'state')} of the system. The longest "
-        f"run passed through {facts['depth']:,}. It left out {counted(facts['pruned'], 'run')} that "
-        "would have begun from a state that it had explored already."
+        f"run. {ending}, and reached {counted(facts['states'], 'state')} of the system, at most "
+        f"{facts['depth']:,} in one run. It left out {counted(facts['pruned'], 'run')} that would "
+        "have branched off at a state that it had explored already."
     )
 
 

@@ -69,6 +69,8 @@ def _draw_lines(axes: Axes, layout: Layout, xs: Sequence[float], ys: Sequence[fl
 def _words(row: Row) -> str:
     words = f"{row.what}: {row.result}" if row.result else row.what
     flags = "".join(f"  [{flag}]" for _, flag in row.flags)
+    if row.code:
+        flags += f"  at {row.code}"
     return wrapped(words + flags, _LETTERS, most_lines=8)
 
 

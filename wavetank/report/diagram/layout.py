@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from wavetank.search.failure import Failure
 from wavetank.search.story import Line, happens_before
 from wavetank.sim.clock import SECOND
-from wavetank.sim.happenings import Restarted, Struck
+from wavetank.sim.happenings import Invoked, Restarted, Struck
 from wavetank.sim.trace import NETWORK, Event
 
 MOST_STEPS = 150
@@ -42,6 +42,7 @@ class Row:
     result: str = ""
     flags: list[tuple[Shape, str]] = field(default_factory=list)  # what is special, in words
     notes: list[str] = field(default_factory=list)  # where and when
+    code: str = ""  # the line that did the harm
 
 
 class Span(NamedTuple):
@@ -96,7 +97,8 @@ def of_failure(failure: Failure) -> Layout:
     if steps:
         last = next(row for row in reversed(layout.rows) if row.shape)
         last.shape = "witness"
-        last.flags.append(("witness", "the violation shows"))
+        moment = " after this" if failure.story[-1].fault else ""
+        last.flags.append(("witness", MEANINGS["witness"] + moment))
     return layout
 
 
@@ -110,14 +112,13 @@ def of_steps(events: Sequence[Event], steps: Sequence[tuple[int, Line]]) -> Layo
 
 def _step(lane: int, number: int, line: Line) -> Row:
     row = Row(lane, number, "step", line.what, line.result, notes=[line.node])
-    if line.code:
-        row.notes.append(line.code)
     if line.fault:
         row.shape = "fault"
         row.flags.append(("fault", "fault"))
     if line.harm:
         row.shape = "harm"
         row.flags.append(("harm", f"the harm: {line.harm}"))
+        row.code = line.code
     return row
 
 
@@ -157,12 +158,13 @@ class _Traced:
 
     def _calls(self) -> Iterator[tuple[int, int | None]]:
         """Where each call that a step belongs to begins, and where it ends if it does."""
+        invoked = {e.what.topic for e in self.events if isinstance(e.what, Invoked)}
         for topic in sorted({self.events[place].topic for place in self.told} - {""}):
             own = self.places_of[topic]
             first = self.events[own[0]]
             ends = [p for p in own if self.events[p].kind == "end"]
             # What a node does by itself, such as starting up, has a topic and is no call.
-            if first.kind == "start" or (ends and self.events[ends[-1]].node == first.node):
+            if first.kind == "start" or ends or topic in invoked:
                 yield own[0], ends[-1] if ends else None
 
     def _messages(self) -> Iterator[tuple[int, int]]:
@@ -199,16 +201,15 @@ class _Traced:
         return None
 
     def _sender(self, place: int) -> int | None:
-        """The event of the same call, on another node, that this one directly follows."""
-        event = self.events[place]
-        senders = (
-            cause
-            for cause in self.graph.predecessors(place)
-            if 0 <= cause < place
-            and self.events[cause].node != event.node
-            and self.events[cause].topic == event.topic
-        )
+        """The event whose message this one heard, if it is of the same call."""
+        senders = (cause for cause in self.graph.predecessors(place) if self._tells(cause, place))
         return max(senders, default=None)
+
+    def _tells(self, cause: int, place: int) -> bool:
+        """The graph also leads to and from a crash or a disk's fault, which is no message."""
+        sent, heard = self.events[cause], self.events[place]
+        is_a_message = cause == heard.cause or NETWORK in (sent.node, heard.node)
+        return is_a_message and sent.node != heard.node and sent.topic == heard.topic
 
     def _lanes(self, shown: set[int]) -> list[str]:
         """Clients first, then the network, then what they talk to."""

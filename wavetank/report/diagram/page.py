@@ -33,13 +33,15 @@ _STYLE = f"""
 .wt-d .wt-message{{stroke:#6b6b6b;stroke-width:1.2}}
 .wt-d .wt-call{{stroke:{BLUE};stroke-width:8;opacity:.3}}
 .wt-d .wt-down{{stroke:currentColor;stroke-width:12;stroke-dasharray:2 2;opacity:.7}}
-.wt-d .wt-row{{grid-column:2;padding:3px 0 3px 2.3em;overflow-wrap:anywhere}}
-.wt-d .wt-row>b{{float:left;margin-left:-2.3em;min-width:2.3em;padding-right:.5em;text-align:right}}
+.wt-d .wt-row{{grid-column:2;padding:3px 0 3px var(--gutter);overflow-wrap:anywhere}}
+.wt-d .wt-row>b{{float:left;margin-left:calc(0px - var(--gutter));width:var(--gutter);
+padding-right:.5em;text-align:right;white-space:nowrap}}
 .wt-d .wt-note{{display:inline-block;font-size:12px;opacity:.75}}
 .wt-d .wt-row>:not(b,:last-child){{margin-right:.3em}}
 .wt-d .wt-what{{font-weight:600}}
 .wt-d .wt-flag{{display:inline-block;font-size:12px;line-height:16px;font-weight:700;padding:0 .4em;
 border-radius:3px;border:1.5px solid {VERMILION}}}
+.wt-d .wt-flag svg{{display:inline;width:13px;height:13px;vertical-align:-2px;margin-right:.3em}}
 .wt-d .wt-fault{{border-color:{ORANGE}}}
 .wt-d .wt-names{{font-size:13px;font-weight:600;overflow-wrap:anywhere;
 --lane:calc(var(--lanes)/var(--n))}}
@@ -71,8 +73,10 @@ def draw(layout: Layout) -> Html:
         f'<div style="--i:{index}"><bdi>{text(name)}</bdi></div>'
         for index, name in enumerate(layout.lanes)
     )
+    digits = max(len(str(row.number or 0)) for row in layout.rows)
+    sizes = f"--n:{len(layout.lanes)};--gutter:{12 + 10 * digits}px"
     return Html(
-        f'<figure class="{_classes(layout)}" style="--n:{len(layout.lanes)}">'
+        f'<figure class="{_classes(layout)}" style="{sizes}">'
         f"<style>{_STYLE.replace(chr(10), ' ')}</style>"
         f'<div class="wt-names" aria-hidden="true">{names}</div>'
         f'<div class="wt-grid" style="grid-template-rows:{heights} 16px">'
@@ -123,12 +127,17 @@ def _row(layout: Layout, index: int, row: Row) -> str:
         caption = f'{opening}<bdi class="wt-note">{text(row.what)}</bdi></div>'
         return _over(index, index + 1, lead) + caption if row.what else ""
     mark = f'{lead}<svg x="{x}">{_mark(row.shape)}</svg>'
-    words = [f'<b>{row.number}</b> <bdi class="wt-what">{text(row.what)}</bdi>']
+    words = [f"<b>{row.number}</b>"]
     if row.result:
-        words.append(f"<bdi>{text(row.result)}</bdi>")
-    words += [f'<span class="wt-flag wt-{kind}">{text(flag)}</span>' for kind, flag in row.flags]
+        words.append(f'<bdi class="wt-what">{text(row.what)}</bdi>')
+    words.append(f"<bdi>{text(row.result or row.what)}</bdi>")
+    for shape, flag in row.flags:
+        icon = f'<svg viewBox="-11 -11 22 22" aria-hidden="true">{_mark(shape)}</svg>'
+        words.append(f'<span class="wt-flag wt-{shape}">{icon}{text(flag)}</span>')
     notes = " · ".join(f"<bdi>{text(note)}</bdi>" for note in row.notes)
     words.append(f'<span class="wt-note">{notes}</span>')
+    if row.code:
+        words.append(f'<bdi class="wt-note">{text(row.code)}</bdi>')
     return f"{_over(index, index + 1, mark)}{opening}{' '.join(words)}</div>"
 
 
