@@ -13,8 +13,8 @@ from wavetank.cli.output import finish, show
 from wavetank.errors import BadInput, unknown
 from wavetank.protocols.stock import WORKLOADS
 from wavetank.search import histories
-from wavetank.search.outcome import Verdict
 from wavetank.search.outline import outline_of
+from wavetank.search.record import Verdict
 from wavetank.search.text import counted
 from wavetank_model.check import Judgement
 from wavetank_model.verdict import Violation

@@ -8,10 +8,12 @@ import typer
 from wavetank.cli import options
 from wavetank.cli.naming import what_is_tested
 from wavetank.cli.output import TerminalProgress, conclude, print_error, show, show_found
+from wavetank.cli.recording import this_command
 from wavetank.errors import BadInput
 from wavetank.gate import ci, config, pins, shards
 from wavetank.gate.budget import GateBudget, parse_shard, seed_of_commit
-from wavetank.search.outcome import Campaign, Found, GateCheck
+from wavetank.search.outcome import Campaign, Found
+from wavetank.search.record import GateCheck
 from wavetank.search.spans import seconds
 from wavetank.search.text import counted
 
@@ -75,6 +77,7 @@ def gate(
     tested = scenarios_of(chosen, assignments or [])
     if not as_json:
         show(f"{what_is_tested(tested)}\nFresh seeds start at {first_seed}.")
+    provenance = this_command(tested, first_seed, fixed_seeds=True)
     reserve = 0.0
     if budget.seconds and budget.shards == 1:
         reserve = min(_REPORT_SECONDS, budget.seconds / 2)
@@ -82,7 +85,7 @@ def gate(
         show(_time_plan(budget.seconds - reserve, len(tested), has_report=bool(reserve)))
     with options.time_limit(budget.seconds, reserve), options.source(jobs, cluster) as source:
         progress = TerminalProgress(as_json, alone=False)
-        campaign = run_gate(chosen, tested, budget, source, out, progress, on_check)
+        campaign = run_gate(chosen, tested, budget, source, out, progress, on_check, provenance)
     if not campaign.results and not campaign.interrupted and not as_json:
         show(f"No seed falls to shard {shard}. Use more seeds, or fewer shards.")
     _publish(campaign, out, as_json)

@@ -10,9 +10,10 @@ from rich import progress
 from rich.console import Console
 from rich.text import Text
 
-from wavetank.search import coverage, reach
+from wavetank.search import coverage, problems, reach
 from wavetank.search.campaign import Progress
-from wavetank.search.outcome import Found, ScenarioResult, Verdict
+from wavetank.search.outcome import Found, ScenarioResult
+from wavetank.search.record import Record, Verdict
 from wavetank.search.scenario import Scenario
 from wavetank.search.text import counted, printable, replay_command, subjects_in_words
 
@@ -44,11 +45,14 @@ def finish(verdict: Verdict, result: dict[str, Any] | None = None) -> NoReturn:
 
 
 def conclude(result: dict[str, Any], as_json: bool, totals: bool) -> NoReturn:
+    record = Record.of(result)
     if not as_json:
         _show_coverage(result["scenarios"])
+        for line in problems.lines(record):
+            show(line)
     if totals and not as_json:
         counts = f"{counted(result['runs'], 'run')}, {result['operations']:,} operations"
-        tested = subjects_in_words(result["subjects"])
+        tested = subjects_in_words(record.tested)
         show(f"{result['verdict'].upper()}: {counts}, digest {result['digest'][:12]}; {tested}")
     finish(result["verdict"], result if as_json else None)
 
@@ -132,8 +136,8 @@ class TerminalProgress(Progress):
         if told := [found for found in result.found if found in self._told]:
             show(f"FAIL {result.scenario.name}  {counts}")
             for found in told:
-                failure = found.failure
-                show(f"     {counted(found.count, 'run')}: {failure.invariant}: {failure.headline}")
+                failure, runs = found.failure, counted(found.count - found.untold, "run")
+                show(f"     {runs}: {failure.invariant}: {failure.headline}")
         if not result.violated:
             shown = ", ".join(each.failure.invariant for each in result.found)
             expected = f"; breaks {shown}, as expected" if shown else ""

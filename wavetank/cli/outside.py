@@ -7,6 +7,7 @@ import typer
 
 from wavetank.cli import options
 from wavetank.cli.output import TerminalProgress, conclude
+from wavetank.cli.recording import this_command
 from wavetank.search.campaign import Budget, run_campaign
 from wavetank.search.catalog import parse_assignment
 from wavetank.search.live.target import LONGEST_PREFILL, Durability, LiveTarget, Protocol
@@ -77,5 +78,7 @@ def live(
     options.prepare_folder(out)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server is stopped too
     progress = TerminalProgress(as_json, alone=True)
+    provenance = this_command([scenario], seed)
     campaign = run_campaign([scenario], Budget(), out, progress, LiveSource(target, out))
+    campaign.provenance = provenance
     conclude(campaign.save(out), as_json, totals=campaign.verdict == "fail")

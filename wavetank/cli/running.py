@@ -1,5 +1,7 @@
 """`run` and `replay`."""
 
+import os
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +9,10 @@ import typer
 
 from wavetank.cli import options
 from wavetank.cli.naming import what_is_tested
-from wavetank.cli.output import TerminalProgress, conclude, finish, show
+from wavetank.cli.output import TerminalProgress, conclude, finish, show, stderr
+from wavetank.cli.recording import this_command
+from wavetank.errors import BadInput
+from wavetank.search import locating
 from wavetank.search import replay as replaying
 from wavetank.search.campaign import Budget, run_campaign
 from wavetank.search.catalog import choose, customize
@@ -44,10 +49,12 @@ def run(
     options.prepare_folder(out)
     if not as_json:
         show(what_is_tested(chosen))
+    provenance = this_command(chosen, seed)
     with options.time_limit(budget.seconds), options.source(jobs, cluster) as source:
         source.load(chosen)
         progress = TerminalProgress(as_json, alone=len(chosen) == 1)
         campaign = run_campaign(chosen, budget, out, progress, source)
+    campaign.provenance = provenance
     conclude(campaign.save(out), as_json, totals=len(chosen) > 1)
 
 
@@ -60,12 +67,24 @@ def replay(
     runtime: options.Runtime = None,
     system: options.System = None,
     trace: Annotated[bool, typer.Option("--trace", help="Print every event first.")] = False,
+    project: Annotated[
+        Path | None,
+        typer.Option(
+            help="The folder from which the file names its code.",
+            metavar="DIR",
+            show_default="looked for",
+        ),
+    ] = None,
+    in_pytest: Annotated[
+        bool, typer.Option("--pytest", help="Run the test that found it, with its fixtures.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Run a saved failure again, on the same code or on a repair, and print its steps."""
     subjects = options.subjects(
         handlers=handlers, server=server, client=client, app=app, runtime=runtime, system=system
     )
+    file = _failure_file(file)
     if (saved := Failure.load(file)).requests:
         if not as_json:
             show(f"{saved.render()}\n\nThis is what a real server did. Nothing was run again.")
@@ -75,7 +94,16 @@ def replay(
             if as_json
             else None,
         )
-    again = replaying.replay(file, subjects)
+    if project and not os.path.isdir(project):  # noqa: PTH112 (it takes any text, however long)
+        raise BadInput(f"--project {project} is not a folder")
+    folder = project.resolve() if project else locating.project_of(saved, file, subjects)
+    if not project and folder != Path.cwd():
+        show(f"Using the code in {folder}.", stderr)
+    if in_pytest:
+        if subjects or trace or as_json:
+            raise BadInput("--pytest runs the test as it is, and goes only with --project")
+        finish(replaying.replay_in_pytest(file, folder))
+    again = replaying.replay(file, subjects, folder)
     if as_json:
         finish(
             again.verdict,
@@ -97,7 +125,8 @@ def replay(
     if again.failure:
         show(again.failure.render())
         if not subjects:
-            show(f"\n{replay_command(Found(again.failure, file, False))}")
+            option = f" --project {shlex.quote(str(project))}" if project else ""
+            show(f"\n{replay_command(Found(again.failure, file, False))}{option}")
     else:
         saved = again.saved
         title = f"{again.verdict.upper()} {saved.scenario}  seed {saved.plan.seed}"
@@ -105,3 +134,17 @@ def replay(
         for remark in again.doubts + again.notes:
             show(f"     {remark}")
     finish(again.verdict)
+
+
+def _failure_file(file: Path) -> Path:
+    """A report names its failures from its own folder, which in a project is the default one."""
+    exists = os.path.exists  # unlike `Path.exists`, it takes any text
+    if exists(file) or file.is_absolute():
+        return file
+    if exists(latest := options.DEFAULT_OUT / file):
+        show(f"Using {latest}.", stderr)
+        return latest
+    raise BadInput(
+        f"{file}: No such file or directory. "
+        "If a report gave this command, run it in the folder that holds the report."
+    )

@@ -9,10 +9,11 @@ import typer
 
 from wavetank.cli import options
 from wavetank.cli.output import TerminalProgress, finish, show
+from wavetank.cli.recording import this_command
 from wavetank.errors import BadInput, unknown
 from wavetank.search.campaign import Budget, Source, run_campaign
 from wavetank.search.catalog import customize, select
-from wavetank.search.outcome import Verdict
+from wavetank.search.record import Verdict
 from wavetank.search.spans import seconds
 from wavetank.search.tables import SERIES_FILE
 from wavetank.search.text import counted
@@ -51,12 +52,14 @@ def explore(
     exploration = Exploration(msgspec.structs.replace(bound, **given), jobs or options.cores())
     options.prepare_folder(out)
     progress = TerminalProgress(quiet=True, alone=True)
+    provenance = this_command([chosen], seed=None)
     with options.time_limit(seconds(time)):
         exploration.load([chosen])
         campaign = run_campaign([chosen], Budget(), out, progress, exploration)
+    campaign.provenance = provenance
     [result] = campaign.results
     if not (exploration.exhausted or result.violated or result.problems or result.survey.skipped):
-        result.problems.append("the time ran out before the bound was exhausted")
+        result.add_problem("the time ran out before the bound was exhausted", "more-time")
     campaign.exploration = facts = exploration.to_json()
     series = {chosen.name: {"states": exploration.drawing()}}
     (out / SERIES_FILE).write_text(json.dumps(series), encoding="utf-8")

@@ -1,15 +1,14 @@
 """Which seeds the gate runs: the same ones every time, and then fresh ones."""
 
 import hashlib
-import os
 import re
-import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
 
 from wavetank.errors import BadInput
 from wavetank.search.campaign import Budget
+from wavetank.search.provenance import commit
 from wavetank.search.scenario import Scenario
 from wavetank.search.strategies.base import BLOCK
 
@@ -66,16 +65,3 @@ def parse_shard(text: str | None) -> tuple[int, int]:
 def seed_of_commit() -> int:
     """Outside any repository there is no commit, and the fresh seeds are always the same."""
     return 1_000_000 + int(hashlib.sha256(commit().encode()).hexdigest()[:7], 16) * 1_000
-
-
-def commit() -> str:
-    return os.environ.get("GITHUB_SHA") or os.environ.get("CI_COMMIT_SHA") or _head()
-
-
-def _head() -> str:
-    try:
-        return subprocess.run(
-            ["git", "rev-parse", "HEAD"], capture_output=True, text=True
-        ).stdout.strip()
-    except FileNotFoundError:
-        return ""

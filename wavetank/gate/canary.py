@@ -8,7 +8,7 @@ from wavetank.search import deadline
 from wavetank.search.campaign import Budget, run_campaign
 from wavetank.search.failure import Failure
 from wavetank.search.hunt import own_scenario
-from wavetank.search.outcome import GateCheck
+from wavetank.search.record import GateCheck
 from wavetank.search.scenario import Scenario
 from wavetank.search.source import Runs, Source, until_a_violation
 from wavetank.search.summary import RunSummary

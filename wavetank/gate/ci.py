@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from wavetank.gate.fitting import Block, fitted
-from wavetank.search import coverage, reach
-from wavetank.search.outcome import Campaign, Found, ScenarioResult, ScenarioVerdict
-from wavetank.search.text import counted, printable, replay_command, subjects_in_words
+from wavetank.search import advice, coverage, problems, reach
+from wavetank.search.outcome import Campaign, Found, ScenarioResult
+from wavetank.search.record import Record, ScenarioVerdict
+from wavetank.search.text import command_in_folder, counted, printable, subjects_in_words
 
 _ELEMENTS = {"fail": "failure", "inconclusive": "error", "skipped": "skipped"}
 _COUNTS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
@@ -50,7 +51,7 @@ def junit(campaign: Campaign) -> ElementTree.ElementTree:
     suite.set("tests", str(len(suite)))
     for tag, attribute in _COUNTS.items():
         suite.set(attribute, str(len(suite.findall(f"*/{tag}"))))
-    tested = f"Under test: {subjects_in_words(campaign.subjects)}"
+    tested = f"Under test: {subjects_in_words(Record.of(campaign.to_json()).tested)}"
     (root := ElementTree.Element("testsuites", name=printable(tested))).append(suite)
     ElementTree.indent(root)
     return ElementTree.ElementTree(root)
@@ -61,16 +62,49 @@ def markdown(campaign: Campaign, max_bytes: float = math.inf) -> str:
     shard = f" (shard {campaign.shard}; marks are judged in the merge)" if campaign.shard else ""
     counts = f"{counted(totals['runs'], 'run')}, {totals['operations']:,} operations"
     heading = f"## wavetank: {campaign.verdict}{shard}\n\n"
-    tested = f"{counts}. Under test: {_as_text(subjects_in_words(campaign.subjects))}.\n\n"
-    stories = [_fenced(_story(found)) for found in campaign.found if not found.expected]
-    tables = list(_tables(campaign, totals["scenarios"]))
-    return fitted(heading, [Block(tested, []), *stories, *tables], max_bytes)
+    record = Record.of(totals)
+    facts = f"{counts}. Under test: {subjects_in_words(record.tested)}.{_made(record)}"
+    blocks = [Block(f"{_as_text(facts)}\n\n", []), *_problems(campaign, record), *_changes(record)]
+    return fitted(heading, [*blocks, *_tables(campaign, totals["scenarios"])], max_bytes)
 
 
-def _fenced(story: str) -> Block:
+def _made(record: Record) -> str:
+    if not (made := record.provenance):
+        return ""
+    commit = f" at commit {made.commit[:12]}" if made.commit else ""
+    changed = ", with uncommitted changes" if made.uncommitted else ""
+    return f" Run on {made.date}{commit}{changed}. Fresh seeds start at {made.seed}."
+
+
+def _problems(campaign: Campaign, record: Record) -> Iterator[Block]:
+    """Their list, and then for each its shortest story and its other sightings."""
+    if not (distinct := problems.problems_of(record)):
+        return
+    items = [
+        f"{each.number}. {_as_text(each.title)} Seen in {_as_text(each.extent)}.\n"
+        for each in distinct
+    ]
+    yield Block(f"### {problems.heading(distinct)}\n\n", items, "\n")
+    by_file = {str(found.file): found for found in campaign.found}
+    for problem in distinct:
+        story = [_story(by_file[problem.lead.file])]
+        for other in problem.sightings[1:]:
+            story.append(f"Also in {other.place}, {counted(other.runs, 'run')}: {other.headline}")
+            story[-1] += f"\n{_replay(by_file[other.file])}"
+        yield _fenced(f"#### Problem {problem.number}\n\n", "\n\n".join(story))
+
+
+def _changes(record: Record) -> Iterator[Block]:
+    if record.verdict == "inconclusive":
+        items = [f"- {_as_text(each.advice.replace('`', ''))}\n" for each in advice.changes(record)]
+        yield Block("### What to change\n\n", items, "\n")
+
+
+def _fenced(title: str, story: str) -> Block:
     story = printable(story)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", story))])
-    return Block(f"{fence}text\n", [f"{line}\n" for line in story.split("\n")], f"{fence}\n\n")
+    lines = [f"{line}\n" for line in story.split("\n")]
+    return Block(f"{title}{fence}text\n", lines, f"{fence}\n\n")
 
 
 def _tables(campaign: Campaign, scenarios: list[dict[str, Any]]) -> Iterator[Block]:
@@ -97,9 +131,9 @@ def _table(titles: tuple[str, ...], rows: list[tuple[str, ...]]) -> Block:
 
 
 def _cases(campaign: Campaign) -> Iterator[_Case]:
-    stories = {each.failure.headline: each.failure.render() for each in campaign.broken_pins}
+    stories = {each.pin: _story(each) for each in campaign.broken_pins}
     for check in campaign.checks:
-        story = stories.get(check.detail, "")
+        story = stories.get(check.name, "")
         yield _Case(check.kind, check.name, check.verdict, check.detail, story)
     yield from map(_case_of, campaign.results)
     if campaign.interrupted:
@@ -128,7 +162,15 @@ def _case_of(result: ScenarioResult) -> _Case:
 
 
 def _story(found: Found) -> str:
-    return f"{found.failure.render()}\n\n{replay_command(found)}"
+    return (
+        f"{found.failure.render()}\n\nIn the result folder, wherever it is now:\n{_replay(found)}"
+    )
+
+
+def _replay(found: Found) -> str:
+    verb = "see again" if found.failure.requests else "replay"
+    command = command_in_folder(found.failure, found.in_folder.as_posix())
+    return f"{verb}: {command}"
 
 
 def _as_text(text: str) -> str:

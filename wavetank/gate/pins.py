@@ -2,6 +2,7 @@
 
 import glob
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,11 +13,27 @@ from wavetank.gate.config import Config
 from wavetank.search import deadline, jobs, workers
 from wavetank.search.catalog import files_in
 from wavetank.search.failure import Failure, file_name
-from wavetank.search.outcome import Found, GateCheck
+from wavetank.search.outcome import Found
+from wavetank.search.record import GateCheck
 from wavetank.search.replay import hash_seed_of, run_again
 from wavetank.search.scenario import Scenario
 from wavetank.sim.faults import Fault
 from wavetank.sim.plan import Plan
+
+
+class Broken:
+    """Saves the failures of pins in a result folder."""
+
+    def __init__(self, out: Path) -> None:
+        self._folder = out / "pins"
+        self._saved: Counter[Path] = Counter()
+
+    def save(self, pin: str, failure: Failure) -> Found:
+        path = failure.path_in(self._folder)
+        self._saved[path] += 1
+        if self._saved[path] > 1:  # two pins can share a scenario, an invariant and a seed
+            path = path.with_stem(f"{path.stem}+{self._saved[path]}")
+        return Found(failure, failure.write(path), expected=False, pin=pin)
 
 
 def add(config: Config, file: Path) -> Path:
@@ -33,9 +50,10 @@ def add(config: Config, file: Path) -> Path:
 
 
 def check(config: Config, out: Path) -> Iterator[tuple[GateCheck, Found | None]]:
+    broken = Broken(out)
     for path in files_in(Path(config.pins), ".json"):
         try:
-            yield _check(config, path, out)
+            yield _check(config, path, broken)
         except deadline.OutOfTime:
             yield (
                 GateCheck("pin", path.name, "inconclusive", "the time ran out before its replay"),
@@ -72,11 +90,11 @@ def retire(config: Config, path: Path) -> None:
     path.unlink()
 
 
-def _check(config: Config, path: Path, out: Path) -> tuple[GateCheck, Found | None]:
+def _check(config: Config, path: Path, broken: Broken) -> tuple[GateCheck, Found | None]:
     saved = Failure.load(path)
     again = run_again(saved, _scenario(config, saved, path))
     if again.failure:
-        found = Found(again.failure, again.failure.save(out / "pins"), expected=False)
+        found = broken.save(path.name, again.failure)
         return GateCheck("pin", path.name, "fail", again.failure.headline), found
     detail = f"{saved.invariant} holds, and every fault still strikes"
     if again.is_waived:

@@ -9,12 +9,14 @@ import msgspec
 
 from wavetank.errors import BadInput
 from wavetank.gate import canary, pins
-from wavetank.gate.budget import GateBudget, commit
+from wavetank.gate.budget import GateBudget
 from wavetank.gate.config import Config
 from wavetank.gate.shards import Keeping, Part, Shard
 from wavetank.search.campaign import Progress, Source, run_campaign
 from wavetank.search.live.source import LiveSource
-from wavetank.search.outcome import Campaign, Found, GateCheck
+from wavetank.search.outcome import Campaign, Found
+from wavetank.search.provenance import Provenance, commit
+from wavetank.search.record import GateCheck
 from wavetank.search.scenario import Scenario
 
 
@@ -37,6 +39,7 @@ def run_gate(
     out: Path,
     progress: Progress,
     on_check: Callable[[GateCheck, Found | None], None],
+    provenance: Provenance | None = None,
 ) -> Campaign:
     """What is not split by seed falls to the first shard."""
     live = {target.scenario_name: target for target in config.live}
@@ -47,6 +50,7 @@ def run_gate(
         [budget.first_seed, budget.seeds, budget.seconds],
         {each.name: msgspec.to_builtins(each.document) for each in scenarios},
         commit=commit(),
+        provenance=provenance,
         hash_seed=source.hash_seed,
         code=source.load([each for each in scenarios if each.name not in live]),
     )
@@ -67,7 +71,7 @@ def run_gate(
 
     label = f"{budget.shard + 1}/{budget.shards}" if budget.shards > 1 else None
     campaign = run_campaign(scenarios, budget, out, progress, source_of, label)
-    campaign.hash_seed = source.hash_seed
+    campaign.hash_seed, campaign.provenance = source.hash_seed, provenance
     campaign.checks = [check for check, _ in checks]
     campaign.broken_pins = [found for _, found in checks if found]
     campaign.waivers = msgspec.to_builtins(config.waivers)

@@ -10,11 +10,14 @@ from typing import Any
 import msgspec
 
 from wavetank.errors import BadInput
+from wavetank.gate import pins
 from wavetank.search import format_1
 from wavetank.search import scenario as scenarios
 from wavetank.search.campaign import Budget, Progress, Runs, Source, run_campaign
 from wavetank.search.failure import Failure
-from wavetank.search.outcome import Campaign, Found, GateCheck
+from wavetank.search.outcome import Campaign
+from wavetank.search.provenance import Provenance
+from wavetank.search.record import GateCheck
 from wavetank.search.scenario import Scenario
 from wavetank.search.summary import RunSummary
 from wavetank.search.survey import Survey
@@ -59,6 +62,7 @@ class Shard(msgspec.Struct):
     broken_pins: list[Failure] = []
     waivers: list[dict[str, str]] = []
     interrupted: bool = False
+    provenance: Provenance | None = None
     format: int = FORMAT
 
     def save(self, campaign: Campaign, budget: Budget, folder: Path) -> None:
@@ -156,8 +160,9 @@ def merge(folders: Sequence[Path], out: Path, progress: Progress) -> Campaign:
     chosen = [scenarios.check(name, FILE, table) for name, table in first.definitions.items()]
     campaign = run_campaign(chosen, _Spent(shards=shards), out, progress, source)
     campaign.checks, campaign.waivers = first.checks, first.waivers
-    campaign.hash_seed = first.hash_seed
-    campaign.broken_pins = [Found(f, f.save(out / "pins"), False) for f in first.broken_pins]
+    campaign.hash_seed, campaign.provenance = first.hash_seed, first.provenance
+    names = [check.name for check in first.checks if check.verdict == "fail"]
+    campaign.broken_pins = list(map(pins.Broken(out).save, names, first.broken_pins))
     campaign.interrupted |= any(shard.interrupted for shard in shards)
     return campaign
 

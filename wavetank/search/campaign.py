@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wavetank.errors import BadInput
 from wavetank.search import deadline, tables
-from wavetank.search.distinct import MOST_KINDS, Kind, Tally, kind_of
+from wavetank.search.distinct import MOST_KINDS, Kind, Tally
 from wavetank.search.failure import Failure
 from wavetank.search.outcome import Campaign, Found, ScenarioResult
 from wavetank.search.scenario import Scenario
@@ -101,17 +101,22 @@ class _Search:
             self._search()
         except deadline.OutOfTime:
             if not result.runs:
-                result.problems.append("the time ran out before its first run")
+                result.add_problem("the time ran out before its first run", "more-time")
             self._note_unreached_seeds()
         except BadInput as error:
             if not any(each.violated for each in self.campaign.results):
                 raise
-            result.problems.append(str(error))  # a violation that was found stays the verdict
+            # A violation that was found stays the verdict.
+            result.add_problem(str(error), "remove-cause")
         except KeyboardInterrupt:
-            result.problems.append("interrupted")
-            self.progress.ended(result)
+            result.add_problem("interrupted", "run-again")
+            self._end()
             raise
-        self.progress.ended(result)
+        self._end()
+
+    def _end(self) -> None:
+        self.result.untold = self.tally.untold()
+        self.progress.ended(self.result)
 
     def _search(self) -> None:
         result, scenario = self.result, self.result.scenario
@@ -128,7 +133,7 @@ class _Search:
                 lost += not run.digest  # it left no trace, so its worker died
                 in_a_row = in_a_row + 1 if run.problem else 0
                 if lost == _MOST_LOST_RUNS or in_a_row == _MOST_PROBLEMS_IN_A_ROW:
-                    result.problems.append(f"stopped after {result.runs:,} runs")
+                    result.add_problem(f"stopped after {result.runs:,} runs", "as-above")
                     return
                 if time.monotonic() > self.share_ends:
                     break
@@ -145,9 +150,7 @@ class _Search:
         result.add(run)
         self.rows.add(result, run)
         self.progress.ran()
-        kinds = [kind_of(invariant, headline) for invariant, headline in run.broken.items()]
-        for kind in kinds:
-            self.tally.add(kind)
+        kinds = [self.tally.add(*broken, run.seed) for broken in run.broken.items()]
         for kind in kinds:
             is_expected = kind[0] in result.scenario.document.expect
             most = 1 if is_expected else MOST_KINDS
@@ -159,7 +162,7 @@ class _Search:
         kept: list[Found] = []
 
         def keep(failure: Failure) -> None:
-            found = self.tally.same_as(kind_of(invariant, failure.headline))
+            found = self.tally.same_as(failure)
             is_new = found is None
             kept.append(found := found or Found(failure, failure.save(self.out), is_expected))
             self.tally.assign(kind, found)
@@ -176,6 +179,5 @@ class _Search:
         if not kept:
             self.tally.assign(kind, None)
             result.problem_runs += 1
-            result.problems.append(
-                f"seed {run.seed}: {invariant} broke once, and not when run again"
-            )
+            problem = f"seed {run.seed}: {invariant} broke once, and not when run again"
+            result.add_problem(problem, "determinism")

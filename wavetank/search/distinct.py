@@ -1,9 +1,10 @@
 """Telling one violation from another, and counting the runs behind each."""
 
 import re
-from collections import Counter
 
+from wavetank.search.failure import Failure
 from wavetank.search.outcome import Found
+from wavetank.search.record import Untold
 
 Kind = tuple[str, str]
 
@@ -31,22 +32,23 @@ class Tally:
     """
 
     def __init__(self) -> None:
-        self._runs: Counter[Kind] = Counter()
+        self._seen: dict[Kind, Untold] = {}
         self._shrunk: dict[Kind, Found | None] = {}
 
-    def add(self, kind: Kind) -> None:
-        self._runs[kind] += 1
-        if found := self._shrunk.get(kind) or self._first(kind[0]):
-            found.count += 1
+    def add(self, invariant: str, headline: str, seed: int) -> Kind:
+        kind = kind_of(invariant, headline)
+        self._seen.setdefault(kind, Untold(invariant, headline, seed)).runs += 1
+        self._count(kind, 1)
+        return kind
 
     def is_worth_shrinking(self, kind: Kind, most: int) -> bool:
         tried = sum(invariant == kind[0] for invariant, _ in self._shrunk)
         return kind not in self._shrunk and tried < most
 
-    def same_as(self, kind: Kind) -> Found | None:
-        """Two kinds of run can shrink to one kind of failure."""
+    def same_as(self, failure: Failure) -> Found | None:
+        """Two kinds of run can shrink to one kind of failure, with one cause."""
         for found in filter(None, self._shrunk.values()):
-            if kind_of(found.failure.invariant, found.failure.headline) == kind:
+            if _signature(found.failure) == _signature(failure):
                 return found
         return None
 
@@ -54,11 +56,25 @@ class Tally:
         """Notes what a kind shrank to, or with None that it did not happen again."""
         self._shrunk[kind] = found
         for each in filter(None, self._shrunk.values()):
-            each.count = 0
-        for seen, runs in self._runs.items():
-            if owner := self._shrunk.get(seen) or self._first(seen[0]):
-                owner.count += runs
+            each.count = each.untold = 0
+        for other, seen in self._seen.items():
+            self._count(other, seen.runs)
+
+    def untold(self) -> list[Untold]:
+        """The kinds that have no failure of their own."""
+        return [seen for kind, seen in self._seen.items() if not self._shrunk.get(kind)]
+
+    def _count(self, kind: Kind, runs: int) -> None:
+        if own := self._shrunk.get(kind):
+            own.count += runs
+        elif first := self._first(kind[0]):
+            first.count += runs
+            first.untold += runs
 
     def _first(self, invariant: str) -> Found | None:
         shrunk = (found for kind, found in self._shrunk.items() if kind[0] == invariant)
         return next(filter(None, shrunk), None)
+
+
+def _signature(failure: Failure) -> tuple[Kind, str]:
+    return kind_of(failure.invariant, failure.headline), failure.cause

@@ -4,9 +4,9 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
@@ -14,15 +14,25 @@ from wavetank.protocols.workload import Reach
 from wavetank.search import reach
 from wavetank.search.coverage import Coverage, State, by_reason
 from wavetank.search.failure import Failure
+from wavetank.search.outline import Outline
+from wavetank.search.provenance import Provenance
 from wavetank.search.recipe import recipe_of
+from wavetank.search.record import (
+    GateCheck,
+    Remedy,
+    ScenarioVerdict,
+    Stated,
+    Terms,
+    Untold,
+    Verdict,
+)
 from wavetank.search.scenario import Scenario
-from wavetank.search.summary import RunSummary
+from wavetank.search.summary import UNREPEATABLE, RunSummary
 from wavetank.search.survey import Survey
 from wavetank.search.text import counted
 from wavetank.sim import faults
 
-Verdict = Literal["pass", "fail", "inconclusive"]
-ScenarioVerdict = Verdict | Literal["skipped"]
+Doubt = tuple[str, Remedy]
 
 RESULT_FORMAT = 1
 RESULT_FILE = "result.json"
@@ -39,7 +49,15 @@ class Found:
     failure: Failure
     file: Path
     expected: bool
-    count: int = 1  # of the runs that broke the invariant in this way
+    count: int = 1  # of the runs that broke the invariant in this way, and those in `untold`
+    untold: int = 0  # runs that broke it in a way that was not shrunk
+    pin: str = ""  # its name, if a pin showed this
+
+    @property
+    def in_folder(self) -> Path:
+        """The file's path from the result folder."""
+        depth = len(self.failure.path_in(Path("pins" if self.pin else "")).parts)
+        return Path(*self.file.parts[-depth:])
 
     def to_json(self) -> dict[str, Any]:
         failure = self.failure
@@ -51,6 +69,18 @@ class Found:
             "file": str(self.file),
             "headline": failure.headline,
             "count": self.count,
+        }
+
+    def to_sighting(self) -> dict[str, Any]:
+        """As `result.json` lists it."""
+        failure = self.failure
+        return self.to_json() | {
+            "path": self.in_folder.as_posix(),
+            "untold": self.untold,
+            "harm": failure.harm if failure.source else None,  # an earlier release gave neither
+            "cause": failure.cause,
+            "pin": self.pin,
+            "subject": failure.definition.get("subject", {}),
         }
 
 
@@ -70,7 +100,9 @@ class ScenarioResult:
     broken: Counter[str] = field(default_factory=Counter)  # runs, by invariant
     waived: Counter[str] = field(default_factory=Counter)
     found: list[Found] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
+    untold: list[Untold] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # that kept runs from proving anything
+    remedies: dict[str, Remedy] = field(default_factory=dict)  # for those
     problem_runs: int = 0
     missed_cues: set[str] | None = None  # the scripted faults that fired in no run
     notes: tuple[str, ...] = ()  # of the first run that has any
@@ -98,13 +130,18 @@ class ScenarioResult:
             self.problem_runs += 1
             is_new = not any(each.endswith(run.problem) for each in self.problems)
             if is_new and len(self.problems) < _MOST_PROBLEMS_LISTED:
-                self.problems.append(f"seed {run.seed}: {run.problem}")
+                remedy: Remedy = "determinism" if run.problem == UNREPEATABLE else "remove-cause"
+                self.add_problem(f"seed {run.seed}: {run.problem}", remedy)
             return
         self.is_counted |= run.judged is not None
         self.judged.update(run.judged or {})
         self.unjudged.update({(name, why): cases for name, why, cases in run.unjudged})
         missed = set(run.missed_cues)
         self.missed_cues = missed if self.missed_cues is None else self.missed_cues & missed
+
+    def add_problem(self, problem: str, remedy: Remedy) -> None:
+        self.problems.append(problem)
+        self.remedies[problem] = remedy
 
     @property
     def violated(self) -> bool:
@@ -137,27 +174,7 @@ class ScenarioResult:
     @property
     def doubts(self) -> list[str]:
         """Why a lack of violations proves too little."""
-        doubts = list(self.problems)
-        if self.problem_runs > len(doubts):
-            doubts.append(f"{self.problem_runs - len(doubts)} more runs proved nothing")
-        if self.violated or self.survey.skipped:
-            return doubts
-        if self.is_partial or (self.problems and self.problem_runs >= self.runs):
-            return doubts
-        if self.absent and not self._had_its_own_seeds:
-            runs = counted(self.runs, "run")
-            doubts.append(f"{', '.join(self.absent)} should break, but {runs} may be too few")
-        if self.missed_marks:
-            doubts.append(f"no run reached {', '.join(self.missed_marks)}; try more seeds")
-        doubts += [f"the scripted {cue} never struck" for cue in sorted(self.missed_cues or ())]
-        if not self.succeeded:
-            doubts.append("no operation succeeded")
-        elif failing := [action for action, count in self.successes.items() if not count]:
-            doubts.append(f"no {' and no '.join(failing)} succeeded")
-        doubts += reach.doubts(self.reach)
-        if self.is_counted:
-            doubts += [*self._doubts_of_faults(), *self._doubts_of_checks()]
-        return doubts
+        return [doubt for doubt, _ in self._doubts()]
 
     @property
     def verdict(self) -> ScenarioVerdict:
@@ -181,6 +198,9 @@ class ScenarioResult:
         listed_once = set(self.survey.absent.values())
         if self._had_its_own_seeds:
             yield from (f"expected a violation of {name}, and found none" for name in self.absent)
+        for each in self.untold:
+            if each.invariant not in self.scenario.document.expect:
+                yield each.describe()
         yield from self.doubts
         yield from (f"skipped: {why}" for why in self._why_skipped if why not in listed_once)
         coverage = self.coverage
@@ -218,6 +238,8 @@ class ScenarioResult:
             "not_checked": list(self.not_checked),
             "reasons": self.not_checked,
             "sample_seed": self.sample.seed if self.sample else None,
+            "remedies": [remedy for _, remedy in self._doubts()],
+            "untold": msgspec.to_builtins(self.untold),
         }
 
     @property
@@ -238,17 +260,45 @@ class ScenarioResult:
         """Whether any run reached this mark, had this fault, or came to a case of this rule."""
         return any(counts[name] for counts in (self.marks, self.judged, self.broken, self.waived))
 
-    def _doubts_of_faults(self) -> Iterator[str]:
+    def _doubts(self) -> Iterator[Doubt]:
+        for problem in self.problems:
+            yield problem, self.remedies.get(problem, "remove-cause")
+        if (more := self.problem_runs - len(self.problems)) > 0:
+            yield f"{more} more runs proved nothing", "as-above"
+        if self.violated or self.survey.skipped:
+            return
+        if self.is_partial or (self.problems and self.problem_runs >= self.runs):
+            return
+        if self.absent and not self._had_its_own_seeds:
+            runs = counted(self.runs, "run")
+            yield f"{', '.join(self.absent)} should break, but {runs} may be too few", "more-seeds"
+        if self.missed_marks:
+            yield f"no run reached {', '.join(self.missed_marks)}; try more seeds", "more-seeds"
+        for cue in sorted(self.missed_cues or ()):
+            yield f"the scripted {cue} never struck", "move-cue"
+        if not self.succeeded:
+            yield "no operation succeeded", "serve-calls"
+        elif failing := [action for action, count in self.successes.items() if not count]:
+            yield f"no {' and no '.join(failing)} succeeded", "serve-calls"
+        yield from reach.doubts(self.reach)
+        if self.is_counted:
+            yield from self._doubts_of_faults()
+            yield from self._doubts_of_checks()
+
+    def _doubts_of_faults(self) -> Iterator[Doubt]:
         document, not_checked = self.scenario.document, self.not_checked
         kinds = {kind.name for kind in self.scenario.workload.faults}
         asked = document.insist if document.adapts else [*self._rated_faults, *document.require]
         impossible = {n: not_checked[n] for n in asked if n in kinds and n in not_checked}
-        yield from (f"cannot strike: {names}" for names in by_reason(impossible))
+        yield from ((f"cannot strike: {names}", "drop-fault") for names in by_reason(impossible))
         excused = {*not_checked, *self.missed_marks, *self.marks, *self.scenario.optional_faults()}
         if missed := [name for name in self._rated_faults if name not in excused]:
-            yield f"{', '.join(missed)} never struck; try more seeds, or a higher rate"
+            yield (
+                f"{', '.join(missed)} never struck; try more seeds, or a higher rate",
+                "more-seeds",
+            )
 
-    def _doubts_of_checks(self) -> Iterator[str]:
+    def _doubts_of_checks(self) -> Iterator[Doubt]:
         """A scenario that exists to show a violation need exercise nothing else."""
         rules, coverage = self.scenario.workload.invariants, self.coverage
         idle = [
@@ -257,9 +307,9 @@ class ScenarioResult:
             if not r.is_occasional and coverage[r.name].state == "not exercised"
         ]
         if idle and not self.found:
-            yield f"{', '.join(idle)} judged nothing; try more seeds"
+            yield f"{', '.join(idle)} judged nothing; try more seeds", "more-seeds"
         unseen = {name: self.survey.not_checked[name] for name in self.survey.unseen}
-        yield from (f"cannot be judged: {checks}" for checks in by_reason(unseen))
+        yield from ((f"cannot be judged: {checks}", "expose") for checks in by_reason(unseen))
 
     def _coverage_of(self, name: str) -> Coverage:
         document, reason = self.scenario.document, ""
@@ -280,16 +330,6 @@ class ScenarioResult:
 
 
 @dataclass
-class GateCheck:
-    """Something that the gate did besides running scenarios."""
-
-    kind: Literal["pin", "canary"]
-    name: str
-    verdict: Verdict
-    detail: str
-
-
-@dataclass
 class Campaign:
     results: list[ScenarioResult] = field(default_factory=list)
     checks: list[GateCheck] = field(default_factory=list)
@@ -299,6 +339,7 @@ class Campaign:
     exploration: dict[str, Any] | None = None
     interrupted: bool = False
     hash_seed: int | None = None  # the PYTHONHASHSEED of the processes that ran the code
+    provenance: Provenance | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -327,6 +368,8 @@ class Campaign:
 
     def to_json(self) -> dict[str, Any]:
         digests = b"".join(result.hasher.digest() for result in self.results)
+        workloads = [result.scenario.workload for result in self.results]
+        terms = {workload.name: terms_of(workload) for workload in workloads}
         return {
             "kind": "wavetank-result",
             "format": RESULT_FORMAT,
@@ -335,15 +378,17 @@ class Campaign:
             "runs": sum(result.runs for result in self.results),
             "operations": sum(result.operations for result in self.results),
             "digest": hashlib.sha256(digests).hexdigest(),
-            "violations": [each.to_json() for each in self.found if not each.expected],
-            "expected": [each.to_json() for each in self.found if each.expected],
+            "violations": [each.to_sighting() for each in self.found if not each.expected],
+            "expected": [each.to_sighting() for each in self.found if each.expected],
             "interrupted": self.interrupted,
             "hash_seed": self.hash_seed,
             "shard": self.shard,
             "exploration": self.exploration,
-            "checks": list(map(asdict, self.checks)),
+            "checks": msgspec.to_builtins(self.checks),
             "waivers": self.waivers,
             "scenarios": [result.to_json() for result in self.results],
+            "provenance": msgspec.to_builtins(self.provenance),
+            "terms": msgspec.to_builtins(terms),
         }
 
     def save(self, folder: Path) -> dict[str, Any]:
@@ -351,3 +396,12 @@ class Campaign:
         result = self.to_json()
         (folder / RESULT_FILE).write_text(json.dumps(result, indent=2) + "\n", encoding="utf-8")
         return result
+
+
+def terms_of(workload: Outline) -> Terms:
+    """A result carries these, so that its report need not import a user's workload."""
+    return Terms(
+        {rule.name: Stated(rule.holds, rule.source, rule.harm) for rule in workload.invariants},
+        {kind.name: kind.summary for kind in workload.faults},
+        {name: mark.summary for name, mark in workload.marks.items()},
+    )

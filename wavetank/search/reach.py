@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from wavetank.protocols.workload import Reach
+from wavetank.search.record import Remedy
 from wavetank.search.text import counted
 
 ADVICE = (
@@ -20,10 +21,12 @@ def add_to(total: dict[str, Reach], more: Mapping[str, Reach]) -> None:
         total.setdefault(name, Reach()).add(each)
 
 
-def doubts(handlers: Mapping[str, Reach]) -> Iterator[str]:
-    yield from (f"{name}: {each.doubt}" for name, each in handlers.items() if each.doubt)
+def doubts(handlers: Mapping[str, Reach]) -> Iterator[tuple[str, Remedy]]:
+    for name, each in handlers.items():
+        if each.doubt:
+            yield f"{name}: {each.doubt}", "as-said"
     if missed := [name for name, each in handlers.items() if each.is_public and not each.calls]:
-        yield f"no run reached {', '.join(missed)}; try more seeds"
+        yield f"no run reached {', '.join(missed)}; try more seeds", "more-seeds"
 
 
 def state_of(handler: Reach) -> str:
@@ -59,5 +62,9 @@ def describe(handler: Reach) -> str:
 def lines(handlers: Mapping[str, Reach]) -> Iterator[str]:
     width = max(map(len, handlers), default=0)
     yield from (f"{name:<{width}}  {describe(each)}" for name, each in handlers.items())
-    if any(each.is_public and each.error and not each.successes for each in handlers.values()):
+    if needs_examples(handlers):
         yield ADVICE
+
+
+def needs_examples(handlers: Mapping[str, Reach]) -> bool:
+    return any(each.is_public and each.error and not each.successes for each in handlers.values())

@@ -1,19 +1,26 @@
 """Running a saved failure again, on the same code or on a repair."""
 
+import contextlib
+import os
+import shlex
+import subprocess
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from wavetank.errors import BadInput
-from wavetank.search import jobs, workers
+from wavetank.search import jobs, locating, workers
 from wavetank.search.catalog import customize
 from wavetank.search.failure import Failure
-from wavetank.search.outcome import Verdict
+from wavetank.search.record import Verdict
 from wavetank.search.scenario import Scenario
 from wavetank.search.text import pytest_command
 from wavetank.search.trial import Trial
 from wavetank.sim.trace import Event
+
+_PYTEST_VERDICTS: dict[int, Verdict] = {0: "pass", 1: "fail"}
 
 
 @dataclass
@@ -46,21 +53,43 @@ class Replay:
         return notes
 
 
-def replay(path: Path, subjects: Mapping[str, str]) -> Replay:
+def replay(path: Path, subjects: Mapping[str, str], project: Path | None = None) -> Replay:
+    """`project` is the folder from which the file names its code. By default it is looked for."""
     saved = Failure.load(path)
     command = pytest_command(saved, path) if saved.origin else ""
     if saved.origin and saved.origin.needs_pytest:
         raise BadInput(f"only pytest can set up the test of this failure. Run: {command}")
+    project = project or locating.project_of(saved, path, subjects)
+    if project != Path.cwd():
+        subjects = {role: locating.anchored(name) for role, name in subjects.items()}
     try:
-        again = run_again(saved, customize([saved.to_scenario(path)], subjects)[0])
+        with contextlib.chdir(project):
+            again = run_again(saved, customize([saved.to_scenario(path)], subjects)[0])
     except BadInput as error:
-        if not command:
-            raise
-        raise BadInput(
-            f"{error}\npytest found this failure, and can replay it: {command}"
-        ) from None
+        lines = [str(error)]
+        if locating.missing_from(project, saved, subjects):
+            lines.append(locating.advice(path, shlex.join(["wavetank", "replay", str(path)])))
+        if command:
+            lines.append(f"pytest found this failure, and can replay it: {command}")
+        raise BadInput("\n".join(lines)) from None
     again.with_fixtures = command
     return again
+
+
+def replay_in_pytest(path: Path, project: Path) -> Verdict:
+    """Runs the test that found the failure, with its fixtures and parameters."""
+    saved = Failure.load(path)
+    if saved.origin is None:
+        raise BadInput(f"{path}: pytest did not find this failure; leave out --pytest")
+    if not locating.found_in(project, [saved.origin.node]):
+        command = shlex.join(["wavetank", "replay", str(path), "--pytest"])
+        raise BadInput(f"{saved.origin.node} is not here.\n{locating.advice(path, command)}")
+    environment = dict(os.environ)
+    if (hash_seed := hash_seed_of(saved)) is not None:
+        environment["PYTHONHASHSEED"] = str(hash_seed)
+    words = [sys.executable, "-m", "pytest", f"--wavetank-replay={path.resolve()}", "--"]
+    status = subprocess.run([*words, saved.origin.node], cwd=project, env=environment).returncode
+    return _PYTEST_VERDICTS.get(status, "inconclusive")
 
 
 def run_again(saved: Failure, scenario: Scenario) -> Replay:

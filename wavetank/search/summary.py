@@ -11,6 +11,8 @@ from wavetank.sim.clock import MS
 from wavetank.sim.plan import Plan
 from wavetank_model.verdict import Violation
 
+UNREPEATABLE = "a second run gave another trace, so something in it is not deterministic"
+
 _RERUN_ONE_IN = 50
 _SAMPLED_IN_1000 = 8
 
@@ -54,7 +56,7 @@ def summarize(runner: Runner, seed: int) -> RunSummary:
     # Rerunning from the plan also proves that a failure file would replay.
     is_rerun = (seed % _RERUN_ONE_IN == 0 or summary.broken) and not trial.problem
     if is_rerun and runner.run_plan(trial.plan).digest() != summary.digest:
-        summary.problem = "a second run gave another trace, so something in it is not deterministic"
+        summary.problem = UNREPEATABLE
     return summary
 
 

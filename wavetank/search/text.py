@@ -26,6 +26,11 @@ def replay_command(found: Any) -> str:
     return f"{verb}: wavetank replay {shlex.quote(str(found.file))}"
 
 
+def command_in_folder(failure: Any, path: str) -> str:
+    """Replays a failure from its result folder, wherever that is by now."""
+    return f"wavetank replay {shlex.quote(path)}{' --pytest' if failure.origin else ''}"
+
+
 def pytest_command(failure: Any, file: Path) -> str:
     """Replays a failure that has an `origin`, with the test's fixtures and parameters."""
     command = shlex.join(["pytest", failure.origin.node, f"--wavetank-replay={file}"])

@@ -1,10 +1,11 @@
 """Running many seeds in the test's own process, so that breakpoints and coverage work."""
 
+import shlex
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from wavetank.errors import BadInput
-from wavetank.search import folder
+from wavetank.search import folder, provenance
 from wavetank.search.campaign import Budget, Runs, Source, run_campaign
 from wavetank.search.failure import Failure
 from wavetank.search.outcome import STORAGE
@@ -46,6 +47,8 @@ def hold(name: str, chosen: list[InHand], seeds: int | None, shrinker: type[Shri
     budget, out = Budget(context.seed, context.seeds or seeds), folder_for(name, chosen)
     folder.clear(out)
     campaign = run_campaign(chosen, budget, out, source=_InProcess(shrinker))
+    command = shlex.join(["pytest", context.test.node]) if context.test else ""
+    campaign.provenance = provenance.here(chosen, command, budget.first_seed, home=context.home)
     campaign.save(out)
     if campaign.interrupted:
         raise KeyboardInterrupt

@@ -1,0 +1,129 @@
+"""The distinct problems of a result, worst first, for the page, the summary and the terminal.
+
+A campaign shrinks each kind of violation once in each scenario, so one bug leaves many *sightings*.
+Those that have the same cause, in the same code, are one problem.
+"""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+from wavetank.search.distinct import kind_of
+from wavetank.search.record import Record, Sighting, Untold
+from wavetank.search.text import counted
+from wavetank_model.verdict import Harm
+
+_WORST_FIRST: tuple[Harm | None, ...] = (*get_args(Harm), None)
+
+
+@dataclass(frozen=True)
+class Problem:
+    number: int  # from 1, for the worst
+    sightings: tuple[Sighting, ...]
+
+    @property
+    def lead(self) -> Sighting:
+        """Of the sightings that did the worst harm, the one with the shortest story."""
+        return self.sightings[0]
+
+    @property
+    def harm(self) -> str:
+        return (self.lead.harm or "").replace("-", " ")
+
+    @property
+    def title(self) -> str:
+        return f"{self.harm}: {self.lead.headline}" if self.harm else self.lead.headline
+
+    @property
+    def extent(self) -> str:
+        """`27 runs of 3 scenarios, and 1 pin`"""
+        runs, is_exact = _runs(self.sightings)
+        scenarios = {each.scenario for each in self.sightings if not each.pin}
+        pins = {each.pin for each in self.sightings if each.pin}
+        parts = []
+        if scenarios:
+            where = min(scenarios) if len(scenarios) == 1 else counted(len(scenarios), "scenario")
+            parts.append(f"{'' if is_exact else 'at least '}{counted(runs, 'run')} of {where}")
+        if pins:
+            parts.append(counted(len(pins), "pin"))
+        return ", and ".join(parts)
+
+
+def problems_of(record: Record) -> list[Problem]:
+    groups: list[list[Sighting]] = []
+    for sighting in sorted(record.violations, key=lambda s: (_severity(s), s.steps)):
+        for group in groups:
+            if all(is_same_bug(sighting, s) and _is_same_code(sighting, s) for s in group):
+                group.append(sighting)
+                break
+        else:
+            groups.append([sighting])
+    groups.sort(key=lambda group: (_severity(group[0]), -_runs(group)[0]))
+    return [Problem(number, tuple(group)) for number, group in enumerate(groups, 1)]
+
+
+def is_same_bug(one: Sighting, other: Sighting) -> bool:
+    """Where neither has a known cause, only the rule and the wording can tell."""
+    if one.cause or other.cause:
+        return one.cause == other.cause
+    return is_worded_alike(one, other)
+
+
+def is_worded_alike(one: Sighting, other: Sighting) -> bool:
+    return kind_of(one.invariant, one.headline) == kind_of(other.invariant, other.headline)
+
+
+def untold_of(record: Record) -> list[tuple[str, Untold]]:
+    """With its scenario, each kind of violation that was not expected and has no story."""
+    return [
+        (scenario.scenario, each)
+        for scenario in record.scenarios
+        for each in scenario.untold or ()
+        if each.invariant not in scenario.definition.expect
+    ]
+
+
+def heading(problems: Sequence[Problem]) -> str:
+    return "1 problem" if len(problems) == 1 else f"{len(problems):,} problems, worst first"
+
+
+def lines(record: Record) -> Iterator[str]:
+    """For the terminal, which has told each story already."""
+    if problems := problems_of(record):
+        yield f"{heading(problems)}:"
+    for problem in problems:
+        yield f"{problem.number:>3}  {problem.title}"
+        yield f"     {problem.lead.invariant}; seen in {problem.extent}"
+        yield f"     {shlex.quote(problem.lead.file)}"
+    if untold := untold_of(record):
+        kinds = counted(len(untold), "more kind")
+        yield f"     With no story, and perhaps other problems: {kinds} of violation, listed above."
+
+
+def _severity(sighting: Sighting) -> int:
+    return _WORST_FIRST.index(sighting.harm)
+
+
+def _is_same_code(one: Sighting, other: Sighting) -> bool:
+    """Workloads differ in their roles, so only those that both have are compared."""
+    shared = one.subject.keys() & other.subject.keys()
+    if not shared:
+        return one.subject == other.subject
+    return all(one.subject[role] == other.subject[role] for role in shared)
+
+
+def _runs(sightings: Sequence[Sighting]) -> tuple[int, bool]:
+    """How many runs showed them, and whether that is exact or only the least.
+
+    One run can break two invariants, so within a scenario their counts cannot be added.
+    """
+    by_rule: Counter[tuple[str, str]] = Counter()
+    for each in sightings:
+        if not each.pin:
+            by_rule[each.scenario, each.invariant] += each.runs
+    most: dict[str, int] = {}
+    for (scenario, _), runs in by_rule.items():
+        most[scenario] = max(runs, most.get(scenario, 0))
+    return sum(most.values()), len(most) == len(by_rule)
