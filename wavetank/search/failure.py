@@ -12,8 +12,9 @@ import msgspec
 from wavetank.errors import BadInput
 from wavetank.search import format_1
 from wavetank.search import scenario as scenarios
+from wavetank.search.losses import harmless_paths
 from wavetank.search.scenario import Scenario
-from wavetank.search.story import Line, explain
+from wavetank.search.story import Known, Line, explain
 from wavetank.search.trial import Trial
 from wavetank.sim.plan import Plan
 from wavetank.sim.trace import Event
@@ -72,7 +73,8 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
         definition["subject"] = scenario.subject_names
         stated = next(each for each in scenario.workload.invariants if each.name == invariant)
         earlier = [each for each in trial.findings.violations if each.time < violation.time]
-        story, cause = explain(trial.events, violation, stated.harm, earlier)
+        known = Known(stated.harm, earlier, harmless_paths(trial, invariant))
+        story, cause = explain(trial.events, violation, known)
         return cls(
             scenario=scenario.name,
             invariant=invariant,

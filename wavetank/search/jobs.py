@@ -86,8 +86,9 @@ def run_plan(scenario: Scenario, plan: Plan) -> Trial:
 
 def failure_of(scenario: Scenario, trial: Trial, invariant: str) -> Failure:
     """For the trial that `run_plan` has just returned."""
+    output = worker.printed()  # first, since a story may need further runs
     failure = Failure.of(scenario, trial, invariant)
-    return replace(failure, hash_seed=workers.fixed_hash_seed(), output=worker.printed())
+    return replace(failure, hash_seed=workers.fixed_hash_seed(), output=output)
 
 
 class _Cancelled(Exception):

@@ -86,20 +86,27 @@ class Runner:
         return self._strategy.run(seed)
 
     def run_plan(self, plan: Plan, script: Sequence[Fault] = ()) -> Trial:
-        chooser = Chooser(plan.faults, script)
-        return self.execute(plan.seed, plan.steps, chooser, explains=not self.is_hurried)
+        world = _new_world(plan.seed, plan.steps, Chooser(plan.faults, script))
+        world.explains = not self.is_hurried
+        trial = self._run_in(world, plan.steps)
+        trial.run_sparing = partial(self._run_sparing, trial.plan)
+        return trial
 
-    def execute(
-        self, seed: int, steps: list[Step], chooser: Chooser, explains: bool = False
-    ) -> Trial:
-        world = World(chooser, _STEP_BOUND + _STEP_BOUND_PER_OPERATION * len(steps), seed)
-        world.explains = explains
+    def execute(self, seed: int, steps: list[Step], chooser: Chooser) -> Trial:
+        return self._run_in(_new_world(seed, steps, chooser), steps)
+
+    def _run_sparing(self, plan: Plan, is_spared: Callable[[str], bool]) -> Trial:
+        world = _new_world(plan.seed, plan.steps, Chooser(plan.faults))
+        world.is_spared = is_spared
+        return self._run_in(world, plan.steps)
+
+    def _run_in(self, world: World, steps: list[Step]) -> Trial:
         findings, problem = Findings(), ""
         try:
             system, workload = self._new_pair()
             workload.is_hurried = self.is_hurried
             findings = simulate(world, system, workload, steps)
-            workload.after_the_run(findings, partial(self._call_elsewhere, seed))
+            workload.after_the_run(findings, partial(self._call_elsewhere, world.seed))
         except Unsupported as error:
             raise BadInput(str(error)) from None
         except Unfinished as error:
@@ -123,6 +130,10 @@ class Runner:
 
     def _new_pair(self) -> tuple[System, Workload]:
         return self._workload_type.system_for(self._settings, self.subjects), self._new_workload()
+
+
+def _new_world(seed: int, steps: list[Step], chooser: Chooser) -> World:
+    return World(chooser, _STEP_BOUND + _STEP_BOUND_PER_OPERATION * len(steps), seed)
 
 
 def _with_code(scenario: Scenario, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:

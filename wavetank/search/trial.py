@@ -1,6 +1,6 @@
 """One run, and all that is known of it."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from wavetank.drive import Findings
@@ -20,6 +20,8 @@ class Trial:
     marks: set[str]
     missed_cues: list[Fault]
     problem: str  # why the run proves nothing, if so
+    # If its plan can run again: does so, with power losses that spare some paths.
+    run_sparing: "Callable[[Callable[[str], bool]], Trial] | None" = None
 
     @classmethod
     def of(

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from wavetank.sim.blame import without_addresses
-from wavetank.sim.happenings import Changed
+from wavetank.sim.happenings import Raised
 from wavetank.sim.process import Process
 from wavetank.sim.world import World
 
@@ -35,7 +35,7 @@ class AsgiServer:
         delay = _RESTART_SECONDS
         while problem := without_addresses(await self._build_and_start()):
             self.last_error = f"it does not start: {problem}"
-            self.process.record("", Changed(f"does not start: {problem}"))
+            self.process.record("", Raised(f"does not start: {problem}"))
             self.process.exit_and_try_again()
             await asyncio.sleep(delay)
             delay = min(2 * delay, 60)

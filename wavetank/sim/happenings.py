@@ -71,6 +71,12 @@ class Arrived(_Described, frozen=True):
     request: int = 0  # in a run that explains: a checksum, which copies of one request share
 
 
+class Confirmed(_Described, frozen=True):
+    """The code under test reports success: in an answer, or as the result of a `run`."""
+
+    kind = "detail"
+
+
 class Raised(_Described, frozen=True):
     """An error escapes from the code under test, and ends one try of a call."""
 
@@ -156,7 +162,8 @@ class Lost(_Described, frozen=True):
 
     kind = "effect"
     changes: tuple[int, ...]  # the places in the trace of the calls that made them
-    unsynced: str  # what needed an fsync: "a file", or "a directory"
+    path: str  # of the file or the directory that needed an fsync
+    is_directory: bool
 
 
 class Sent(_Described, frozen=True):
@@ -189,6 +196,7 @@ AnyHappening = (
     | Struck
     | Restarted
     | Arrived
+    | Confirmed
     | Raised
     | Retried
     | StateWritten

@@ -17,7 +17,7 @@ from wavetank.sim.blame import raised_at, without_addresses
 from wavetank.sim.clock import MS
 from wavetank.sim.explaining import code_in
 from wavetank.sim.faults import CUT, DELAY, DISCONNECT, DROP, EARLY_END, RECHUNK, Fault
-from wavetank.sim.happenings import Arrived, Noted, Raised
+from wavetank.sim.happenings import Arrived, Confirmed, Noted, Raised
 from wavetank.sim.loop import current_loop, is_dead
 from wavetank.sim.network import LATENCY_US, Network
 from wavetank.sim.outgoing import HOW_TO_SUPPLY, lacks_host
@@ -284,7 +284,8 @@ class Connection:
             self._finish()
 
     def _send_head(self, head: _Head) -> None:
-        self.server.process.record(self.request.topic, Noted(f"answers {head.status}"))
+        answer = Confirmed if head.status < 400 else Noted
+        self.server.process.record(self.request.topic, answer(f"answers {head.status}"))
         fault = self._choose(_HEAD, "reply")
         if fault is None:
             self._emit(head)

@@ -23,7 +23,10 @@ def drop_unsynced(
     above: tuple[Directory, ...] = (),
 ) -> None:
     """Leaves the node, and all below it, as the medium holds them."""
-    node.sync(world.clock.now_us - WRITEBACK_US)
+    is_spared = world.is_spared(path)
+    node.sync(world.clock.now_us - (0 if is_spared else WRITEBACK_US))
+    if is_spared and isinstance(node, Inode):
+        node.always_hold(bytes(node.content))  # also what a failed fsync gave up
     name = basename(path)[:_LONGEST_NAME]
     if node.dirty:
         world.marks.add("unsynced-data-dropped")
@@ -31,9 +34,9 @@ def drop_unsynced(
             world.inject(fault, "disk", topic, f"keeps part of the unsynced changes to {name}")
             node.tear(fault.amount)
     if isinstance(node, Inode):
-        _forget_content(world, node, topic, name)
+        _forget_content(world, node, topic, path)
         return
-    _forget_entries(world, node, topic)
+    _forget_entries(world, node, topic, path)
     above = (*above, node)
     for entry, child in list(node.entries.items()):
         if child in above:  # half of two renames has put a directory inside itself
@@ -42,15 +45,16 @@ def drop_unsynced(
             drop_unsynced(world, child, topic, f"{path}/{entry}", above)
 
 
-def _forget_content(world: World, inode: Inode, topic: str, name: str) -> None:
+def _forget_content(world: World, inode: Inode, topic: str, path: str) -> None:
     content, changes = inode.content, tuple(inode.unsynced)
     inode.forget()
     if inode.content != content:
-        lost = Lost(f"loses what was not synced of {name}", changes, "a file")
+        text = f"loses what was not synced of {basename(path)[:_LONGEST_NAME]}"
+        lost = Lost(text, changes, path, is_directory=False)
         world.trace.add(world.now_us, "disk", topic, lost)
 
 
-def _forget_entries(world: World, directory: Directory, topic: str) -> None:
+def _forget_entries(world: World, directory: Directory, topic: str, path: str) -> None:
     before, relinks = directory.entries, directory.dirty
     directory.forget()
     for name in before | directory.entries:
@@ -67,7 +71,8 @@ def _forget_entries(world: World, directory: Directory, topic: str) -> None:
             changes += _unsynced_below(node, {directory})
         else:
             text = f"loses {shown}, since its directory was not synced"
-        world.trace.add(world.now_us, "disk", topic, Lost(text, tuple(changes), "a directory"))
+        lost = Lost(text, tuple(changes), path, is_directory=True)
+        world.trace.add(world.now_us, "disk", topic, lost)
 
 
 def _unsynced_below(directory: Directory, seen: set[Directory]) -> list[int]:

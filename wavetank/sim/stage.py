@@ -49,6 +49,8 @@ class Stage(ABC):
         """The time for a history, in seconds. No two are equal, so "before" is never in doubt."""
         now = self.now_us / SECOND
         self._last_stamp = now if now > self._last_stamp else self._last_stamp + 1e-9
+        if self.explains and self.events:
+            self.events[-1].seen_at = self._last_stamp
         return self._last_stamp
 
     def record(self, node: str, topic: str, what: AnyHappening) -> None:

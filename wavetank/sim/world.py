@@ -66,6 +66,8 @@ class World(Stage):
         self.http: Http | None = None  # if the system has hosts
         self.local = LocalDisk(self)
         self.memories = Memories(self)
+        # For the experiments of `search.losses`: whether a power loss leaves a path as it is.
+        self.is_spared: Callable[[str], bool] = lambda path: False
         self.steps_left = step_bound
         self._step_bound = step_bound
         self._disruptions: dict[str, list[Disruption]] = {}

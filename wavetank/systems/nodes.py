@@ -13,7 +13,7 @@ from wavetank.sim.ambient import refuse
 from wavetank.sim.blame import without_addresses
 from wavetank.sim.disk import Disk
 from wavetank.sim.faults import Fault
-from wavetank.sim.happenings import Changed, Noted
+from wavetank.sim.happenings import Changed, Confirmed, Raised
 from wavetank.sim.loop import current_loop, settle
 from wavetank.sim.network import Network
 from wavetank.sim.process import Process
@@ -63,7 +63,7 @@ class _Node:
                 self.served = built
             except _ERRORS_OF_THE_WORLD as error:
                 self.last_error = without_addresses(f"{type(error).__name__}: {error}")
-                self.process.record("", Changed(f"does not start: {self.last_error}"))
+                self.process.record("", Raised(f"does not start: {self.last_error}"))
                 self.process.exit_and_try_again()
                 await asyncio.sleep(_RESTART_SECONDS)
 
@@ -136,7 +136,7 @@ class Nodes:
         node.process.record(topic, Changed(f"{method}({', '.join(map(quote, arguments))})"))
         try:
             outcome = copy.deepcopy(await getattr(node.served, method)(*arguments))
-            node.process.record(topic, Noted(f"{method} returns"))
+            node.process.record(topic, Confirmed(f"{method} returns"))
         except _ERRORS_OF_THE_WORLD as error:
             current_loop()  # what a dead life raises, nobody hears
             outcome = ConnectionError(f"{node.process.name}: {error or type(error).__name__}")

@@ -3,7 +3,6 @@
 from posixpath import dirname
 
 from wavetank.protocols.offload.system import OffloadSystem
-from wavetank.sim.clock import SECOND
 from wavetank.systems.restate.archive import Changes
 from wavetank.systems.restate.invocation import Slot
 from wavetank_model.check import Judgement
@@ -36,7 +35,7 @@ class Watch:
         ) + (f" in {dirname(files[0])}" if files else "")
 
     def _state_changed(self, slot: Slot, value: bytes | None) -> None:
-        time, ledger = self._world.now_us / SECOND, self.ledger
+        time, ledger = self._world.stamp(), self.ledger
         if left := ledger.state_changed(slot, value):
             self._system.archive.look()
             ledger.reclaim(time, left)
@@ -55,7 +54,7 @@ class Watch:
             self._world.marks.add("backlog-committed")
 
     def _files_changed(self, changed: Changes, writer: str | None) -> None:
-        time = self._world.now_us / SECOND
+        time = self._world.stamp()
         self.ledger.files_changed(time, changed, writer)
         if self.writes:
             self.writes.files_changed(time, changed, writer)

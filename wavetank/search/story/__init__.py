@@ -16,12 +16,12 @@ from typing import NamedTuple
 
 from wavetank.search.story.choice import choose
 from wavetank.search.story.graph import cut_for, happens_before
-from wavetank.search.story.harm import diagnose
+from wavetank.search.story.harm import Known, diagnose
 from wavetank.search.story.lines import Line, lines_of
 from wavetank.sim.trace import Event
-from wavetank_model.verdict import Harm, Violation
+from wavetank_model.verdict import Violation
 
-__all__ = ["Line", "Story", "explain", "happens_before", "tell"]
+__all__ = ["Known", "Line", "Story", "explain", "happens_before", "tell"]
 
 
 class Story(NamedTuple):
@@ -29,17 +29,12 @@ class Story(NamedTuple):
     cause: str  # what did the harm, with no names or numbers of this run. Empty if that is unknown.
 
 
-def explain(
-    events: Sequence[Event],
-    violation: Violation,
-    harm: Harm = "wrong-result",
-    earlier: Sequence[Violation] = (),
-) -> Story:
-    """`earlier` are the violations of other rules that came before it in the same run."""
+def explain(events: Sequence[Event], violation: Violation, known: Known) -> Story:
     cut = cut_for(events, violation)
-    diagnosis = diagnose(cut, harm, earlier)
+    diagnosis = diagnose(cut, known)
     return Story(lines_of(cut, choose(cut, diagnosis), diagnosis), diagnosis.cause)
 
 
 def tell(events: Sequence[Event], violation: Violation) -> list[Line]:
-    return explain(events, violation).lines
+    """From the trace alone, which is enough to compare the lengths of two stories."""
+    return explain(events, violation, Known()).lines

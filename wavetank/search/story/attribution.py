@@ -6,7 +6,7 @@ such a write under that request, and a reader wants it under the call whose data
 
 from collections.abc import Sequence
 
-from wavetank.sim.happenings import Arrived, Ended, StorageCalled
+from wavetank.sim.happenings import Arrived, Confirmed, Ended, StorageCalled
 from wavetank.sim.trace import Event
 
 
@@ -15,10 +15,16 @@ def calls_of(events: Sequence[Event]) -> list[str]:
     calls = []
     unwritten: dict[str, str] = {}  # by a step's name: its call, while the server owes it a write
     owners: dict[tuple[str, str], str] = {}  # by the writer and the file: whose data it last wrote
+    answered: set[str] = set()
     for event in events:
         call, what = event.topic, event.what
         if isinstance(what, Arrived):
             unwritten[step_name(call)] = call
+            answered.discard(call)
+        elif isinstance(what, Confirmed):
+            answered.add(call)
+        elif type(what) is StorageCalled and call in answered:
+            call = event.node  # a task that outlives the request which started it
         elif isinstance(what, Ended):
             unwritten.pop(step_name(call), None)
         elif isinstance(what, StorageCalled) and what.verb == "write":
@@ -39,3 +45,8 @@ def step_name(call: str) -> str:
 
 def action_of(call: str) -> str:
     return call.partition(" ")[0]
+
+
+def file_of(event: Event) -> str:
+    """The name that a call to storage acts on. For a rename, that is the new one."""
+    return event.what.target.removeprefix("to ") if isinstance(event.what, StorageCalled) else ""

@@ -6,25 +6,23 @@ in the harm, or that raced a witness. Of the others, the story tells only how th
 
 from typing import NamedTuple
 
-import networkx as nx
-
-from wavetank.protocols.underway import HARNESS
+from wavetank.search.story.asides import asides
+from wavetank.search.story.attribution import file_of
 from wavetank.search.story.graph import Cut
 from wavetank.search.story.harm import Diagnosis
 from wavetank.sim.happenings import (
     Answered,
-    Ended,
-    Invoked,
+    Arrived,
     Lost,
+    Raised,
     StateCopied,
     StateRead,
     StateWritten,
     StorageCalled,
     StorageChanged,
-    Struck,
 )
 
-_DESTRUCTIVE = ("truncate", "remove", "open and empty")
+_DESTRUCTIVE = ("truncate", "remove", "open and empty", "rename")
 
 
 class Choice(NamedTuple):
@@ -34,29 +32,30 @@ class Choice(NamedTuple):
 
 def choose(cut: Cut, diagnosis: Diagnosis) -> Choice:
     involved = {cut.calls[place] for place in (*cut.faults, *diagnosis.places)}
-    told = cut.by_call.keys() - _asides(cut, involved)
+    told = cut.by_call.keys() - asides(cut, involved)
     racing = _racing(cut)
     opened = {"", *involved, *racing, *_open_witnesses(cut), *_unfinished(cut)} & told
     opened |= _ending_after_their_effects(cut, told - opened, told)
     shown = diagnosis.places | set(_cleanups(cut))
     if racing:
         shown.update(_reads_of_the_last_witness(cut))
+    suspects = {cut.calls[place] for place in diagnosis.remarks}
     for call in told:
         if call in opened:
-            shown.update(_steps_of(cut, call, call in involved))
+            shown.update(_steps_of(cut, call, is_suspect=call in suspects))
         else:
             shown.update(cut.of_kind("end", call))
-    return Choice(sorted(shown | _overlapping_starts(cut, shown)), opened)
+    shown |= _second_tries(cut, shown)
+    return Choice(sorted(shown | _starts(cut, shown)), opened)
 
 
 def _open_witnesses(cut: Cut) -> set[str]:
     """One that was harmed, and to which nothing happened while it ran, reads like any other."""
-    was_stopped = any(_stops_a_node(cut, fault) for fault in cut.faults)
     return {
         witness
         for witness in cut.witnesses
-        if witness == cut.witnesses[-1]
-        or was_stopped
+        if witness == cut.last_call
+        or cut.troubled_nodes
         or not cut.of_kind("end", witness)
         or cut.of_type(Answered, witness)
     }
@@ -68,7 +67,7 @@ def _racing(cut: Cut) -> set[str]:
     if not reads:
         return set()
     racing = set()
-    for call in cut.by_call.keys() - cut.witnesses[-1:]:
+    for call in cut.by_call.keys() - {cut.last_call}:
         writes, ends = cut.of_type(StateWritten, call), cut.of_kind("end", call)
         if writes and writes[0] < max(reads) and not (ends and ends[0] < min(reads)):
             racing.add(call)
@@ -78,7 +77,7 @@ def _racing(cut: Cut) -> set[str]:
 def _reads_of_the_last_witness(cut: Cut) -> list[int]:
     if not cut.ends_with_a_witness:
         return []
-    return cut.of_type(StateCopied | StateRead, cut.witnesses[-1])
+    return cut.of_type(StateCopied | StateRead, cut.last_call)
 
 
 def _unfinished(cut: Cut) -> set[str]:
@@ -103,16 +102,18 @@ def _ending_after_their_effects(cut: Cut, folded: set[str], told: set[str]) -> s
     return late | _ending_after_their_effects(cut, folded - late, told)
 
 
-def _steps_of(cut: Cut, call: str, is_involved: bool) -> list[int]:
-    # What a server writes for a witness explains nothing if nothing went wrong with its storage.
-    shows_storage = is_involved or bool(cut.faults) or not cut.of_kind("end", call)
-    steps = []
+def _steps_of(cut: Cut, call: str, is_suspect: bool) -> list[int]:
+    is_an_invocation = bool(cut.of_type(StateCopied | StateRead, call))
+    steps: list[int] = []
     for place in cut.by_call[call]:
         event = cut.events[place]
         if isinstance(event.what, Lost):
             is_shown = False  # unless the diagnosis rests on it
         elif isinstance(event.what, StorageChanged):
-            is_shown = shows_storage
+            # How a server stores a request explains nothing, if nothing happened to its storage.
+            is_shown = is_suspect or is_an_invocation or event.node in cut.troubled_nodes
+        elif isinstance(event.what, Raised) and not call:  # a start that fails, again and again
+            is_shown = all(cut.events[step].what != event.what for step in steps)
         elif isinstance(event.what, Answered):
             is_shown = call in cut.witnesses
         else:
@@ -123,68 +124,50 @@ def _steps_of(cut: Cut, call: str, is_involved: bool) -> list[int]:
 
 
 def _cleanups(cut: Cut) -> list[int]:
-    """Where background work, such as a recovery, throws away part of a file that calls wrote."""
-    written, cleanups = set(), []
+    """Where background work, such as a recovery, cuts or replaces a file that has calls' data."""
+    written: dict[str, str] = {}  # by file: who wrote it last
+    cleanups = []
     for place in cut.of_type(StorageCalled):
         event = cut.events[place]
         assert isinstance(event.what, StorageCalled)
-        if isinstance(event.what, StorageChanged):
-            if event.holds:
-                written.add(event.what.target)
-        elif event.what.verb in _DESTRUCTIVE and event.what.target in written:
+        is_background = not isinstance(event.what, StorageChanged)
+        if event.what.verb == "write" and (event.holds or not is_background):
+            written.pop(file_of(event), None)
+            written[file_of(event)] = event.topic
+        elif is_background and event.what.verb in _DESTRUCTIVE and file_of(event) in written:
             cleanups.append(place)
+        if event.what.verb == "rename":  # the trace has no old name, but it is the one just written
+            for old in [file for file, writer in written.items() if writer == event.topic][-1:]:
+                written[file_of(event)] = written.pop(old)
     return cleanups
 
 
-def _overlapping_starts(cut: Cut, shown: set[int]) -> set[int]:
-    """Where a witness begins, if other calls act or end before anything else is told of it."""
+def _second_tries(cut: Cut, shown: set[int]) -> set[int]:
+    """Where a request arrives again, if the story goes on to tell what that try does there."""
+    tries = set()
+    for call, places in cut.by_call.items():
+        requests = set()
+        for arrival in cut.of_type(Arrived, call):
+            event = cut.events[arrival]
+            assert isinstance(event.what, Arrived)
+            following = [place for place in places if place > arrival and place in shown][:1]
+            acts_there = any(_is_an_effect_on(cut, place, event.node) for place in following)
+            if event.what.request in requests and event.what.request and acts_there:
+                tries.add(arrival)
+            requests.add(event.what.request)
+    return tries
+
+
+def _is_an_effect_on(cut: Cut, place: int, node: str) -> bool:
+    return cut.events[place].kind == "effect" and cut.events[place].node == node
+
+
+def _starts(cut: Cut, shown: set[int]) -> set[int]:
+    """Where a witness begins, if nothing else is told of it, or other calls come in between."""
     starts = set()
     for witness in cut.witnesses:
         own = sorted(shown.intersection(cut.by_call.get(witness, [])))
         for start in cut.of_kind("start", witness)[:1]:
-            if own and any(start < place < own[0] for place in shown):
+            if not own or any(start < place < own[0] for place in shown):
                 starts.add(start)
     return starts
-
-
-def _asides(cut: Cut, involved: set[str]) -> set[str]:
-    """The harness's own calls that have nothing to do with the violation.
-
-    Those are its looks, which change nothing, and its work on other keys of a Restate object.
-    The clients' calls always stay, since shrinking has left only those that the failure needs.
-    """
-    kept = involved.union(cut.witnesses)
-    looks = {cut.calls[place] for place in cut.places[:-1] if _is_a_look(cut, place)}
-    sharing = _sharing(cut)
-    for call, places in cut.by_call.items():
-        if cut.events[places[0]].kind == "start" and cut.events[places[0]].node != HARNESS:
-            kept.add(call)
-    apart: set[str] = set()
-    for group in nx.connected_components(sharing):
-        if kept.isdisjoint(group):
-            apart.update(group)
-    if len(apart) == len(sharing):  # the violation names no call, so any may be its cause
-        apart.clear()
-    return (looks | apart) - kept
-
-
-def _sharing(cut: Cut) -> "nx.Graph[str]":
-    """Restate's invocations, each joined to those that it starts and to the object that it uses."""
-    graph: nx.Graph[str] = nx.Graph()
-    for place in cut.places:
-        what, call = cut.events[place].what, cut.calls[place]
-        if isinstance(what, StateCopied | StateRead | StateWritten):
-            graph.add_edge(call, f"object: {what.owner}")
-        elif isinstance(what, Invoked):
-            graph.add_edge(call, what.topic)
-    return graph
-
-
-def _is_a_look(cut: Cut, place: int) -> bool:
-    what = cut.events[place].what
-    return isinstance(what, Ended) and what.is_look
-
-
-def _stops_a_node(cut: Cut, place: int) -> bool:
-    what = cut.events[place].what
-    return isinstance(what, Struck) and what.stops_node

@@ -9,10 +9,21 @@ import networkx as nx
 
 from wavetank.search.story.attribution import calls_of
 from wavetank.sim.clock import SECOND
-from wavetank.sim.happenings import Invoked, Lost, Restarted, Struck
+from wavetank.sim.happenings import (
+    Answered,
+    Changed,
+    Ended,
+    Invoked,
+    Lost,
+    Restarted,
+    StateWritten,
+    StorageChanged,
+    Struck,
+)
 from wavetank.sim.trace import Event
 from wavetank_model.verdict import Violation
 
+STORAGE_NODES = ("disk", "store")
 _GOAL = -1
 
 
@@ -94,9 +105,29 @@ class Cut:
         return self.of_type(Struck)
 
     @cached_property
+    def troubled_nodes(self) -> set[str]:
+        """Those whose storage may have suffered: the ones that stopped, or all if a disk failed."""
+        nodes = set()
+        for place in self.faults:
+            event = self.events[place]
+            assert isinstance(event.what, Struck)
+            if event.node in STORAGE_NODES:
+                return {each.node for each in self.events}
+            if event.what.stops_node:
+                nodes.add(event.node)
+        return nodes
+
+    @cached_property
     def ends_with_a_witness(self) -> bool:
         """If not, a check of the system's state saw the violation, or a call never ended."""
         return _ends_with_a_witness(self.events, self.places[-1:], self.witnesses)
+
+    @property
+    def last_call(self) -> str:
+        """The witness that saw the violation, if there is one."""
+        if self.ends_with_a_witness:
+            return self.calls[self.places[-1]]
+        return self.witnesses[-1] if self.witnesses else ""
 
     def of_type(self, kind: type | UnionType, call: str | None = None) -> list[int]:
         places = self.places if call is None else self.by_call.get(call, [])
@@ -120,8 +151,27 @@ def cut_for(events: Sequence[Event], violation: Violation) -> Cut:
     return Cut(events, calls, places, violation)
 
 
+def step_that_breaks(events: Sequence[Event], violation: Violation) -> int | None:
+    """The place of the change that a check objected to as soon as it was made, if it did."""
+    certain_us = round(violation.time * SECOND)
+    instant = [place for place, event in enumerate(events) if event.time_us == certain_us]
+    if any(_is_heard_by_a_client(events[place], violation) for place in instant):
+        return None
+    for place in instant:
+        if events[place].seen_at >= violation.time:
+            what = events[place].what
+            return place if isinstance(what, StateWritten | StorageChanged | Changed) else None
+    return None
+
+
+def _is_heard_by_a_client(event: Event, violation: Violation) -> bool:
+    return isinstance(event.what, Answered | Ended) and event.topic in violation.witnesses
+
+
 def _length_until(events: Sequence[Event], violation: Violation) -> int:
     """How many events there were when the violation became certain."""
+    if (step := step_that_breaks(events, violation)) is not None:
+        return step + 1
     certain_us = round(violation.time * SECOND)
     length = sum(event.time_us <= certain_us for event in events)
     for place in reversed(range(length)):

@@ -1,6 +1,5 @@
 """Putting the chosen events into words. Only neighbours are joined, so the order stays causal."""
 
-import re
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -9,12 +8,13 @@ from msgspec.structs import replace
 
 from wavetank.search.story.attribution import step_name
 from wavetank.search.story.choice import Choice
-from wavetank.search.story.graph import Cut
+from wavetank.search.story.graph import STORAGE_NODES, Cut
 from wavetank.search.story.harm import Diagnosis
-from wavetank.sim.happenings import Ended, Lost, Started, StateWritten
+from wavetank.search.story.names import span
+from wavetank.sim.happenings import Arrived, Ended, Lost, Raised, Started, StateWritten, Struck
 
-_NUMBERED = re.compile(r"([a-z]?)(\d+)(?:\.\.(\d+))?")
 _MOST_EFFECTS_IN_A_LINE = 4
+_MOST_EFFECTS_WITH_A_REPEAT = 8
 _MOST_LINES_OF_ONE_RESULT = 3
 
 
@@ -41,15 +41,14 @@ def lines_of(cut: Cut, choice: Choice, diagnosis: Diagnosis) -> list[Line]:
             lines += _folded(cut, list(run))
         else:
             lines += _detailed(cut, list(run), diagnosis)
-    lines = list(_counted(lines))
-    return lines if diagnosis.remarks else _with_the_last_code(cut, lines)
+    return list(_counted(lines))
 
 
 def _detailed(cut: Cut, places: list[int], diagnosis: Diagnosis) -> Iterator[Line]:
-    """What one call does in a row on one node shares a line, which ends at a harmful step."""
+    """What one call does in a row on one node shares a line, which ends at a suspect step."""
     group: list[int] = []
     for place in places:
-        if group and (group[-1] in diagnosis.remarks or not _go_together(cut, group[-1], place)):
+        if group and (group[-1] in diagnosis.places or not _go_together(cut, group[-1], place)):
             yield _line_of(cut, group, diagnosis)
             group = []
         group.append(place)
@@ -59,36 +58,59 @@ def _detailed(cut: Cut, places: list[int], diagnosis: Diagnosis) -> Iterator[Lin
 def _go_together(cut: Cut, one: int, other: int) -> bool:
     first, second = cut.events[one], cut.events[other]
     is_one_call = cut.calls[one] == cut.calls[other] != ""
-    are_steps = {first.kind, second.kind} <= {"effect", "read"}
+    are_steps = {first.kind, second.kind} <= {"effect", "read", "detail"}
     return is_one_call and are_steps and first.node == second.node
 
 
 def _line_of(cut: Cut, places: list[int], diagnosis: Diagnosis) -> Line:
     last, call = cut.events[places[-1]], cut.calls[places[-1]]
     texts = _counted_texts([_text_of(cut, place) for place in places])
-    if len(texts) > _MOST_EFFECTS_IN_A_LINE:
-        texts = [texts[0], "…", *texts[-2:]]
+    has_a_repeat = last.kind == "effect" and len(set(texts)) < len(texts)
+    if len(texts) > (_MOST_EFFECTS_WITH_A_REPEAT if has_a_repeat else _MOST_EFFECTS_IN_A_LINE):
+        texts = [texts[0], f"… {len(texts) - 3} more", *texts[-2:]]
     what, result = call, ", ".join(texts)
     if not call or isinstance(last.what, Lost):
         what, result = result, ""
     elif call not in cut.named_calls:
         what = "in the background"
-    suspects = [place for place in places if place in diagnosis.places]
-    code = cut.events[suspects[-1]].code if suspects else ""
+    code = last.code if _is_worth_a_look(cut, places[-1], diagnosis) else ""
     remark = diagnosis.remarks.get(places[-1], "")
     is_fault = last.kind == "fault"
     return Line(last.node, what, result, is_fault, places[-1], tuple(places), code, remark)
 
 
+def _is_worth_a_look(cut: Cut, place: int, diagnosis: Diagnosis) -> bool:
+    """A story names the code of the harmful steps. If it knows none, where the faults met it."""
+    if diagnosis.remarks:
+        return place in diagnosis.places
+    event = cut.events[place]
+    if event.node in STORAGE_NODES or event.kind == "detail" or isinstance(event.what, Raised):
+        return True
+    call = cut.calls[place]
+    later = [each for each in cut.by_call[call] if each > place]
+    following = [each for each in later if cut.events[each].kind in ("effect", "fault")][:1]
+    return any(_stops_a_node(cut, each) for each in following)
+
+
+def _stops_a_node(cut: Cut, place: int) -> bool:
+    what = cut.events[place].what
+    return isinstance(what, Struck) and what.stops_node
+
+
 def _text_of(cut: Cut, place: int) -> str:
     event = cut.events[place]
     if isinstance(event.what, Started):
-        return "begins"
+        has_an_end = any(each.kind == "end" and each.topic == event.topic for each in cut.events)
+        return "begins" if has_an_end else "begins, and never ends"
+    if isinstance(event.what, Arrived):
+        return "gets the same request again"
+    if event.kind == "fault":
+        return event.text
     if isinstance(event.what, StateWritten):
         return f"{event.text} {event.value}".rstrip()
     steps = {step_name(call) for call in cut.named_calls}
     if held := [name for name in event.holds if name in steps]:
-        return f"{event.text} (with {_span(held)})"
+        return f"{event.text} (with {span(held)})"
     if event.value:
         return f"{event.text} (with {event.value})"
     return event.text
@@ -137,7 +159,7 @@ def _named(cut: Cut, endings: list[int]) -> str:
     names: dict[str, list[str]] = {}  # by action
     for place in endings:
         names.setdefault(_ending(cut, place).action, []).append(_ending(cut, place).name)
-    return "; ".join(f"{action} {_span(own)}".strip() for action, own in names.items())
+    return "; ".join(f"{action} {span(own)}".strip() for action, own in names.items())
 
 
 def _ending(cut: Cut, place: int) -> Ended:
@@ -152,35 +174,3 @@ def _counted(lines: list[Line]) -> Iterator[Line]:
         times = f"({len(same)} times)" if len(same) > 1 else ""
         events = tuple(place for line in same for place in line.events)
         yield replace(same[-1], result=f"{same[-1].result} {times}".strip(), events=events)
-
-
-def _with_the_last_code(cut: Cut, lines: list[Line]) -> list[Line]:
-    """With no harmful step to point at, the latest thing that the code did is where to look."""
-    for index in reversed(range(len(lines))):
-        if code := cut.events[lines[index].event].code:
-            return [*lines[:index], replace(lines[index], code=code), *lines[index + 1 :]]
-    return lines
-
-
-def _span(names: list[str]) -> str:
-    """`m1, m2, m3` as `m1..m3`, and `0..0, 1..2` as `0..2`."""
-    spans: list[tuple[str, int, int] | str] = []
-    for name in dict.fromkeys(names):
-        match = _NUMBERED.fullmatch(name)
-        if match is None:
-            spans.append(name)
-            continue
-        letter, first, last = match[1], int(match[2]), int(match[3] or match[2])
-        if (
-            spans
-            and not isinstance(before := spans[-1], str)
-            and before[::2] == (letter, first - 1)
-        ):
-            first = before[1]
-            spans.pop()
-        spans.append((letter, first, last))
-    return ", ".join(span if isinstance(span, str) else _range(*span) for span in spans)
-
-
-def _range(letter: str, first: int, last: int) -> str:
-    return f"{letter}{first}" if letter and first == last else f"{letter}{first}..{letter}{last}"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from wavetank.sim.ambient import Unsupported
 from wavetank.sim.clock import MS
-from wavetank.sim.happenings import Changed, Noted, Retried, StateCopied
+from wavetank.sim.happenings import Changed, Confirmed, Noted, Retried, StateCopied
 from wavetank.sim.network import LATENCY_US, Socket
 from wavetank.systems.restate import commands, futures, wire
 from wavetank.systems.restate.invocation import (
@@ -219,7 +219,7 @@ class Attempt:
         """The journal gets the result, and the handler only an acknowledgement."""
         server, invocation, proposal = self._server, self._invocation, frame.decode()
         outcome = outcome_in(proposal) if proposal.HasField("failure") else proposal.content
-        server.process.record(invocation.topic, Noted("run result journaled"))
+        server.process.record(invocation.topic, Confirmed("run result journaled"))
         invocation.setback = None
         if frame.flags & wire.WANTS_ACK:
             self._ack = wire.encode(Type.RUN_ACK, completion_id=proposal.completion_id)

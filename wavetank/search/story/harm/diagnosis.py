@@ -1,0 +1,33 @@
+"""What a finder answers, and the words that finders share."""
+
+import re
+from dataclasses import dataclass, field
+
+from wavetank.search.story.attribution import action_of
+from wavetank.sim.happenings import Invoked, StorageCalled
+from wavetank.sim.trace import Event
+
+_NUMBERED_WORD = re.compile(r"[\w-]*\d[\w-]*")
+
+
+@dataclass
+class Diagnosis:
+    cause: str = ""  # with no name or number of this run, so that failures of one bug share it
+    remarks: dict[int, str] = field(default_factory=dict)  # by the place of each harmful step
+    context: set[int] = field(default_factory=set)  # other events that the story must show
+
+    @property
+    def places(self) -> set[int]:
+        return self.context | self.remarks.keys()
+
+
+def shape_of(event: Event) -> str:
+    """`set history/segment/N`: what it has in common with the same step of other calls."""
+    if isinstance(event.what, Invoked):
+        return event.text.replace(event.what.topic, action_of(event.what.topic))
+    return _NUMBERED_WORD.sub("N", event.text)
+
+
+def verb_of(event: Event) -> str:
+    """Of a call to storage."""
+    return event.what.verb if isinstance(event.what, StorageCalled) else ""

@@ -1,0 +1,54 @@
+"""Two tries of one request have the same effect."""
+
+from wavetank.search.story.attribution import step_name
+from wavetank.search.story.graph import Cut
+from wavetank.search.story.harm.diagnosis import Diagnosis, shape_of, verb_of
+from wavetank.sim.happenings import Arrived, Sent, StateWritten
+from wavetank.sim.trace import Event
+
+
+def find(cut: Cut, suspects_every_write: bool) -> Diagnosis | None:
+    """To write a file or a key again is often harmless. To commit or to send again seldom is."""
+    if not cut.faults:  # then the client itself has chosen to ask twice
+        return None
+    repeats = _repeats(cut, suspects_every_write)
+    if not repeats:
+        return None
+    of_witnesses = [place for place in repeats if cut.calls[place] in cut.witnesses] or [*repeats]
+    with_payload = [
+        place for place in of_witnesses if step_name(cut.calls[place]) in cut.events[place].holds
+    ]
+    repeat = (with_payload or of_witnesses)[0]
+    cause = f"twice for one request: {shape_of(cut.events[repeat])}"
+    return Diagnosis(cause, {repeat: "a second time, for the same request"}, {repeats[repeat]})
+
+
+def _repeats(cut: Cut, suspects_every_write: bool) -> dict[int, int]:
+    """By the place of each repeat, that of the effect which it repeats."""
+    tries: dict[tuple[str, str], tuple[int, int]] = {}  # by call and node: the request, its arrival
+    first: dict[tuple[int, str], tuple[int, int]] = {}  # by request and effect: place, arrival
+    repeats = {}
+    for place in cut.places:
+        event, call = cut.events[place], cut.calls[place]
+        if isinstance(event.what, Arrived) and event.what.request:
+            tries[call, event.node] = event.what.request, place
+            tries.setdefault((call, ""), tries[call, event.node])
+        elif _is_suspect(event, suspects_every_write):
+            # Restate's server writes the state, and a request arrives only at the endpoint.
+            current = tries.get((call, event.node)) or tries.get((call, ""))
+            if current is None:
+                continue
+            request, arrival = current
+            original, its_arrival = first.setdefault((request, shape_of(event)), (place, arrival))
+            if its_arrival != arrival:
+                repeats[place] = original
+    return repeats
+
+
+def _is_suspect(event: Event, suspects_every_write: bool) -> bool:
+    if event.kind != "effect":
+        return False
+    if isinstance(event.what, Sent) or verb_of(event) == "commit":
+        return True
+    is_a_write = isinstance(event.what, StateWritten) or verb_of(event) == "write"
+    return suspects_every_write and is_a_write
