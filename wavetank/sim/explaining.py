@@ -45,6 +45,12 @@ def code_in(stack: Iterable[Place]) -> str:
     return f"{inner} from {Path(own[1].file).name}:{own[1].line}"
 
 
+def code_of(function: object) -> str:
+    """Where it is defined."""
+    code = getattr(function, "__code__", None)
+    return code_in([Place(code.co_filename, code.co_firstlineno)]) if code else ""
+
+
 def names_in(data: bytes) -> tuple[str, ...]:
     """Workloads put a step's name, such as `m3`, into its payload. So a write shows whose it is."""
     names = dict.fromkeys(name.decode() for name in _STEP_NAME.findall(data))

@@ -71,6 +71,12 @@ class Arrived(_Described, frozen=True):
     request: int = 0  # in a run that explains: a checksum, which copies of one request share
 
 
+class Called(_Described, frozen=True):
+    """A plain node runs one of its methods."""
+
+    kind = "effect"
+
+
 class Confirmed(_Described, frozen=True):
     """The code under test reports success: in an answer, or as the result of a `run`."""
 
@@ -196,6 +202,7 @@ AnyHappening = (
     | Struck
     | Restarted
     | Arrived
+    | Called
     | Confirmed
     | Raised
     | Retried

@@ -12,8 +12,9 @@ from wavetank.sim import faults
 from wavetank.sim.ambient import refuse
 from wavetank.sim.blame import without_addresses
 from wavetank.sim.disk import Disk
+from wavetank.sim.explaining import code_of
 from wavetank.sim.faults import Fault
-from wavetank.sim.happenings import Changed, Confirmed, Raised
+from wavetank.sim.happenings import Called, Changed, Confirmed, Raised
 from wavetank.sim.loop import current_loop, settle
 from wavetank.sim.network import Network
 from wavetank.sim.process import Process
@@ -133,7 +134,9 @@ class Nodes:
         self, node: _Node, method: str, arguments: tuple[Any, ...], answer: Callable[[object], None]
     ) -> None:
         topic = current_topic.get()
-        node.process.record(topic, Changed(f"{method}({', '.join(map(quote, arguments))})"))
+        node.process.record(topic, Called(f"{method}({', '.join(map(quote, arguments))})"))
+        if self.world.explains:
+            self.world.explain(code_of(getattr(node.served, method, None)))
         try:
             outcome = copy.deepcopy(await getattr(node.served, method)(*arguments))
             node.process.record(topic, Confirmed(f"{method} returns"))

@@ -13,6 +13,7 @@ from wavetank.search.story.harm import Diagnosis
 from wavetank.sim.happenings import (
     Answered,
     Arrived,
+    Called,
     Lost,
     Raised,
     StateCopied,
@@ -34,7 +35,8 @@ def choose(cut: Cut, diagnosis: Diagnosis) -> Choice:
     involved = {cut.calls[place] for place in (*cut.faults, *diagnosis.places)}
     told = cut.by_call.keys() - asides(cut, involved)
     racing = _racing(cut)
-    opened = {"", *involved, *racing, *_open_witnesses(cut), *_unfinished(cut)} & told
+    opened = {"", *involved, *racing, *_overtaking(cut), *_open_witnesses(cut), *_unfinished(cut)}
+    opened &= told
     opened |= _ending_after_their_effects(cut, told - opened, told)
     shown = diagnosis.places | set(_cleanups(cut))
     if racing:
@@ -72,6 +74,18 @@ def _racing(cut: Cut) -> set[str]:
         if writes and writes[0] < max(reads) and not (ends and ends[0] < min(reads)):
             racing.add(call)
     return racing
+
+
+def _overtaking(cut: Cut) -> set[str]:
+    """The calls that run a method of a node while a call that a fault holds up is on its way."""
+    overtaking = set()
+    for fault in cut.faults:
+        late = [place for place in cut.of_type(Called, cut.calls[fault]) if place > fault]
+        for place in cut.of_type(Called):
+            node = cut.events[place].node
+            if any(fault < place < each and cut.events[each].node == node for each in late):
+                overtaking.add(cut.calls[place])
+    return overtaking
 
 
 def _reads_of_the_last_witness(cut: Cut) -> list[int]:

@@ -11,7 +11,16 @@ from wavetank.search.story.choice import Choice
 from wavetank.search.story.graph import STORAGE_NODES, Cut
 from wavetank.search.story.harm import Diagnosis
 from wavetank.search.story.names import span
-from wavetank.sim.happenings import Arrived, Ended, Lost, Raised, Started, StateWritten, Struck
+from wavetank.sim.happenings import (
+    Arrived,
+    Called,
+    Ended,
+    Lost,
+    Raised,
+    Started,
+    StateWritten,
+    Struck,
+)
 
 _MOST_EFFECTS_IN_A_LINE = 4
 _MOST_EFFECTS_WITH_A_REPEAT = 8
@@ -87,6 +96,8 @@ def _is_worth_a_look(cut: Cut, place: int, diagnosis: Diagnosis) -> bool:
     if event.node in STORAGE_NODES or event.kind == "detail" or isinstance(event.what, Raised):
         return True
     call = cut.calls[place]
+    if isinstance(event.what, Called):
+        return any(fault < place for fault in cut.of_kind("fault", call))
     later = [each for each in cut.by_call[call] if each > place]
     following = [each for each in later if cut.events[each].kind in ("effect", "fault")][:1]
     return any(_stops_a_node(cut, each) for each in following)
