@@ -1,6 +1,7 @@
 """The offload scenarios on examples/typescript/chat.ts, and on mistakes made in it."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,11 @@ TORN = (
 )
 
 
+def named_line(file, story):
+    number = int(re.search(r"at \S*chat\.ts:(\d+)", story)[1])
+    return file.read_text().split("\n")[number - 1]
+
+
 def test_a_torn_read_is_found_replayed_and_pinned(cli, write):
     write("chat.ts", changed(CHAT, *TORN))
     script = '[[script]]\nfault = "endpoint-crash"\nat = "commit*: set"\namount = 500\n'
@@ -31,6 +37,8 @@ def test_a_torn_read_is_found_replayed_and_pinned(cli, write):
     found = cli("run", "torn.toml", "--handlers", "chat.ts", "--jobs", 1)
     assert found.status == 1
     assert "has appended p1..p72" in found.out
+    assert "between two writes of commit" in found.out
+    assert 'ctx.set("log", log); ctx.set("archived"' in named_line(Path("chat.ts"), found.out)
     [failure] = Path("reports").rglob("history-is-prefix-*.json")
     assert cli("replay", failure).status == 1
     assert cli("pin", failure).status == 0
@@ -51,17 +59,23 @@ def test_one_digest_whatever_the_jobs(cli):
 
 
 @pytest.mark.parametrize(
-    "mistake",
-    [(", { flush: true }", ""), ("await directory.sync();", "")],
+    ("mistake", "blamed"),
+    [
+        ((", { flush: true }", ""), "await writeFile("),
+        (("await directory.sync();", ""), "await rename("),
+    ],
     ids=["the file is not synced", "its directory is not"],
 )
-def test_a_power_loss_takes_what_was_not_synced(write, mistake):
+def test_a_power_loss_takes_what_was_not_synced(write, mistake, blamed):
     script = '[[script]]\nfault = "power-loss"\nat = "commit*: output"\n'
     settings = "[settings]\nappends = 1\nreads = 0\nfirst_offload_at = 1\n"
     scenario = str(write("power.toml", f'workload = "offload"\nseeds = 1\n{settings}{script}'))
     wavetank.check(scenario, handlers=str(CHAT))
-    with pytest.raises(wavetank.Violated, match="archive-before-reclaim"):
-        wavetank.check(scenario, handlers=str(write("chat.ts", changed(CHAT, mistake))))
+    file = write("chat.ts", changed(CHAT, mistake))
+    with pytest.raises(wavetank.Violated, match="archive-before-reclaim") as raised:
+        wavetank.check(scenario, handlers=str(file))
+    assert blamed in named_line(file, str(raised.value))
+    assert "not durable yet" in str(raised.value)
 
 
 def test_handlers_with_other_names(write):

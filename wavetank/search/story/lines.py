@@ -148,9 +148,13 @@ def _folded(cut: Cut, places: list[int]) -> Iterator[Line]:
 
 def _line_of_endings(cut: Cut, places: list[int]) -> Line:
     """It leads with the calls that began the work. Those that they invoked follow, by depth."""
-    places_by_depth = sorted(places, key=lambda place: _depth(cut, cut.calls[place]))
-    least = _depth(cut, cut.calls[places_by_depth[0]])
-    leading = [place for place in places if _depth(cut, cut.calls[place]) == least]
+    depths: dict[str, int] = {}  # by action
+    for place in places:
+        action = _ending(cut, place).action
+        depths[action] = max(depths.get(action, 0), _depth(cut, cut.calls[place]))
+    places_by_depth = sorted(places, key=lambda place: depths[_ending(cut, place).action])
+    least = min(depths.values())
+    leading = [place for place in places if depths[_ending(cut, place).action] == least]
     result = _ending(cut, places[-1]).result
     if invoked := places_by_depth[len(leading) :]:
         result += f", and likewise {_named(cut, invoked)}"

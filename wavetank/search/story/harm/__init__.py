@@ -33,7 +33,8 @@ def diagnose(cut: Cut, known: Known) -> Diagnosis:
     breaking = watched.find(cut, known.earlier)
     if found and breaking:
         found.remarks = breaking.remarks | found.remarks
-    found = found or breaking or endings.find_error(cut) or endings.find_never_done(cut)
+    found = found or breaking or endings.find_error(cut)
+    found = found or endings.find_never_done(cut) or endings.find_straggler(cut)
     if found:
         return found
     return Diagnosis(context=losses.innocent(cut, lost))

@@ -1,10 +1,18 @@
-"""A call does not get to its end: an operator stops it, or its own code raises."""
+"""A call does not end as it should: it is stopped, it raises, or part of it lingers."""
 
 from wavetank.search.story.attribution import action_of
 from wavetank.search.story.graph import Cut
 from wavetank.search.story.harm.diagnosis import Diagnosis, shape_of
 from wavetank.sim.faults import CANCEL, KILL
-from wavetank.sim.happenings import Invoked, Raised, Retried, Sent, StateWritten, Struck
+from wavetank.sim.happenings import (
+    Invoked,
+    Raised,
+    Retried,
+    Sent,
+    StateWritten,
+    StorageChanged,
+    Struck,
+)
 from wavetank.sim.trace import Event
 
 
@@ -30,6 +38,17 @@ def find_never_done(cut: Cut) -> Diagnosis | None:
             remark = f"{call} is stopped for good before it has changed any state"
             cause = f"{action_of(call)} is stopped before it acts"
             return Diagnosis(cause, {cut.invokers[call]: remark})
+    return None
+
+
+def find_straggler(cut: Cut) -> Diagnosis | None:
+    """Restate has given up an attempt, and its `run` goes on all the same."""
+    for call in cut.invokers:
+        ends, writes = cut.of_kind("end", call), cut.of_type(StorageChanged, call)
+        if ends and writes and writes[-1] > ends[0]:
+            remark = "an attempt that was given up does this, after its call has ended"
+            cause = f"a lost attempt of {action_of(call)} still writes"
+            return Diagnosis(cause, {writes[-1]: remark})
     return None
 
 

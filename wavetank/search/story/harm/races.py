@@ -13,19 +13,18 @@ def find(cut: Cut) -> Diagnosis | None:
     if not reads:
         return None
     writes = _writes_of_others(cut, reads[0])
-    return _between_two_writes(cut, reads, writes) or _across_a_write(cut, reads, writes)
+    return _between_two_writes(cut, reads[0], writes) or _across_a_write(cut, reads, writes)
 
 
-def _between_two_writes(cut: Cut, reads: list[int], writes: list[int]) -> Diagnosis | None:
-    for read in reads:
-        before = [place for place in writes if place < read]
-        after = [place for place in writes if place > read]
-        if before and after and cut.calls[before[-1]] == cut.calls[after[0]]:
-            writer, missing = cut.calls[before[-1]], cut.events[after[0]].text
-            remark = f"between two writes of {writer}, which has yet to {missing}"
-            cause = f"{action_of(cut.last_call)} reads between two writes of {action_of(writer)}"
-            return Diagnosis(cause, {read: remark}, {before[-1]})
-    return None
+def _between_two_writes(cut: Cut, read: int, writes: list[int]) -> Diagnosis | None:
+    before = [place for place in writes if place < read]
+    after = [place for place in writes if place > read]
+    if not (before and after and cut.calls[before[-1]] == cut.calls[after[0]]):
+        return None
+    writer, missing = cut.calls[before[-1]], cut.events[after[0]].text
+    remark = f"between two writes of {writer}, which has yet to {missing}"
+    cause = f"{action_of(cut.last_call)} reads between two writes of {action_of(writer)}"
+    return Diagnosis(cause, {read: remark}, {before[-1]})
 
 
 def _across_a_write(cut: Cut, reads: list[int], writes: list[int]) -> Diagnosis | None:

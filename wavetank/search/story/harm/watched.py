@@ -10,9 +10,12 @@ from wavetank_model.verdict import Violation
 
 def find(cut: Cut, earlier: Sequence[Violation]) -> Diagnosis | None:
     """If another rule broke first, that is usually where the harm was done."""
-    for violation in *earlier, cut.violation:
+    found = Diagnosis()
+    for violation in *earlier[:1], cut.violation:
         step = step_that_breaks(cut.events, violation)
         if step is not None and step in cut.places:
-            cause = f"{action_of(cut.calls[step])} breaks {violation.invariant}"
-            return Diagnosis(cause, {step: f"this step breaks {violation.invariant}"})
-    return None
+            found.cause = (
+                found.cause or f"{action_of(cut.calls[step])} breaks {violation.invariant}"
+            )
+            found.remarks.setdefault(step, f"this step breaks {violation.invariant}")
+    return found if found.remarks else None
