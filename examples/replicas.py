@@ -63,8 +63,9 @@ class NoStaleRead(wavetank.Check):
             if newest := max(earlier, key=lambda write: write.result, default=None):
                 yield self.held(1)
                 if read.result < newest.result:
-                    evidence = f"expected version {newest.result} or later, read {read.result}"
-                    yield self.broken("A read goes back in time.", evidence, newest, read)
+                    expected, got = f"version {newest.result} or later", f"version {read.result}"
+                    headline = "A read goes back in time."
+                    yield self.broken(headline, "", newest, read, expected=expected, got=got)
 
 
 class WritesAndReads(wavetank.Workload):

@@ -1,6 +1,7 @@
 import inspect
 import json
 from itertools import chain
+from pathlib import Path
 
 import pytest
 
@@ -27,7 +28,12 @@ def test_random_search_catches(mutant):
     first = next(trial for trial in trials if trial.findings.violations)
     assert first.plan.seed < scenario.document.seeds, "the gate's fixed seeds must catch it"
     found = (each for trial in chain([first], trials) for each in trial.findings.violations)
-    assert any(each.invariant == mutant.breaks and mutant.rule in ("", each.rule) for each in found)
+    fitting = (v for v in found if v.invariant == mutant.breaks and mutant.rule in ("", v.rule))
+    for violation in *first.findings.violations, next(fitting):
+        expected, got, _ = violation.contrast
+        assert "" != expected != got != ""
+        assert violation.witnesses
+        assert str(Path(__file__).parents[1]) not in violation.evidence
 
 
 def test_every_invariant_has_a_mutant():

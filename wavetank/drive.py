@@ -68,8 +68,7 @@ async def drive(system: System, workload: Workload) -> Findings:
 
 
 def _explained(stalled: Stalled, system: System) -> Stall:
-    reason = system.explain(stalled.topic)
-    evidence = f"{stalled.evidence}; {reason}" if reason else stalled.evidence
+    evidence = stalled.evidence.noting(system.explain(stalled.topic))
     headline, others = system.diagnose(stalled.topic) or (stalled.headline, ())
     return Stall(system.world.stamp(), headline, evidence, stalled.topic, others)
 

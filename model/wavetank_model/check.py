@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from wavetank_model.history import Operation
-from wavetank_model.verdict import Invariant, Violation
+from wavetank_model.verdict import Contrast, Harm, Invariant, Violation
 
 
 class Held(NamedTuple):
@@ -26,21 +26,37 @@ class Unjudged(NamedTuple):
 
 Answer = Held | Violation | Unjudged
 
+_UNSAID = object()  # since None is a value that a check may expect, or get
+
+
+def _shown(value: object) -> str:
+    return value if isinstance(value, str) and value else repr(value)
+
 
 class Check:
     """A subclass has a `name`, states its rule in its docstring, and defines `judge`.
 
     The parameters of `judge` name what it needs to see: `history`, or anything that the system or
     the workload exposes. It returns or yields answers, made by `held`, `broken` and `unjudged`.
+    `harm` says what a breach does, by which a report puts the worst problem first.
     """
 
     name: str
+    harm: Harm = "wrong-result"
     judge: Callable[..., Answer | Iterable[Answer]]
+
+    def __init_subclass__(cls) -> None:
+        # A check that was written before there were harms may have a method of this name.
+        if isinstance(cls.harm, str) and cls.harm not in get_args(Harm):
+            known = ", ".join(get_args(Harm))
+            raise ValueError(f"{cls.__name__}.harm is {cls.harm!r}, and must be one of: {known}")
 
     @property
     def invariant(self) -> Invariant:
-        rule = " ".join((type(self).__doc__ or "").split())
-        return Invariant(self.name, rule, type(self).__name__)
+        kind = type(self)
+        rule = " ".join((kind.__doc__ or "").split())
+        harm = self.harm if self.harm in get_args(Harm) else Check.harm
+        return Invariant(self.name, rule, f"The docstring of {kind.__name__}", harm=harm)
 
     @cached_property
     def sees(self) -> tuple[str, ...]:
@@ -49,10 +65,30 @@ class Check:
     def held(self, cases: int) -> Held:
         return Held(cases)
 
-    def broken(self, headline: str, evidence: str = "", *witnesses: Operation) -> Violation:
-        """With no witness, the story runs to the end of the run."""
+    def broken(
+        self,
+        headline: str,
+        evidence: str = "",
+        *witnesses: Operation,
+        expected: object = _UNSAID,
+        got: object = _UNSAID,
+    ) -> Violation:
+        """A story ends with `expected` and `got`, or else with the rule and the evidence.
+
+        Give the calls that were harmed, and last the one that saw it. With no witness, the story
+        runs to the end of the run.
+        """
+        invariant, names = self.invariant, [each.name for each in witnesses]
         time = max((each.end for each in witnesses), default=float("inf"))
-        return Violation(self.name, time, headline, evidence, tuple(w.name for w in witnesses))
+        due = invariant.holds or f"{self.name} to hold" if expected is _UNSAID else _shown(expected)
+        if got is _UNSAID:
+            contrast = Contrast(due, evidence or headline)
+        else:
+            contrast = Contrast(due, _shown(got), evidence)
+        violation = invariant.broken(time, headline, contrast, *names)
+        if expected is _UNSAID and got is _UNSAID:
+            return violation._replace(evidence=evidence)
+        return violation
 
     def unjudged(self, why: str, cases: int = 1) -> Unjudged:
         return Unjudged(why, cases)

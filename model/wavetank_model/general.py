@@ -5,10 +5,18 @@ from typing import NamedTuple
 
 from wavetank_model.check import Answer, Stated
 from wavetank_model.history import Operation
-from wavetank_model.verdict import Invariant, Violation
+from wavetank_model.verdict import Contrast, Invariant, Violation
 
-CALLS_END = Invariant("eventually-delivered", "Once the faults stop, every call ends", "wavetank")
-ASSERTION = Invariant("assertion", "No assertion fails, in the test or in any task", "The test")
+OWN_RULE = "A rule of wavetank's own, in docs/invariants.md"
+
+CALLS_END = Invariant(
+    "eventually-delivered", "Once the faults stop, every call ends", OWN_RULE, harm="stall"
+)
+ASSERTION = Invariant(
+    "assertion",
+    "No assertion fails and no exception goes unhandled, in the test or in any task",
+    "The test's own code",
+)
 
 
 class Stall(NamedTuple):
@@ -16,12 +24,12 @@ class Stall(NamedTuple):
 
     time: float
     headline: str
-    evidence: str
+    evidence: Contrast
     topic: str
     others: tuple[str, ...] = ()  # the topics of those that have a part in it
 
     def breaks(self, rule: Invariant) -> Violation:
-        return rule.broken(self.time, self.headline, self.evidence, self.topic, *self.others)
+        return rule.broken(self.time, self.headline, self.evidence, *self.others, self.topic)
 
 
 class Ends(Stated):

@@ -9,25 +9,32 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wavetank_model.check import Answer, Stated
-from wavetank_model.general import Stall
-from wavetank_model.verdict import Invariant
+from wavetank_model.general import OWN_RULE, Stall
+from wavetank_model.verdict import Contrast, Invariant
+
+_DURABLE_STEPS = 'The page "Durable Steps" at docs.restate.dev'
 
 REPLAY_MATCHES = Invariant(
     "replay-matches-journal",
-    "A handler that is replayed takes the steps that its journal holds, in any process",
-    "Restate",
+    "When Restate runs a handler again to resume it (a replay), the handler takes the same steps "
+    "that Restate recorded the first time (its journal)",
+    _DURABLE_STEPS,
     ("journal",),
+    harm="stall",
 )
 EFFECTS_INSIDE_RUN = Invariant(
     "effects-inside-run",
-    "A replay repeats no outside call and no file write, as each is inside a `run`",
-    "Restate",
+    "Each outside call and file write is inside a `ctx.run`, so that it is not repeated when "
+    "Restate runs the handler again to resume it",
+    _DURABLE_STEPS,
     ("journal",),
+    harm="repeated-effect",
 )
 NOTHING_STUCK = Invariant(
     "eventually-delivered",
     "Once the faults stop, no invocation stays paused or deadlocked",
-    "wavetank",
+    OWN_RULE,
+    harm="stall",
 )
 
 
@@ -70,6 +77,10 @@ class Endings(NamedTuple):
     unjudged: Sequence[str]  # a reason for each of the others
 
 
+def journal_contrast(journaled: str, replayed: str) -> Contrast:
+    return Contrast(f"what the journal has: {journaled}", f"what the replay has: {replayed}")
+
+
 class ReplayMatches(Stated):
     """A case is a replay."""
 
@@ -78,10 +89,8 @@ class ReplayMatches(Stated):
         for each in replays.mismatches:
             where = " in another process" if each.is_elsewhere else ""
             headline = f"A replay of {each.handler}{where} differs from its journal."
-            lines = [f"The journal has: {each.journaled}", f"The replay has:  {each.replayed}"]
-            if each.place:
-                lines.append(each.place)
-            yield self.invariant.broken(each.time, headline, "\n".join(lines), each.topic)
+            contrast = journal_contrast(each.journaled, each.replayed).noting(each.place)
+            yield self.invariant.broken(each.time, headline, contrast, each.topic)
 
 
 class EffectsInsideRun(Stated):
@@ -97,8 +106,12 @@ class EffectsInsideRun(Stated):
             first = first_attempts.setdefault((each.topic, each.what, each.place), each.attempt)
             if each.is_replayed and each.attempt > first:
                 headline = f"A replay of {each.handler} repeats an effect that is not in a `run`."
-                evidence = f"Attempts {first} and {each.attempt}: each {each.what}\n{each.place}"
-                yield self.invariant.broken(each.time, headline, evidence, each.topic)
+                contrast = Contrast(
+                    f"only attempt {first} {each.what}",
+                    f"attempt {each.attempt} also {each.what}",
+                    each.place,
+                )
+                yield self.invariant.broken(each.time, headline, contrast, each.topic)
                 return
 
 

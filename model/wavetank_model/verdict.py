@@ -7,6 +7,15 @@ from typing import Literal, NamedTuple
 # What a breach does to those who depend on the system, from the worst down.
 Harm = Literal["lost-data", "repeated-effect", "wrong-result", "stall", "waste", "nonconformance"]
 
+# The documents that state the rules.
+PROTOCOL = "the Durable Streams protocol (PROTOCOL.md)"
+GOLEM_SERVER = 'Golem\'s manual "Exposing Durable Streams over HTTP"'
+GOLEM_CLIENT = 'Golem\'s manual "Durable Streams in TypeScript"'
+OFFLOAD = "the comment that opens the published offload.ts"
+
+# Two values that differ only in these would look alike, and some of them break a line.
+_INVISIBLE = {code: f"\\u{code:04x}" for code in (0x85, 0xA0, 0x200B, 0x2028, 0x2029, 0xFEFF)}
+
 
 class Contrast(NamedTuple):
     """What the rule demanded, beside what happened: `[m1, m2, m3]` and `[m1, m3]`."""
@@ -18,6 +27,9 @@ class Contrast(NamedTuple):
     @property
     def text(self) -> str:
         return f"expected {self.expected}, got {self.got}\n{self.note}".rstrip()
+
+    def noting(self, note: str) -> "Contrast":
+        return self._replace(note=f"{self.note}\n{note}".strip())
 
 
 class Invariant(NamedTuple):
@@ -31,9 +43,19 @@ class Invariant(NamedTuple):
     def broken(
         self, time: float, headline: str, evidence: str | Contrast, *witnesses: str
     ) -> "Violation":
+        """`witnesses` name the operations that were harmed, and last the one that saw it."""
+        once_each = tuple(dict.fromkeys(reversed(witnesses)))[::-1]
+        contrast = None
         if isinstance(evidence, Contrast):
-            return Violation(self.name, time, headline, evidence.text, witnesses, contrast=evidence)
-        return Violation(self.name, time, headline, evidence, witnesses)
+            contrast = Contrast(*(part.translate(_INVISIBLE) for part in evidence))
+            evidence = contrast.text
+        return Violation(
+            self.name, time, headline, evidence, once_each, contrast=contrast, harm=self.harm
+        )
+
+    def doing(self, harm: Harm) -> "Invariant":
+        """The same invariant, for a breach that does another harm than its usual one."""
+        return self._replace(harm=harm)
 
 
 class Violation(NamedTuple):
@@ -41,11 +63,16 @@ class Violation(NamedTuple):
     time: float  # when it became certain
     headline: str
     evidence: str
-    witnesses: tuple[str, ...]  # the operations that show it, by name
+    witnesses: tuple[str, ...]  # by name: the operations harmed, and last the one that saw it
     rule: str = ""  # the name of the `Rule` that broke, where a specification has them
     contrast: Contrast | None = None  # the evidence in parts, if the check gave it so
     demand: str = ""  # what that `Rule` demands
-    source: str = ""  # and where it does: "Section 5.2 (MUST)"
+    source: str = ""  # and where a reader can look that up
+    harm: Harm = "wrong-result"
+
+    def noting(self, note: str) -> "Violation":
+        contrast = self.contrast and self.contrast.noting(note)
+        return self._replace(evidence=f"{self.evidence}\n{note}", contrast=contrast)
 
 
 class Rule(NamedTuple):
@@ -56,18 +83,22 @@ class Rule(NamedTuple):
     level: Literal["MUST", "SHOULD"]
     text: str
     invariant: Invariant
+    document: str = PROTOCOL
 
     def broken(
         self, time: float, headline: str, evidence: str | Contrast, *witnesses: str
     ) -> Violation:
         plain = self.invariant.broken(time, headline, evidence, *witnesses)
-        source = f"Section {self.section} ({self.level})"
+        source = cite(self.section, self.level, self.document)
         cited = f"{plain.evidence}\n{source}: {self.text}."
         return plain._replace(evidence=cited, rule=self.name, demand=self.text, source=source)
 
     def under(self, invariant: Invariant) -> "Rule":
-        """The same rule, for a breach that does another harm."""
+        """The same rule, for a breach that belongs to another invariant."""
         return self._replace(invariant=invariant)
+
+    def doing(self, harm: Harm) -> "Rule":
+        return self.under(self.invariant.doing(harm))
 
 
 class Unobservable(NamedTuple):
@@ -76,6 +107,14 @@ class Unobservable(NamedTuple):
     section: str
     text: str
     reason: str
+
+
+def cite(section: str, level: str = "MUST", document: str = PROTOCOL) -> str:
+    """`Section 5.2 (MUST) of the Durable Streams protocol`. A section may be a heading."""
+    if not section[0].isdigit():
+        return f'Section "{section}" ({level}) of {document}'
+    label = "Sections" if " " in section else "Section"
+    return f"{label} {section} ({level}) of {document}"
 
 
 def quote(value: object) -> str:
@@ -89,6 +128,12 @@ def excerpt(values: Sequence[object], around: int = 0, reach: int = 4) -> str:
     last = first + 2 * reach
     shown = [v if isinstance(v, str) and v.isalnum() else quote(v) for v in values[first:last]]
     return f"[{', '.join(['…'] * (first > 0) + shown + ['…'] * (last < len(values)))}]"
+
+
+def differing(expected: Sequence[object], got: Sequence[object], note: str = "") -> Contrast:
+    """Two lists, each cut down to the place at which they part."""
+    at = first_difference(expected, got)
+    return Contrast(excerpt(expected, at), excerpt(got, at), note)
 
 
 def first_difference(one: Sequence[object], other: Sequence[object]) -> int:

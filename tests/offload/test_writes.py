@@ -122,7 +122,8 @@ def test_thrifty_handlers_unlike_ours_hold(handlers):
 def test_handlers_that_write_at_each_append_break_it(handlers):
     runner = burst(f"{FOREIGN}:{handlers}")
     violation = runner.run_seed(1).violation(RULE)
-    assert "may be written 3 times, with no fault" in violation.evidence
+    assert violation.contrast.expected.startswith("at most 3 writes")
+    assert violation.contrast.expected.endswith("with no fault")
 
 
 def test_each_failure_of_a_run_allows_a_write_however_soon_it_is_retried(monkeypatch):

@@ -31,11 +31,11 @@ def run(cli, app, *options, scenario="restate/crashes"):
 @pytest.mark.parametrize(
     ("app", "scenario", "expected"),
     [
-        ("branching", "crashes", ['journal has: set "heads"', "replay has:  sleep", "ctx.sleep("]),
-        ("named_at_random", "crashes", ["journal has: run, name save ", "has:  run, name save "]),
+        ("branching", "crashes", ['journal has: set "heads"', "replay has: sleep", "ctx.sleep("]),
+        ("named_at_random", "crashes", ["journal has: run, name save ", "has: run, name save "]),
         ("dated", "replays", ['has: set "day", value "2027-01-15"', '"2027-01-16"', "date.today"]),
         ("set_order", "replays", ["set, key left", "set, key right", "ctx.set(letter, 1)"]),
-        ("sometimes_waiting", "crashes", ["replay has:  a wait for", "await timer"]),
+        ("sometimes_waiting", "crashes", ["replay has: a wait for", "await timer"]),
     ],
 )
 def test_a_mismatch_shows_both_entries_and_the_line(app, scenario, expected):

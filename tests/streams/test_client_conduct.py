@@ -87,7 +87,7 @@ def test_a_story_names_the_value_the_quirk_and_one_rule():
 
     mutant = MUTANTS["epoch-as-float"].subject
     [violation] = violations_in(mutant, "write", epoch=3, calls=[{}])
-    assert 'sends Producer-Epoch "3.0"' in violation.evidence
+    assert 'got Producer-Epoch "3.0"' in violation.evidence
 
 
 def test_a_retry_date_comes_nearer_while_its_answer_is_delayed():

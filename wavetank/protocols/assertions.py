@@ -1,17 +1,22 @@
 """Telling an exception as a violation of the invariant `assertion`."""
 
+import ast
 import linecache
+import os
+import reprlib
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
 import wavetank_impl
-from wavetank.sim.blame import Place, is_under_test, raised_at, without_addresses
+from wavetank.sim.blame import Place, is_under_test, raised_at, short_name, without_addresses
 from wavetank.sim.escapes import Escape, assertion_behind
 from wavetank.sim.trace import Event
 from wavetank_model.general import ASSERTION
-from wavetank_model.verdict import Violation
+from wavetank_model.verdict import Contrast, Violation
 
 _OUR_LIBRARY = Path(wavetank_impl.__file__).parent
+_PLAIN = (bool, int, float, str, bytes, list, tuple, dict, type(None))  # their `repr` says it all
 
 
 def violation_of(escape: Escape, events: Sequence[Event], home: Path) -> Violation:
@@ -20,7 +25,9 @@ def violation_of(escape: Escape, events: Sequence[Event], home: Path) -> Violati
     last_call = [event.topic for event in events[: escape.events] if event.kind == "end"][-1:]
     witnesses = dict.fromkeys([*escape.raised_in, *(escape.behind.topics or last_call)])
     evidence = f"{_where(error, home)}\n{escape.behind.explanation}".strip()
-    return ASSERTION.broken(escape.time, _headline(error), evidence, *witnesses)
+    violation = ASSERTION.broken(escape.time, _headline(error), evidence, *witnesses)
+    # The evidence stays the place alone, by which shrinking knows that it is the same failure.
+    return violation._replace(contrast=_contrast(error).noting(evidence))
 
 
 def _first_of(error: BaseException) -> BaseException:
@@ -34,10 +41,58 @@ def _headline(error: BaseException) -> str:
     return f"Nothing handles {type(error).__name__}: {message}".removesuffix(": ")
 
 
+def _contrast(error: BaseException) -> Contrast:
+    """The assertion as it is written, beside its values. Or else a line, beside what it raised."""
+    places, message = _places(error), without_addresses(str(error)).strip()
+    line = _source(places[0]) if places else ""
+    if not isinstance(error, AssertionError):
+        raised = f"{type(error).__name__}: {_first_line(message)}".removesuffix(": ")
+        return Contrast(f"no exception from `{line}`" if line else "no exception", raised)
+    test = _assertion_at(places[0]) if places else None
+    if test is None:
+        expected = f"`{line}` to pass" if line else "the assertion to pass"
+        return Contrast(expected, " ".join(message.split())[:300] or "it fails")
+    # pytest adds the assertion to the message, with values in the place of its expressions.
+    rewritten = [each for each in message.splitlines() if each.startswith("assert ")]
+    got = rewritten[0].removeprefix("assert ") if rewritten else _variables(test, places[0], error)
+    return Contrast(ast.unparse(test), got or _first_line(message) or "it is false")
+
+
+def _first_line(text: str) -> str:
+    return text.partition("\n")[0]
+
+
+def _assertion_at(place: Place) -> ast.expr | None:
+    try:
+        tree = ast.parse("".join(linecache.getlines(place.file)))
+    except (SyntaxError, ValueError):  # it is not Python, or has changed since it was imported
+        return None
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assert) and node.lineno <= place.line <= (node.end_lineno or 0):
+            return node.test
+    return None
+
+
+def _variables(test: ast.expr, place: Place, error: BaseException) -> str:
+    """`total = 3, items = [1, 2]`: the local variables that an assertion names."""
+    values = {}
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        if (frame.f_code.co_filename, line) == place:
+            values = frame.f_locals
+    names = dict.fromkeys(node.id for node in ast.walk(test) if isinstance(node, ast.Name))
+    plain = [name for name in names if name in values and type(values[name]) in _PLAIN]
+    return without_addresses(", ".join(f"{name} = {reprlib.repr(values[name])}" for name in plain))
+
+
+def _places(error: BaseException) -> list[Place]:
+    """The user's lines, innermost first."""
+    stack = raised_at(error)
+    return [place for place in stack if _is_the_users(place)] or stack[:1]
+
+
 def _where(error: BaseException, home: Path) -> str:
     """The innermost line that is the user's, and the outermost if that is another."""
-    stack = raised_at(error)
-    places = [place for place in stack if _is_the_users(place)] or stack[:1]
+    places = _places(error)
     if not places:
         return ""
     inner, outer = places[0], places[-1]
@@ -56,5 +111,4 @@ def _source(place: Place) -> str:
 
 
 def _named(place: Place, home: Path) -> str:
-    file = Path(place.file)
-    return f"{file.relative_to(home) if file.is_relative_to(home) else file}:{place.line}"
+    return f"{short_name(place.file, f'{home}{os.sep}')}:{place.line}"

@@ -16,7 +16,7 @@ from wavetank.systems.system import System
 from wavetank_model.check import Check, Judgement
 from wavetank_model.general import ASSERTION, CALLS_END, Assertions, Ends, Stall
 from wavetank_model.history import Call
-from wavetank_model.verdict import Violation, quote
+from wavetank_model.verdict import Contrast, Violation, quote
 
 Series = dict[str, list[dict[str, Any]]]  # tables, by name
 
@@ -55,12 +55,14 @@ class Enough(Exception):
 class Stalled(Exception):
     """Ends a run in which something that must happen does not."""
 
-    def __init__(self, headline: str, evidence: str, topic: str) -> None:
+    def __init__(self, headline: str, evidence: Contrast, topic: str) -> None:
         self.headline, self.evidence, self.topic = headline, evidence, topic
 
     @classmethod
     def in_step(cls, step: Step, headline: str = "A call never ends.") -> "Stalled":
-        return cls(headline, f"{step.client} waits for {step.topic}", step.topic)
+        expected = f"{step.topic} to end once the faults had stopped"
+        contrast = Contrast(expected, f"no answer: {step.client} waits for {step.topic}")
+        return cls(headline, contrast, step.topic)
 
 
 class Workload:

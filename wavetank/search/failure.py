@@ -88,7 +88,7 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
             contrast=violation.contrast,
             rule=violation.demand or stated.holds,
             source=violation.source or stated.source,
-            harm=stated.harm,
+            harm=violation.harm,
             cause=cause,
         )
 

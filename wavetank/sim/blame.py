@@ -86,13 +86,14 @@ def innermost_own(stack: Iterable[Place]) -> str:
     return ""
 
 
-def short_name(file: str) -> str:
-    """From the user's folder, or else from the folder that it is imported from."""
-    if file.startswith(_HOME) and not _is_installed(file):
-        return file.removeprefix(_HOME)
+def short_name(file: str, home: str = _HOME) -> str:
+    """From the user's folder, or else from the folder that it is imported from, or else alone."""
+    if file.startswith(home) and not _is_installed(file):
+        return file.removeprefix(home)
     folders = [f"{each}{os.sep}" for each in sys.path if Path(each).is_absolute()]
-    holding = [folder for folder in folders if file.startswith(folder)]
-    return file.removeprefix(max(holding, key=len, default=""))
+    if holding := [folder for folder in folders if file.startswith(folder)]:
+        return file.removeprefix(max(holding, key=len))
+    return Path(file).name
 
 
 def without_addresses(text: str) -> str:

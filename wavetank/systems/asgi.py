@@ -117,6 +117,13 @@ class Asgi(HttpSystem):
         errors = (each.last_error for each in self.http.servers.values() if each.last_error)
         return next((f"the server: {error}" for error in errors), "")
 
+    def diagnose(self, topic: str) -> tuple[str, tuple[str, ...]] | None:
+        return ("The server does not start again.", ()) if self.fails_to_start else None
+
+    @property
+    def fails_to_start(self) -> bool:
+        return any(each.app is None and each.last_error for each in self.http.servers.values())
+
     def _connect(self) -> None:
         self.http = Http(Network(self.world))
         self.http.on_extra_copy = lambda request: self.on_extra_copy(request)

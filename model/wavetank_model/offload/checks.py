@@ -7,10 +7,12 @@ from wavetank_model.check import Answer, Check, Judgement, Part, Stated
 from wavetank_model.general import Ends, Stall
 from wavetank_model.history import Operation
 from wavetank_model.offload import invariants as rules
-from wavetank_model.offload.ledger import Ledger, in_order
+from wavetank_model.offload.ledger import Ledger, append_of, in_order
+from wavetank_model.offload.published import OVERWRITTEN
+from wavetank_model.offload.symptoms import telling_losses
 from wavetank_model.offload.views import Append, Read
 from wavetank_model.offload.writes import WritesBounded
-from wavetank_model.verdict import excerpt
+from wavetank_model.verdict import Contrast, Invariant, Violation, excerpt, quote
 
 Acknowledged = Mapping[str, str]  # the conversation of each message whose append succeeded
 
@@ -31,7 +33,7 @@ class Rest(NamedTuple):
     time: float
     hot: frozenset[str]
     bound: Bound
-    unfinished: Mapping[str, str]  # by conversation: why an invocation has not ended
+    unfinished: Mapping[str, tuple[str, str]]  # by conversation: an invocation, and why it goes on
 
 
 class Hang(NamedTuple):
@@ -63,10 +65,12 @@ class Archived(Stated):
             # What a killed append left behind may be dropped.
             lost = in_order(loss.messages & acknowledged.keys())
             if lost and loss.rule is self.invariant:
-                headline = "Messages have left hot state, and the archive does not have them."
+                headline = "Messages have left Restate's state, and the archive does not have them."
                 if loss.rule is rules.ARCHIVE_IMMUTABLE:
-                    headline = "A committed file is overwritten."
-                yield loss.rule.broken(loss.time, headline, f"{excerpt(lost)}: {loss.how}")
+                    headline = OVERWRITTEN
+                contrast = Contrast(f"{excerpt(lost)} in a whole file of the archive", loss.how)
+                names = append_of(lost[0]), *filter(None, loss.invocations)
+                yield loss.rule.broken(loss.time, headline, contrast, *names)
 
 
 class _Bounded(Stated):
@@ -79,13 +83,20 @@ class _Bounded(Stated):
         yield self.held(len(by_conversation))
         for key, hot in by_conversation.items():
             if len(hot) >= rest.bound.messages and sum(map(len, hot)) >= rest.bound.characters:
-                headline = f"Offloading has stopped with {len(hot)} messages in state."
-                reason = rest.unfinished.get(key, "no invocation is at work on it")
-                evidence = (
-                    f"state holds {excerpt(in_order(hot))}, and should be offloaded at "
-                    f"{rest.bound.messages} messages; {reason}"
-                )
-                yield self.invariant.broken(rest.time, headline, evidence)
+                yield self._overfull(rest, key, in_order(hot))
+
+    def _overfull(self, rest: Rest, key: str, hot: list[str]) -> Violation:
+        headline = f"Offloading has stopped with {len(hot)} messages in state."
+        names, reason = [append_of(hot[0]), append_of(hot[-1])], "no invocation is at work on it"
+        if key in rest.unfinished:
+            headline = f"An offload never ends, so {len(hot)} messages stay in state."
+            names[1], reason = rest.unfinished[key]
+        contrast = Contrast(
+            f"fewer than {rest.bound.messages} messages in the state of {quote(key)}",
+            f"{len(hot)} messages: {excerpt(hot)}",
+            reason,
+        )
+        return self.invariant.broken(rest.time, headline, contrast, *names)
 
 
 class BacklogDrains(_Bounded):
@@ -114,36 +125,56 @@ class AppendNeverWaits(Stated):
             yield self.unjudged("the handlers did not call the archive while it hung", hang.appends)
 
 
+class HistoryIsPrefix(Stated):
+    def judge(
+        self, judgement: Judgement, history: Sequence[Operation], ledger: Ledger | None
+    ) -> Iterator[Answer]:
+        return telling_losses(judgement.about(self.name), history, ledger)
+
+
 class EventuallyDelivered(Ends):
     def judge(  # type: ignore[override]
-        self, stall: Stall | None, history: Sequence[Operation], faulty: Faulty
+        self,
+        stall: Stall | None,
+        history: Sequence[Operation],
+        faulty: Faulty,
+        ledger: Ledger | None,
     ) -> Iterator[Answer]:
-        yield from super().judge(stall, history)
+        answers = list(super().judge(stall, history))
         for read in history:
             if isinstance(read, Read) and read.error and faulty.end < read.start:
                 headline = "With no fault left, a read of the history still fails."
-                yield self.invariant.broken(read.failed_at, headline, read.error, read.name)
+                answers.append(_failed(self.invariant, headline, read))
+        return telling_losses(answers, history, ledger)
 
 
 class FailsOnlyForCause(Stated):
     """A case is a call that met no fault: it ended before the first, or began after the last."""
 
-    def judge(self, history: Sequence[Append | Read], faulty: Faulty) -> Iterator[Answer]:
+    def judge(
+        self, history: Sequence[Append | Read], faulty: Faulty, ledger: Ledger | None
+    ) -> Iterator[Answer]:
         for call in (call for call in history if call.error or call.outcome == "ok"):
             if min(call.end, call.failed_at) < faulty.start or call.start > faulty.end:
                 yield self.held(1)
                 if call.error:
                     what = "An append" if isinstance(call, Append) else "A read of the history"
                     headline = f"{what} fails, though no fault touched it."
-                    yield self.invariant.broken(call.failed_at, headline, call.error, call.name)
+                    failed = _failed(self.invariant, headline, call)
+                    yield from telling_losses([failed], history, ledger)
             elif call.error:
                 yield self.unjudged("a fault may have made the call fail")
+
+
+def _failed(rule: Invariant, headline: str, call: Append | Read) -> Violation:
+    contrast = Contrast(f"{call.name} to succeed", call.error)
+    return rule.broken(call.failed_at, headline, contrast, call.name)
 
 
 CHECKS: tuple[Check, ...] = (
     Part(rules.NO_LOST_MESSAGE),
     Part(rules.NO_DUPLICATE_MESSAGE),
-    Part(rules.HISTORY_IS_PREFIX),
+    HistoryIsPrefix(rules.HISTORY_IS_PREFIX),
     Archived(rules.ARCHIVE_BEFORE_RECLAIM),
     Archived(rules.ARCHIVE_IMMUTABLE),
     Part(rules.SEALED_RESERVATION),

@@ -23,6 +23,7 @@ class View(msgspec.Struct):
 class Rebuilt(NamedTuple):
     messages: list[str]
     problem: str = ""  # why a reader could not finish
+    is_partial: bool = False  # the archive lacks some, and `messages` are the others
 
 
 def message_of(item: object) -> str:
@@ -52,13 +53,16 @@ def rebuild(
         return Rebuilt(recent)
     directory, count = view.archive.directory, view.archive.message_count
     messages: list[str] = []
+    problem = ""
     for name in sorted(names(directory)):
         if len(messages) >= count:
             break
         segment = parse_segment(read(f"{directory}/{name}"))
         if segment is None:
-            return Rebuilt(messages, f"{name} is not a whole segment")
-        messages += segment
-    if len(messages) < count:
-        return Rebuilt(messages, f"the archive holds {len(messages)} of {count} messages")
+            problem = problem or f"{name} is not a whole segment"
+        messages += segment or ()
+    if not problem and len(messages) < count:
+        problem = f"the archive holds {len(messages)} of {count} messages"
+    if problem:
+        return Rebuilt(messages + recent, problem, is_partial=True)
     return Rebuilt(messages[:count] + recent)

@@ -1,69 +1,88 @@
 """The rules of the offload protocol, each with the part of its description that it comes from."""
 
-from wavetank_model.verdict import Invariant
+from wavetank_model.general import OWN_RULE
+from wavetank_model.verdict import OFFLOAD, Invariant, cite
+
+_READ_CONTRACT = cite("Read contract", document=OFFLOAD)
+_OFFLOAD_PROTOCOL = cite("Offload protocol", document=OFFLOAD)
 
 NO_LOST_MESSAGE = Invariant(
     "no-lost-message",
-    "Every acknowledged append is in each history that began after it, and in the last",
-    "Read contract (MUST)",
+    "Once an append is acknowledged, every later read of the history has its message",
+    _READ_CONTRACT,
+    harm="lost-data",
 )
 NO_DUPLICATE_MESSAGE = Invariant(
     "no-duplicate-message",
-    "An append retried with its idempotency key, within the key's retention, appears at most once",
-    "Restate's idempotency keys (MUST)",
+    "A message is in the history once, even if its append is retried with the same idempotency "
+    "key while Restate still keeps that key",
+    f"{_READ_CONTRACT}, with Restate's idempotency keys",
+    harm="repeated-effect",
 )
 HISTORY_IS_PREFIX = Invariant(
     "history-is-prefix",
-    "Each view, rebuilt by the read contract, is a prefix of one order that respects real time",
-    "Read contract (MUST)",
+    "Every read of the history (the archived messages, then the recent ones) gives the "
+    "conversation from its start, in the order of the appends, with no gap and no repeat",
+    _READ_CONTRACT,
 )
 ARCHIVE_BEFORE_RECLAIM = Invariant(
     "archive-before-reclaim",
-    "A message that has left hot state is in a whole, readable file, also after a power loss",
-    "Offload protocol (MUST)",
+    "A message leaves Restate's state only once it is in a whole file of the archive, and that "
+    "file survives a power loss",
+    _OFFLOAD_PROTOCOL,
     needs=("offload", "readable-state", "readable-archive"),
+    harm="lost-data",
 )
 ARCHIVE_IMMUTABLE = Invariant(
     "archive-immutable",
-    "The file of messages that have left hot state is never overwritten without them",
-    "What is stored (MUST)",
+    "Once messages have left Restate's state, their file is never overwritten with other content",
+    cite("What is stored", document=OFFLOAD),
     needs=("offload", "readable-state", "readable-archive"),
+    harm="lost-data",
 )
 SEALED_RESERVATION = Invariant(
     "sealed-reservation",
-    "A reservation covers only sealed segments, and two never overlap",
-    "Offload protocol (MUST)",
+    "Only full segments, which no append changes any more, are set aside (reserved) for an "
+    "offload, and each only once",
+    _OFFLOAD_PROTOCOL,
     needs=("published-layout",),
+    harm="nonconformance",
 )
 HOT_STATE_BOUNDED = Invariant(
     "hot-state-bounded",
-    "After the faults stop and two more segments fill, hot state is back within its bound",
-    "What is stored (SHOULD)",
+    "Offloading goes on: after the faults stop and two more segments fill, Restate's state holds "
+    "fewer messages than set off an offload",
+    cite("What is stored", "SHOULD", OFFLOAD),
     needs=("offload", "readable-state"),
+    harm="stall",
 )
 BACKLOG_DRAINS = Invariant(
     "backlog-drains",
-    "After the faults stop, hot state returns to its bound with no further append",
-    "What is stored (SHOULD)",
+    "After the faults stop, the messages that are due for the archive are offloaded without "
+    "waiting for another append",
+    cite("What is stored", "SHOULD", OFFLOAD),
     needs=("check_backlog", "offload", "readable-state"),
+    harm="waste",
 )
 ARCHIVE_WRITES_BOUNDED = Invariant(
     "archive-writes-bounded",
-    "A segment is written at most three times, and once more for each fault that it meets and each "
-    "second after the first of them",
-    "Offload protocol (SHOULD)",
+    "A segment is written to the archive at most three times, plus once for each fault that it "
+    "meets and for each second after the first such fault",
+    OWN_RULE,
     needs=("burst", "offload", "readable-archive"),
     is_occasional=True,  # an archive in a database gives it no case
+    harm="waste",
 )
 APPEND_NEVER_WAITS = Invariant(
     "append-never-waits-for-archive",
-    "Appends finish while the archive hangs",
-    "Offload protocol (MUST)",
+    "An append ends even while the archive does not answer",
+    _OFFLOAD_PROTOCOL,
     needs=("hang_archive", "offload", "slow-archive"),
+    harm="stall",
 )
 EVENTUALLY_DELIVERED = Invariant(
-    "eventually-delivered", "Once the faults stop, every call ends", "Restate's retries (MUST)"
+    "eventually-delivered", "Once the faults stop, every call ends", OWN_RULE, harm="stall"
 )
 FAILS_ONLY_FOR_CAUSE = Invariant(
-    "fails-only-for-cause", "A call that no fault touched succeeds", "Offload protocol (MUST)"
+    "fails-only-for-cause", "A call that no fault touched succeeds", OWN_RULE
 )

@@ -28,6 +28,11 @@ def messages_in(data: bytes | None) -> set[str]:
     return set(_MESSAGE.findall((data or b"").replace(b"\\n", b" ").decode("latin-1")))
 
 
+def append_of(message: str) -> str:
+    """The name of the call that appends a message."""
+    return f"append {message}"
+
+
 def in_order(messages: Iterable[str]) -> list[str]:
     """Those that a run starts with, `p1` and so on, come first."""
     return sorted(messages, key=lambda message: (message[0] != "p", len(message), message))
@@ -41,6 +46,7 @@ class Loss:
     rule: Invariant
     messages: set[str]
     how: str
+    invocations: tuple[str | None, ...]  # that wrote their file, cleared them, or overwrote it
 
 
 @dataclass
@@ -51,6 +57,7 @@ class _File:
     # The messages that left state while this was their only file, and when the first did.
     relied_on: set[str] = field(default_factory=set)
     relied_on_since: float = 0
+    relied_on_by: str = ""  # the invocation that cleared the first of them
 
 
 class Ledger:
@@ -75,17 +82,20 @@ class Ledger:
                 loss.messages -= returned
         return _take_out(self.hot, before - after)
 
-    def reclaim(self, time: float, messages: set[str]) -> None:
+    def reclaim(self, time: float, messages: set[str], by: str = "") -> None:
+        """`by` is the invocation that cleared them."""
         self.reclaimed |= messages
         if missing := {message for message in messages if message not in self.archived}:
-            self.losses.append(Loss(time, ARCHIVE_BEFORE_RECLAIM, missing, "no file holds them"))
+            how = "no file holds them"
+            self.losses.append(Loss(time, ARCHIVE_BEFORE_RECLAIM, missing, how, (by,)))
         in_one_file = {message for message in messages if self.archived[message] == 1}
         for file in reversed(self._files.values()):  # the newest is the likeliest
             if not in_one_file:
                 break
             if own := in_one_file & file.messages:
                 in_one_file -= own
-                file.relied_on_since = file.relied_on_since if file.relied_on else time
+                if not file.relied_on:
+                    file.relied_on_since, file.relied_on_by = time, by
                 file.relied_on |= own
 
     def files_changed(
@@ -105,12 +115,14 @@ class Ledger:
                 continue
             before = old.pop(path)
             if lost := _take_out(self.archived, before.messages) & self.reclaimed:
-                self.losses.append(_loss(time, lost, path, written.get(path), writer))
+                rule, how = _fate(path, written.get(path), writer)
+                invocations = before.writer, before.relied_on_by, writer
+                self.losses.append(Loss(time, rule, lost, how, invocations))
             is_renamed = any(file.content == before.content for file in written.values())
             if before.relied_on and is_renamed and before.writer == writer:
                 how = f"they were only in the temporary file {path}"
-                since = before.relied_on_since
-                self.losses.append(Loss(since, ARCHIVE_BEFORE_RECLAIM, before.relied_on, how))
+                since, by = before.relied_on_since, (writer, before.relied_on_by)
+                self.losses.append(Loss(since, ARCHIVE_BEFORE_RECLAIM, before.relied_on, how, by))
         old.update(written)
 
     def files_holding(self, messages: set[str]) -> list[str]:
@@ -125,13 +137,16 @@ class Ledger:
         return _File(content, messages_in(content), writer)
 
 
-def _loss(time: float, lost: set[str], path: str, now: _File | None, writer: str | None) -> Loss:
+def _fate(path: str, now: _File | None, writer: str | None) -> tuple[Invariant, str]:
+    """What became of a file whose messages are lost, and the rule that this breaks."""
     name = path.rpartition("/")[2]
     if now is None:
-        return Loss(time, ARCHIVE_BEFORE_RECLAIM, lost, f"their file {name} is gone")
+        return ARCHIVE_BEFORE_RECLAIM, f"their file {name} is gone"
     is_overwritten = writer is not None and (now.messages or _is_json(now.content))
     rule = ARCHIVE_IMMUTABLE if is_overwritten else ARCHIVE_BEFORE_RECLAIM
-    return Loss(time, rule, lost, f"their file {name} now holds {now.content[:60]!r}")
+    if not now.content:
+        return rule, f"their file {name} is empty"
+    return rule, f"their file {name} now holds {repr(now.content[:60])[1:]}"
 
 
 def _take_out(counts: Counter[str], messages: set[str]) -> set[str]:

@@ -10,11 +10,14 @@ import msgspec
 from wavetank_model.check import Judgement
 from wavetank_model.offload.contract import message_of, parse_segment
 from wavetank_model.offload.invariants import ARCHIVE_IMMUTABLE, SEALED_RESERVATION
-from wavetank_model.verdict import excerpt
+from wavetank_model.offload.ledger import append_of
+from wavetank_model.verdict import Contrast, differing, excerpt
 
 META_KEY = "history/meta"
 SEGMENT_PREFIX = "history/segment/"
 NAMESPACE = ".history-archive/conversation-history"
+
+OVERWRITTEN = "The file of messages that have left state is overwritten with other content."
 
 _SEGMENT_FILE = re.compile(r"(.*)/([0-9]{12})\.json")
 
@@ -64,8 +67,10 @@ class Conversation:
         self._hot: dict[int, bytes] = {}
         self._cold: dict[int, list[str]] = {}
         self._last_reservation: Reservation | None = None
+        self._by = ""  # the invocation that last changed state
 
-    def state_changed(self, time: float, name: str, value: bytes | None) -> None:
+    def state_changed(self, time: float, name: str, value: bytes | None, by: str = "") -> None:
+        self._by = by
         if name == META_KEY and value is not None:
             before, self.meta = self.meta, _decode_meta(value)
             if self.meta.offload and self.meta.offload != before.offload:
@@ -73,7 +78,7 @@ class Conversation:
         elif name.startswith(SEGMENT_PREFIX):
             self._segment_changed(time, int(name.removeprefix(SEGMENT_PREFIX)), value)
 
-    def files_changed(self, time: float, changed: Mapping[str, bytes | None]) -> None:
+    def files_changed(self, time: float, changed: Mapping[str, bytes | None], by: str = "") -> None:
         """A file's name says which segment it must hold, even if it never did."""
         for path, content in changed.items():
             match = _SEGMENT_FILE.fullmatch(path)
@@ -82,14 +87,10 @@ class Conversation:
             index = int(match[2])
             messages, found = self._cold[index], parse_segment(content)
             if found is not None and list(found) != messages:
-                headline = (
-                    "The file of a segment that has left state is written with other content."
-                )
-                evidence = (
-                    f"segment {index} held {excerpt(messages)}, and its file {excerpt(found)}"
-                )
+                contrast = differing(messages, found, f"the file is that of segment {index}")
+                harmed = map(append_of, [m for m in messages if m not in found][:1])
                 self._judgement.violations.append(
-                    ARCHIVE_IMMUTABLE.broken(time, headline, evidence)
+                    ARCHIVE_IMMUTABLE.broken(time, OVERWRITTEN, contrast, *harmed, by)
                 )
 
     def stored_messages(self) -> list[str]:
@@ -106,20 +107,25 @@ class Conversation:
         self._hot[index] = value
         if value != before and reserved and index <= reserved.last_segment:
             headline = f"Segment {index} changed after it was reserved."
-            self._unsealed(time, headline, f"the reservation is {reserved}")
+            expected = f"no change to the segments {reserved}, which are reserved for an offload"
+            got = f"segment {index} becomes {excerpt(_messages(value))}"
+            self._unsealed(time, headline, Contrast(expected, got))
 
     def _reserved(self, time: float, reserved: Reservation) -> None:
         previous, self._last_reservation = self._last_reservation, reserved
         self._judgement.judged[SEALED_RESERVATION.name] += 1
         if reserved.last_segment >= self.meta.tail_segment:
             headline = f"The reservation {reserved} covers the open tail."
-            self._unsealed(time, headline, f"the tail is {self.meta.tail_segment}")
+            expected = f"only segments before {self.meta.tail_segment}, which still takes appends"
+            self._unsealed(time, headline, Contrast(expected, f"the segments {reserved}"))
         elif previous and reserved.first_segment <= previous.last_segment:
             headline = f"The reservation {reserved} overlaps an earlier one."
-            self._unsealed(time, headline, f"the earlier one is {previous}")
+            expected = f"only segments after {previous}, which were reserved before"
+            self._unsealed(time, headline, Contrast(expected, f"the segments {reserved}"))
 
-    def _unsealed(self, time: float, headline: str, evidence: str) -> None:
-        self._judgement.violations.append(SEALED_RESERVATION.broken(time, headline, evidence))
+    def _unsealed(self, time: float, headline: str, contrast: Contrast) -> None:
+        violation = SEALED_RESERVATION.broken(time, headline, contrast, self._by)
+        self._judgement.violations.append(violation)
 
 
 def _messages(segment: bytes) -> list[str]:

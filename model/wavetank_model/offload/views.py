@@ -15,7 +15,18 @@ from wavetank_model.offload.invariants import (
     NO_DUPLICATE_MESSAGE,
     NO_LOST_MESSAGE,
 )
-from wavetank_model.verdict import Violation, excerpt, first_difference, quote
+from wavetank_model.verdict import (
+    Contrast,
+    Invariant,
+    Violation,
+    differing,
+    excerpt,
+    first_difference,
+    quote,
+)
+
+NOT_IN_ARCHIVE = "{} was acknowledged, and the archive does not have it."
+_SKIPS = "A reader that follows the read contract skips {}."
 
 
 class _Call(Operation, kw_only=True):
@@ -32,6 +43,7 @@ class Append(_Call, kw_only=True, tag="append"):
 class Read(_Call, kw_only=True, tag="history"):
     messages: list[str] = []  # noqa: RUF012 (msgspec copies it)
     problem: str = ""  # why the answer could not be rebuilt
+    is_partial: bool = False  # the archive lacked some, and `messages` are the others
 
 
 class _Message:
@@ -55,9 +67,13 @@ def check_views(history: Iterable[Append | Read]) -> Judgement:
         elif operation.outcome != "fail":
             _note(sent[operation.conversation], operation)
     judgement = Judgement()
-    for conversation in dict.fromkeys([*reads, *sent]):
+    conversations = dict.fromkeys([*reads, *sent])
+    for conversation in conversations:
         views = sorted(reads[conversation], key=lambda view: view.start)
-        judgement.violations += _check_conversation(sent[conversation], views)
+        for violation in _check_conversation(sent[conversation], views):
+            if len(conversations) > 1:
+                violation = violation.noting(f"the conversation is {quote(conversation)}")
+            judgement.violations.append(violation)
         _count(judgement, sent[conversation], views)
     return judgement
 
@@ -89,8 +105,7 @@ def _note(sent: dict[str, _Message], append: Append) -> None:
 def _check_conversation(sent: dict[str, _Message], views: list[Read]) -> Iterator[Violation]:
     for view in views:
         if view.problem:
-            headline = "A reader that follows the read contract cannot rebuild the conversation."
-            yield HISTORY_IS_PREFIX.broken(view.end, headline, view.problem, view.name)
+            yield _unreadable(sent, view)
     views = [view for view in views if not view.problem]
     if not views:
         return
@@ -111,27 +126,29 @@ def _check_order(sent: dict[str, _Message], view: Read) -> Iterator[Violation]:
     """One view on its own: nothing invented, repeated, missing, or out of real-time order."""
     copies: Counter[str] = Counter()
     latest: _Message | None = None
-    for position, value in enumerate(view.messages):
+    for value in view.messages:
         message = sent.get(value)
         copies[value] += 1
         if message is None or message.sent > view.end:
             headline = f"A reader gets {quote(value)}, which nobody had appended."
-            yield HISTORY_IS_PREFIX.broken(view.end, headline, _rebuilt(view, position), view.name)
+            yield _wrong(HISTORY_IS_PREFIX, headline, sent, view)
         elif copies[value] > message.keyed + message.unkeyed_copies:
-            headline = f"{quote(value)} is in the conversation {copies[value]} times."
-            evidence = _rebuilt(view, position)
-            yield NO_DUPLICATE_MESSAGE.broken(view.end, headline, evidence, view.name)
+            headline = f"{quote(value)} is in the conversation {view.messages.count(value)} times."
+            yield _wrong(NO_DUPLICATE_MESSAGE, headline, sent, view, message.name)
         elif copies[value] == 1 and latest and message.acknowledged < latest.sent:
             headline = f"{message.name} ended before {latest.name} began, yet comes after it."
-            yield HISTORY_IS_PREFIX.broken(view.end, headline, _rebuilt(view, position), view.name)
+            due = sorted(_due(sent, view), key=lambda each: sent[each].sent)
+            names = message.name, latest.name, view.name
+            yield HISTORY_IS_PREFIX.broken(
+                view.end, headline, differing(due, view.messages), *names
+            )
         elif latest is None or message.sent > latest.sent:
             latest = message
     for value, message in sent.items():
         if value not in copies and message.acknowledged < view.start:
-            yield _lost(value, view)
+            yield _lost(value, sent, view)
         elif value not in copies and latest and message.acknowledged < latest.sent:
-            headline = f"A reader that follows the read contract skips {quote(value)}."
-            yield HISTORY_IS_PREFIX.broken(view.end, headline, _rebuilt(view), view.name)
+            yield _wrong(HISTORY_IS_PREFIX, _SKIPS.format(quote(value)), sent, view, message.name)
 
 
 def _check_against_order(
@@ -152,34 +169,71 @@ def _check_against_order(
                 seen, seen_by = length, reader
         length = len(view.messages)
         if view.messages != order.messages[:length]:
-            yield _diverged(view, order)
+            yield _diverged(sent, view, order)
         elif length < acknowledged:
-            yield _lost(order.messages[acknowledged - 1], view)
+            yield _lost(order.messages[acknowledged - 1], sent, view)
         elif length < seen:
             headline = f"The conversation shrank: {seen_by} had already shown {seen} messages."
-            yield HISTORY_IS_PREFIX.broken(view.end, headline, _rebuilt(view), view.name)
+            contrast = differing(order.messages[:seen], view.messages)
+            names = sent[order.messages[length]].name, seen_by, view.name
+            yield HISTORY_IS_PREFIX.broken(view.end, headline, contrast, *names)
         elif length and sent[view.messages[-1]].sent > view.end:
             yield from _check_order(sent, view)
 
 
-def _diverged(view: Read, order: Read) -> Violation:
+def _diverged(sent: dict[str, _Message], view: Read, order: Read) -> Violation:
     at = first_difference(view.messages, order.messages)
-    evidence = f"expected a prefix of {excerpt(order.messages, at)}, {_rebuilt(view, at)}"
     value = view.messages[at]
     if value not in order.messages:
         headline = f"{view.name} shows {quote(value)}, which {order.name} does not have."
-        return HISTORY_IS_PREFIX.broken(max(view.end, order.end), headline, evidence, view.name)
+        contrast = differing(view.messages, order.messages)
+        names = [sent[value].name] if value in sent else []
+        time = max(view.end, order.end)
+        return HISTORY_IS_PREFIX.broken(time, headline, contrast, *names, view.name, order.name)
     if value in view.messages[:at]:
         headline = f"A reader that follows the read contract gets {quote(value)} twice."
     else:
-        headline = f"A reader that follows the read contract skips {quote(order.messages[at])}."
-    return HISTORY_IS_PREFIX.broken(view.end, headline, evidence, view.name)
+        value = order.messages[at]
+        headline = _SKIPS.format(quote(value))
+    # The order is that of a later read, so it goes on to messages that nobody had sent yet.
+    end = max(index for index, each in enumerate(order.messages) if each in view.messages)
+    reached = order.messages[: max(end, at) + 1]
+    due = [each for each in reached if sent[each].sent <= view.end]
+    contrast = differing(due, view.messages)
+    return HISTORY_IS_PREFIX.broken(view.end, headline, contrast, sent[value].name, view.name)
 
 
-def _lost(value: str, view: Read) -> Violation:
+def _unreadable(sent: dict[str, _Message], view: Read) -> Violation:
+    present = set(view.messages)
+    acknowledged = (value for value, each in sent.items() if each.acknowledged < view.start)
+    if view.is_partial and (lost := [value for value in acknowledged if value not in present]):
+        headline = NOT_IN_ARCHIVE.format(quote(lost[0]))
+        contrast = differing(_due(sent, view), view.messages, view.problem)
+        return NO_LOST_MESSAGE.broken(view.end, headline, contrast, sent[lost[0]].name, view.name)
+    headline = "A reader that follows the read contract cannot rebuild the conversation."
+    contrast = Contrast(excerpt(_due(sent, view)), f"no conversation: {view.problem}")
+    return HISTORY_IS_PREFIX.broken(view.end, headline, contrast, view.name)
+
+
+def _lost(value: str, sent: dict[str, _Message], view: Read) -> Violation:
     headline = f"{quote(value)} was acknowledged, but a later history does not have it."
-    return NO_LOST_MESSAGE.broken(view.end, headline, _rebuilt(view), view.name)
+    return _wrong(NO_LOST_MESSAGE, headline, sent, view, sent[value].name)
 
 
-def _rebuilt(view: Read, around: int | None = None) -> str:
-    return f"rebuilt {excerpt(view.messages, len(view.messages) - 4 if around is None else around)}"
+def _wrong(
+    rule: Invariant, headline: str, sent: dict[str, _Message], view: Read, *harmed: str
+) -> Violation:
+    contrast = differing(_due(sent, view), view.messages)
+    return rule.broken(view.end, headline, contrast, *harmed, view.name)
+
+
+def _due(sent: dict[str, _Message], view: Read) -> list[str]:
+    """The view, mended: without what it invents or repeats, and with what it must not lack."""
+    due = [v for v in dict.fromkeys(view.messages) if v in sent and sent[v].sent <= view.end]
+    present = set(due)
+    owed_until = max([view.start, *(sent[value].sent for value in due)])
+    for value, message in sent.items():
+        if value not in present and message.acknowledged < owed_until:
+            later = (index for index, each in enumerate(due) if sent[each].sent > message.sent)
+            due.insert(next(later, len(due)), value)
+    return due

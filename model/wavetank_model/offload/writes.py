@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from wavetank_model.check import Answer, Stated
-from wavetank_model.offload.ledger import in_order, messages_in
+from wavetank_model.offload.ledger import append_of, in_order, messages_in
 from wavetank_model.offload.views import Append, Read
-from wavetank_model.verdict import Violation, excerpt
+from wavetank_model.verdict import Contrast, Violation, excerpt
 
 WRITES_WITH_NO_FAULT = 3
 
@@ -103,11 +103,16 @@ class WritesBounded(Stated):
         writers = list(dict.fromkeys(write.writer for write in writes if write.writer))
         headline = f"One segment is written to the archive {_times_written(writes)} times."
         cause = {0: "no fault", 1: "one fault"}.get(faults, f"{faults} faults")
-        evidence = (
-            f"{excerpt(in_order(segment.messages))} may be written {allowed} times, with {cause}; "
-            f"the writers are {excerpt(writers, reach=2)}"
+        messages = in_order(segment.messages)
+        contrast = Contrast(
+            f"at most {allowed} writes of {excerpt(messages)}, with {cause}",
+            f"{_times_written(writes)} writes",
+            f"the writers are {excerpt(writers, reach=2)}",
         )
-        return self.invariant.broken(writes[-1].time, headline, evidence, *writers)
+        shown = writers[:2] + writers[-1:]
+        return self.invariant.broken(
+            writes[-1].time, headline, contrast, append_of(messages[-1]), *shown
+        )
 
 
 def _segment_in(content: bytes) -> _Segment:

@@ -1,7 +1,7 @@
 """From the history of a route's sessions to its violations."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, product
 
 from wavetank_model.sessions import cuts, gaps, lifecycle, slots
@@ -12,6 +12,7 @@ from wavetank_model.sessions.pages import Pages, check_reader
 from wavetank_model.sessions.refusals import check_accepted, check_refused
 from wavetank_model.sessions.renaming import Renaming
 from wavetank_model.sessions.route import Branch, Route, branches, messages
+from wavetank_model.streams import rules as streams_rules
 from wavetank_model.streams.calls import Call
 from wavetank_model.streams.causes import check_errors, hidden_cause
 from wavetank_model.streams.check import Checker
@@ -23,10 +24,10 @@ from wavetank_model.streams.history import (
     StreamOperation,
     Written,
 )
-from wavetank_model.streams.invariants import DELETE_IS_FINAL, FORK_ISOLATION
+from wavetank_model.streams.invariants import FORK_ISOLATION
 from wavetank_model.streams.tally import Tally
 from wavetank_model.streams.values import SEPARATOR
-from wavetank_model.verdict import Violation, excerpt, first_difference
+from wavetank_model.verdict import Violation, differing, first_difference, quote
 
 LibraryCall = Written | Consumed
 
@@ -116,8 +117,20 @@ def _check_slots(
         violations += _check_inheritance(route, branch, checker, tally)
     if not (violations or tally.violations):
         violations += _check_unplaced(route, family, reads, inherited, checker, tally)
-    tally.conclude(violations + tally.violations)
+    tally.conclude(violations + list(map(_of_the_agent, tally.violations)))
     return tally
+
+
+def _of_the_agent(violation: Violation) -> Violation:
+    """An item that an output has too often was written by the agent, and not by a request."""
+    if slots.AGENT not in violation.witnesses:
+        return violation
+    witnesses = tuple(name for name in violation.witnesses if name != slots.AGENT)
+    violation = violation._replace(witnesses=witnesses)
+    if violation.harm != "repeated-effect" or violation.contrast is None:
+        return violation
+    rule = OUTPUT_FOLLOWS_INPUT.doing(violation.harm)
+    return rule.broken(violation.time, violation.headline, violation.contrast, *witnesses)
 
 
 def _as_streams(
@@ -164,7 +177,10 @@ def _between_lives(violation: Violation) -> Violation:
     """With no fork, data that leaks from one path to another has outlived its session."""
     if violation.invariant != FORK_ISOLATION.name:
         return violation
-    return violation._replace(invariant=DELETE_IS_FINAL.name)
+    assert violation.contrast
+    headline = "Data of an expired session is back in the one that was created after it."
+    rule = streams_rules.DELETE_IS_FINAL
+    return rule.broken(violation.time, headline, violation.contrast, *violation.witnesses)
 
 
 def _add(total: Tally, part: Tally) -> None:
@@ -190,12 +206,24 @@ def items(checker: Checker, path: str) -> list[object] | None:
 
 
 def check_copy(
-    expected: Sequence[object], seen: Sequence[object], is_whole: bool, name: str, time: float
+    expected: Sequence[object],
+    seen: Sequence[object],
+    is_whole: bool,
+    name: str,
+    time: float,
+    sender_of: Callable[[int], list[str]] = lambda place: [],
 ) -> Iterator[Violation]:
+    """`sender_of` names the append of the input's item at a place."""
     at = first_difference(expected, seen)
-    if at < min(len(expected), len(seen)) or (is_whole and len(seen) < len(expected)):
-        evidence = f"expected {excerpt(expected, at)}, read {excerpt(seen, at)}"
-        yield OUTPUT_FOLLOWS_INPUT.broken(time, "The output is not the input.", evidence, name)
+    if at == len(expected) or (at == len(seen) and not is_whole):
+        return
+    rule, headline, harmed = OUTPUT_FOLLOWS_INPUT, "The output is not the input.", at
+    if at < len(seen) and seen[at] in seen[:at]:
+        rule, harmed = rule.doing("repeated-effect"), seen.index(seen[at])
+        headline = f"The output repeats {quote(seen[at])}."
+    elif expected[at] not in seen and all(item in expected for item in seen):
+        rule, headline = rule.doing("lost-data"), f"The output lacks {quote(expected[at])}."
+    yield rule.broken(time, headline, differing(expected, seen), *sender_of(harmed), name)
 
 
 def _check_output(
@@ -216,7 +244,12 @@ def _check_output(
     # Each item of the output and the item of the input at its place are one case.
     pairs = len(expected) if is_whole else min(len(expected), len(outbox))
     tally.count(OUTPUT_FOLLOWS_INPUT, pairs)
-    yield from check_copy(expected, outbox, is_whole, last.name, last.end)
+
+    def sender_of(place: int) -> list[str]:
+        calls = (call for kin in branch.kin for call in kin.to(route.inbox))
+        return [call.name for call in calls if inbox[place] in (messages(call.body) or ())][:1]
+
+    yield from check_copy(expected, outbox, is_whole, last.name, last.end, sender_of)
 
 
 def _check_inheritance(
@@ -237,11 +270,11 @@ def _check_inheritance(
     inherited = [item for item in items(checker, path) or () if item not in own]
     if source and inherited:
         tally.count(FORK_ISOLATION, len(reads))
-    if (at := first_difference(source, inherited)) < min(len(source), len(inherited)):
-        evidence = f"expected {excerpt(source, at)}, read {excerpt(inherited, at)}"
+    if first_difference(source, inherited) < min(len(source), len(inherited)):
+        evidence = differing(source[: len(inherited)], inherited)
         last = max(branch.to(route.inbox), key=lambda call: call.end if call.status else 0)
         headline = f"{path} does not start with its source's data."
-        yield FORK_ISOLATION.broken(last.end, headline, evidence, last.name)
+        yield FORK_ISOLATION.broken(last.end, headline, evidence, puts[0].name, last.name)
 
 
 def _skip_off_route(every: list[Branch], history: Sequence[StreamOperation], tally: Tally) -> None:

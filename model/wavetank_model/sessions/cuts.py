@@ -12,7 +12,7 @@ from wavetank_model.sessions.route import Branch, Route, messages
 from wavetank_model.streams.calls import START, Call, number
 from wavetank_model.streams.invariants import FORK_ISOLATION
 from wavetank_model.streams.tally import Tally
-from wavetank_model.verdict import Violation, excerpt, first_difference
+from wavetank_model.verdict import Violation, differing, first_difference
 
 _OFFSET, _SUB_OFFSET = "stream-fork-offset", "stream-fork-sub-offset"
 
@@ -53,7 +53,8 @@ def check_cut(
     if at < min(len(source), len(inherited)) or not least <= len(inherited) <= most:
         time = max(call.end for call in fork.every_call if call.status)
         headline = f"{put.path} does not start with its source's data, up to the cut."
-        evidence = f"the source has {excerpt(source, at)}; {put} took {excerpt(inherited, at)}"
+        count = min(max(least, len(inherited)), most)
+        evidence = differing(source[:count], inherited)
         yield FORK_ISOLATION.broken(time, headline, evidence, put.name)
 
 

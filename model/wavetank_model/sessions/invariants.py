@@ -1,57 +1,72 @@
 """What Golem's description adds to the rules of a stream."""
 
+from wavetank_model.general import OWN_RULE
 from wavetank_model.streams import invariants as streams
-from wavetank_model.verdict import Invariant
+from wavetank_model.verdict import GOLEM_CLIENT, GOLEM_SERVER, Invariant, cite
+
+_REPLAY = cite("Replay", document=GOLEM_SERVER)
 
 OUTPUT_FOLLOWS_INPUT = Invariant(
     "output-follows-input",
     "An agent's output is its input, transformed: each item once, and all of them at a clean end",
-    "Golem's replay (MUST)",
+    _REPLAY,
     needs=("copying-agent",),
+    harm="wrong-result",
 )
 CANCEL_IS_FINAL = Invariant(
     "cancel-is-final",
-    "A cancel ends every open slot, nothing else cancels one, and a slot keeps its outcome",
-    "Golem's cancellation (MUST)",
+    "A cancel ends each open stream (slot) of its session, nothing else cancels one, and one that "
+    "has ended stays closed or cancelled, as it was",
+    cite("Protocol Rules", document=GOLEM_CLIENT),
     needs=("pipe-agent",),
     is_occasional=True,
+    harm="wrong-result",
 )
 ROUTE_RULES = Invariant(
     "route-rules",
-    "A route refuses what its slots, types and fork rules forbid, and what exceeds its limits",
-    "Golem's routes (MUST)",
+    "The URLs of an agent's method (its route) answer as documented, and refuse what its streams, "
+    "types, fork rules and limits forbid",
+    cite("Operation and status reference", document=GOLEM_SERVER),
     needs=("pipe-agent",),
     is_occasional=True,
+    harm="nonconformance",
 )
 REPLAY_REPEATS_NOTHING = Invariant(
     "replay-repeats-nothing",
-    "Recovery repeats no request whose result was journaled, resends the others unchanged, "
-    "and resets no retry budget",
-    "Golem's replay (MUST)",
+    "After a crash, an agent repeats no request whose result it had recorded, sends the others "
+    "again unchanged, and gets no extra retries",
+    _REPLAY,
     needs=("calling-agent",),
     is_occasional=True,
+    harm="repeated-effect",
 )
 PRODUCER_DIVERGED = Invariant(
     "producer-diverged",
-    "No writer is acknowledged a sequence above its own, as when two branches share a producer",
-    "Golem's forks (SHOULD)",
+    "An agent and its fork do not write with the same producer id, or the server takes the appends "
+    "of one for duplicates of the other's",
+    cite(streams.GOLEM_SECTION, "SHOULD", GOLEM_CLIENT),
     needs=("calling-agent",),
+    harm="lost-data",
 )
 REPLAY_GIVES_SAME = Invariant(
     "replay-gives-same",
-    "A replay of an agent takes the steps in its journal, and gives the outputs that were served",
-    "Golem's replay (MUST)",
+    "When an agent is run again from its record (its journal) after a crash, it takes the same "
+    "steps and gives the same outputs",
+    _REPLAY,
+    harm="wrong-result",
 )
 ACTIONS_REPLAY_ALIKE = Invariant(
     "actions-replay-alike",
-    "An action that a crash makes run again is given the same values as before",
-    "Golem's replay (MUST)",
+    "An action of `durably` that a crash makes run again is given the same values as before",
+    _REPLAY,
     is_occasional=True,
+    harm="repeated-effect",
 )
 HISTORY_EQUALS_STREAM = Invariant(
     "history-equals-stream",
-    "A conversation that a durable reader fills from a stream is exactly that stream",
-    "Both protocols (MUST)",
+    "A conversation that an agent fills from a stream holds exactly the messages of that stream",
+    OWN_RULE,
+    harm="wrong-result",
 )
 
 OWN = (

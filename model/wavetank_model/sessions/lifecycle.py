@@ -12,7 +12,7 @@ from wavetank_model.streams import invariants as rules
 from wavetank_model.streams.calls import Call, is_true
 from wavetank_model.streams.history import Consumed
 from wavetank_model.streams.tally import Tally
-from wavetank_model.verdict import Invariant, Violation
+from wavetank_model.verdict import Contrast, Invariant, Violation
 
 
 class Sighting(NamedTuple):
@@ -51,13 +51,15 @@ def check_tombstone(branch: Branch, slot: str, tally: Tally) -> Iterator[Violati
     if gone is None:
         return
     if not any(call.start < gone.end for call in branch.deletions(slot)):
-        yield _broken(rules.NO_LOST_MESSAGE, f"{path} is deleted, though nobody asked.", gone)
+        headline = f"{path} is deleted, though nobody asked."
+        yield _broken(rules.NO_LOST_MESSAGE, headline, "the stream to be there", "deleted", gone)
     alive = [call for call in branch.to(slot) if call.succeeded]
     later = {call for call in alive + [each.call for each in seen] if call.start > gone.end}
     tally.count(rules.DELETE_IS_FINAL, len(later))
     for call in alive + [each.call for each in seen if not each.deleted]:
         if call.start > gone.end:
-            yield _broken(rules.DELETE_IS_FINAL, f"The tombstone of {path} has lifted.", gone, call)
+            headline, due = f"{path} is back after it was deleted.", f"deleted, as after {gone}"
+            yield _broken(rules.DELETE_IS_FINAL, headline, due, "there again", gone, call)
 
 
 def check_outcome(
@@ -70,27 +72,43 @@ def check_outcome(
     cancelled = next((each.call for each in seen if each.cancelled), None)
     clean = next((each.call for each in seen if each.closed and not each.cancelled), None)
     if cancelled and clean:
-        yield _broken(
-            CANCEL_IS_FINAL, f"{path} is both cancelled and cleanly closed.", clean, cancelled
-        )
+        headline = f"{path} is both cancelled and cleanly closed."
+        if clean.end < cancelled.end:
+            due, got, calls = f"closed, as for {clean}", "cancelled", (clean, cancelled)
+        else:
+            due, got, calls = f"cancelled, as for {cancelled}", "closed", (cancelled, clean)
+        yield _broken(CANCEL_IS_FINAL, headline, due, got, *calls)
     if cancelled and not branch.deletions("", route.inbox, route.outbox):
-        yield _broken(CANCEL_IS_FINAL, f"{path} is cancelled, though nobody asked.", cancelled)
+        headline = f"{path} is cancelled, though nobody asked."
+        yield _broken(CANCEL_IS_FINAL, headline, "open or closed", "cancelled", cancelled)
     for cancel in cancels:
         for each in seen:
             if each.call.start > cancel.end and not (each.closed or each.deleted):
-                yield _broken(CANCEL_IS_FINAL, f"{path} is open after a cancel.", cancel, each.call)
+                headline, due = f"{path} is open after a cancel.", f"cancelled, after {cancel}"
+                yield _broken(CANCEL_IS_FINAL, headline, due, "open", cancel, each.call)
     inputs = (call for kin in branch.kin for call in kin.to(route.inbox))
     was_closed = any(call.closes and may_have_acted(call) for call in inputs)
-    was_closed &= not any(each.cancelled for each in sightings(branch, route.inbox, tally))
+    # An input that had ended cleanly before any cancel did end so, whatever is said of it later.
+    of_input = sightings(branch, route.inbox, tally)
+    first_cancel = min((call.start for call in branch.deletions("", *branch.slots)), default=0)
+    if not any(s.closed and not s.cancelled and s.call.end < first_cancel for s in of_input):
+        was_closed &= not any(each.cancelled for each in of_input)
     if clean and not was_closed:
-        yield _broken(rules.TRUE_EOF, f"{path} ends cleanly, and its input did not.", clean)
+        headline, due = f"{path} ends cleanly, and its input did not.", "open or cancelled"
+        earlier = [call for call in cancels if call.start < clean.end]
+        yield _broken(rules.TRUE_EOF, headline, due, "closed", *earlier[:1], clean)
     for read in reads:
         if read.path == path and read.ending == "end" and cancelled:
-            evidence = f"{read.name} ended cleanly; {cancelled} says cancelled"
+            evidence = Contrast(
+                f"an error, as {cancelled} says cancelled", f"{read.name} ended cleanly"
+            )
             headline = "A reader takes a cancelled stream for a finished one."
-            yield rules.TRUE_EOF.broken(read.end, headline, evidence, read.name)
+            yield rules.TRUE_EOF.broken(
+                read.end, headline, evidence, *(call.name for call in cancels[:1]), read.name
+            )
 
 
-def _broken(rule: Invariant, headline: str, *calls: Call) -> Violation:
-    time, evidence = max(call.end for call in calls), "; ".join(map(str, calls))
+def _broken(rule: Invariant, headline: str, due: str, got: str, *calls: Call) -> Violation:
+    """The last call says `got` of a slot."""
+    time, evidence = max(call.end for call in calls), Contrast(due, f"{got}, says {calls[-1]}")
     return rule.broken(time, headline, evidence, *(call.name for call in calls))

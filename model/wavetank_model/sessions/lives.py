@@ -14,7 +14,7 @@ from wavetank_model.sessions.route import Branch
 from wavetank_model.streams.calls import Call
 from wavetank_model.streams.invariants import DELETE_IS_FINAL, EXPIRES_ON_TIME
 from wavetank_model.streams.tally import Tally
-from wavetank_model.verdict import Rule, Violation
+from wavetank_model.verdict import Contrast, Rule, Violation
 
 MOST_READINGS = 200
 
@@ -95,7 +95,7 @@ class Lives:
             yield self._meet(begun, len(lives), call)
         if not starts and (before := gone or lives[-1].last if lives else gone):
             headline = f"{self._branch.path} is back, though no PUT created it again."
-            yield _broken(rules.ONLY_PUT_REVIVES, headline, before, call)
+            yield _broken(rules.ONLY_PUT_REVIVES, headline, "404, as it had expired", before, call)
 
     def _may_begin(self, birth: Call, reading: Reading, first: Call) -> bool:
         if birth.end < first.end or birth.start > first.end:
@@ -109,18 +109,27 @@ class Lives:
         life, path = reading.lives[number], self._branch.path
         if number and self._branch.is_fork:
             headline = f"{path} has expired, and is created again."
-            return _broken(rules.ONLY_PUT_REVIVES, headline, reading.lives[0].first, call)
+            return _broken(
+                rules.ONLY_PUT_REVIVES,
+                headline,
+                "no new fork at its path",
+                reading.lives[0].first,
+                call,
+            )
         due = self._clock.latest_end(life.policy, life.first.end, call)
         if call.start > due:
-            return _broken(rules.IDLE_EXPIRES, f"{path} does not expire.", life.first, call)
+            expected = f"404, as it was due to expire {call.start - due:.0f} s before"
+            return _broken(
+                rules.IDLE_EXPIRES, f"{path} does not expire.", expected, life.first, call
+            )
         if call.method == "PUT" and life.birth and not call.source:
             is_same = stated_policy(call) == life.policy
             if call.status == 200 and not is_same:
                 headline = f"A PUT states another expiry than {path} has, and is taken."
-                return _broken(rules.ONE_EXPIRY, headline, life.birth, call)
+                return _broken(rules.ONE_EXPIRY, headline, "409", life.birth, call)
             if call.status == 409 and is_same and call.path == path and not call.body:
                 headline = f"A PUT states the expiry that {path} has, and is refused."
-                return _broken(rules.ONE_EXPIRY, headline, life.birth, call)
+                return _broken(rules.ONE_EXPIRY, headline, "200", life.birth, call)
         if call.start > life.last.start:
             life = life._replace(last=call)
         if refreshes(call) and (life.refresh is None or call.start > life.refresh.start):
@@ -134,17 +143,22 @@ class Lives:
         ending, birth, path = life.ending, life.birth, self._branch.path
         if not (ending and birth):
             return reading.with_life(number, life)
-        if ending.end < self._clock.earliest_end(life.policy, birth, None, ending.end):
+        due = self._clock.earliest_end(life.policy, birth, None, ending.end)
+        if ending.end < due:
             headline = f"{path} is gone before its time."
             if self._creates(ending):
                 headline = f"{path} is created again before its time is over."
-            return _broken(rules.LASTS_ITS_TIME, headline, life.first, ending)
+            return _broken(
+                rules.LASTS_ITS_TIME, headline, _lasting(due, ending), life.first, ending
+            )
         refresh = life.refresh
         due = self._clock.earliest_end(life.policy, birth, refresh, ending.end)
         if refresh and ending.end < due:
             rule = rules.MANIFEST_REFRESHES if refresh.path == path else rules.USE_REFRESHES
-            headline = f"{path} expires {ending.end - refresh.start:.2f} s after it was last used."
-            return _broken(rule, headline, refresh, ending)
+            headline = (
+                f"{path} expires early, {ending.end - refresh.start:.2f} s after its last use."
+            )
+            return _broken(rule, headline, _lasting(due, ending), birth, refresh, ending)
         return reading.with_life(number, life)
 
     def _creates(self, call: Call) -> bool:
@@ -184,6 +198,13 @@ def _answers(branch: Branch) -> Iterator[Call]:
     yield from (put for put in branch.fork_requests_from if put.status == 201)
 
 
-def _broken(rule: Rule, headline: str, first: Call, second: Call) -> Violation:
-    evidence = f"{first}, and then {second}" if first.end < second.start else f"{first}; {second}"
-    return rule.broken(second.end, headline, evidence, first.name, second.name)
+def _lasting(due: float, ending: Call) -> str:
+    if due == math.inf:
+        return "the session to last, as it has no expiry"
+    return f"the session to last at least {due - ending.end:.2f} s more"
+
+
+def _broken(rule: Rule, headline: str, expected: str, *calls: Call) -> Violation:
+    """The last call has the wrong answer."""
+    contrast = Contrast(expected, calls[-1].answer)
+    return rule.broken(calls[-1].end, headline, contrast, *(call.name for call in calls))

@@ -12,7 +12,7 @@ from wavetank_model.streams.calls import NOW, START, Call, Span
 from wavetank_model.streams.history import Consumed
 from wavetank_model.streams.invariants import GAPLESS_READ, TRUE_EOF
 from wavetank_model.streams.tally import Tally
-from wavetank_model.verdict import Violation, excerpt, first_difference
+from wavetank_model.verdict import Contrast, Violation, differing, first_difference
 
 _UNPLACED = (gaps.UNPLACED_READ, gaps.READ_AHEAD)
 
@@ -47,15 +47,11 @@ class Pages:
         is_placed = all(self.places.setdefault(key, at) == at for key, at in ends.items())
         if start < 0 or not is_placed or known[start : start + len(seen)] != seen:
             call, due = span.call, known[max(start, 0) :]
-            evidence = f"from {span.after} to {span.until}: expected {excerpt(due)}"
-            self.violations.append(
-                GAPLESS_READ.broken(
-                    span.end,
-                    f"A page of {call.path} is not what lies between its offsets.",
-                    f"{evidence}, read {excerpt(seen)}",
-                    call.name,
-                )
-            )
+            note = f"the page goes from {span.after} to {span.until}"
+            end = self.places[span.until] - max(start, 0)
+            evidence = differing(due[: end if end >= 0 else len(seen)], seen, note)
+            headline = f"A page of {call.path} is not what lies between its offsets."
+            self.violations.append(GAPLESS_READ.broken(span.end, headline, evidence, call.name))
         return True
 
     def _start_of(self, span: Span, seen: list[object]) -> int | None:
@@ -86,7 +82,7 @@ def check_reader(read: Consumed, calls: list[Call], tally: Tally) -> Iterator[Vi
     tally.count(GAPLESS_READ)
     seen = messages(read.data) or []
     at = first_difference(given, seen)
-    evidence = f"{read.name} was sent {excerpt(given, at)}, and gave {excerpt(seen, at)}"
+    evidence = differing(given, seen, f"the first is what the server sent to {read.name}")
     if at < len(seen):
         headline = "A reader gives other items than it was sent."
         yield GAPLESS_READ.broken(read.end, headline, evidence, read.name)
@@ -95,4 +91,6 @@ def check_reader(read: Consumed, calls: list[Call], tally: Tally) -> Iterator[Vi
         yield GAPLESS_READ.broken(read.end, headline, evidence, read.name)
     elif read.ending == "end" and (at < len(given) or not any(span.closed for span in spans)):
         headline = "A reader ends cleanly before the stream does."
+        if at == len(given):
+            evidence = Contrast(f"{read.name} to go on, as no answer said closed", "a clean end")
         yield TRUE_EOF.broken(read.end, headline, evidence, read.name)

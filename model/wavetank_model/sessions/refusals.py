@@ -11,7 +11,7 @@ from wavetank_model.streams.causes import hidden_cause
 from wavetank_model.streams.history import Declared
 from wavetank_model.streams.invariants import FAILS_ONLY_FOR_CAUSE
 from wavetank_model.streams.tally import Tally
-from wavetank_model.verdict import Violation
+from wavetank_model.verdict import Contrast, Violation
 
 _REFUSALS = (400, 403, 404, 405, 409, 413)
 
@@ -32,9 +32,11 @@ def check_accepted(
             problems += _over_rate(posts, burst)
         for call, problem in problems:
             if problem:
-                yield ROUTE_RULES.broken(
-                    call.end, f"The route accepts {problem}.", str(call), call.name
+                headline, evidence = (
+                    f"The route accepts {problem}.",
+                    Contrast("a refusal", call.answer),
                 )
+                yield ROUTE_RULES.broken(call.end, headline, evidence, call.name)
 
 
 def check_refused(
@@ -47,15 +49,22 @@ def check_refused(
                 tally.count(ROUTE_RULES)
             elif is_refused_for_seq(call):
                 headline = "A slot refuses an append for its Stream-Seq."
-                evidence = f"{call} has Stream-Seq {call.headers['stream-seq']}, and no flaw"
+                note = f"it has Stream-Seq {call.headers['stream-seq']}, and no flaw"
+                evidence = _served(call).noting(note)
                 yield rules.STREAM_SEQ_IS_IGNORED.broken(call.end, headline, evidence, call.name)
             elif declared.limits and call.status in (413, 429):  # or else it may have others
                 tally.count(FAILS_ONLY_FOR_CAUSE)
                 if not _may_be_over_a_limit(route, branch, call):
                     headline = f"A request within the route's limits is answered {call.status}."
-                    yield rules.LIMITS_AS_DECLARED.broken(call.end, headline, str(call), call.name)
+                    yield rules.LIMITS_AS_DECLARED.broken(
+                        call.end, headline, _served(call), call.name
+                    )
             elif (gap := hidden_cause(call)) and not _follows_a_fault(call, declared):
                 tally.skip(gap, call)
+
+
+def _served(call: Call) -> Contrast:
+    return Contrast(f"{call.method} {call.path} to be served", call.answer)
 
 
 def is_refused_for_seq(call: Call) -> bool:
@@ -90,8 +99,8 @@ def _check_puts(branch: Branch, faultless: bool, tally: Tally) -> Iterator[Viola
         is_too_large = status == 413 and not call.body and faultless
         is_plain = call.path == branch.path and not branch.is_fork and not branch.states_expiry
         if is_too_large or (status in (400, 405, 409) and (is_repeat or is_plain)):
-            headline = f"A sound PUT is answered {status}."
-            yield FAILS_ONLY_FOR_CAUSE.broken(call.end, headline, str(call), call.name)
+            headline = f"A valid PUT is answered {status}."
+            yield FAILS_ONLY_FOR_CAUSE.broken(call.end, headline, _served(call), call.name)
         elif call.succeeded and (is_repeat or is_plain):
             tally.count(FAILS_ONLY_FOR_CAUSE)
 

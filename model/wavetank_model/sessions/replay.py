@@ -7,7 +7,7 @@ from itertools import groupby
 
 from wavetank_model.sessions.invariants import PRODUCER_DIVERGED, REPLAY_REPEATS_NOTHING
 from wavetank_model.streams.calls import NOW, START, Call, number
-from wavetank_model.verdict import Violation
+from wavetank_model.verdict import Contrast, Violation
 
 
 def check_agent(calls: list[Call], crashes: list[float], retries: int) -> Iterator[Violation]:
@@ -20,7 +20,9 @@ def check_agent(calls: list[Call], crashes: list[float], retries: int) -> Iterat
         furthest = None
         for call in sent:
             if furthest and _place(call) < _place(furthest) and _id(call) == _id(furthest):
-                evidence = f"{_describe(call)} was sent after {_describe(furthest)}"
+                evidence = Contrast(
+                    f"no earlier request than {_describe(furthest)}", _describe(call)
+                )
                 headline = "An agent repeats a request whose result it had journaled."
                 yield REPLAY_REPEATS_NOTHING.broken(call.start, headline, evidence, call.name)
             else:
@@ -29,8 +31,11 @@ def check_agent(calls: list[Call], crashes: list[float], retries: int) -> Iterat
     for call in calls:
         stated = number(call.reply_headers, "producer-seq")
         if call.succeeded and call.producer and stated and stated > call.producer.seq:
-            evidence = f"{call} sent {call.producer}, and the server had {stated} already"
-            headline = "Two branches write as one producer."
+            evidence = Contrast(
+                f"Producer-Seq: {call.producer.seq}, as {call.name} sent {call.producer}",
+                f"Producer-Seq: {stated}, so another writer has used that id",
+            )
+            headline = "Two branches write as one producer, so an append of one is dropped."
             yield PRODUCER_DIVERGED.broken(call.end, headline, evidence, call.name)
 
 
@@ -66,7 +71,10 @@ def _check_budget(posts: Iterable[Call], crashes: list[float], retries: int) -> 
         first, last = tries[0], tries[-1]
         lost = sum(first.start < crash < last.start for crash in crashes)
         if len(tries) > 1 + retries + lost:
-            evidence = f"{len(tries)} tries, with {retries} retries allowed and {lost} crashes"
+            expected = (
+                f"at most {1 + retries + lost} tries: {retries} retries, and {lost} for crashes"
+            )
+            evidence = Contrast(expected, f"{len(tries)} tries")
             headline = "A crash gives an agent a new retry budget."
             yield REPLAY_REPEATS_NOTHING.broken(last.start, headline, evidence, last.name)
 

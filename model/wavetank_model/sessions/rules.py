@@ -2,17 +2,17 @@
 
 from wavetank_model.sessions.invariants import REPLAY_GIVES_SAME, ROUTE_RULES
 from wavetank_model.streams import invariants as streams
-from wavetank_model.verdict import Invariant, Rule
+from wavetank_model.verdict import GOLEM_SERVER, Invariant, Rule
 
 
 def _rule(name: str, heading: str, text: str, invariant: Invariant) -> Rule:
-    return Rule(name, f'"{heading}" of Golem', "MUST", text, invariant)
+    return Rule(name, heading, "MUST", text, invariant, GOLEM_SERVER)
 
 
 STREAM_SEQ_IS_IGNORED = _rule(
     "stream-seq-is-ignored",
     "Appending and idempotent producers",
-    "A slot never reads Stream-Seq, so it refuses no append for it",
+    "A stream of a session (a slot) never reads Stream-Seq, so it refuses no append for it",
     streams.FAILS_ONLY_FOR_CAUSE,
 )
 LASTS_ITS_TIME = _rule(
@@ -25,13 +25,13 @@ USE_REFRESHES = _rule(
     "use-refreshes",
     "Expiry",
     "A GET of a slot or an accepted POST refreshes a TTL, unless that gains under 10% of it",
-    streams.EXPIRES_ON_TIME,
+    streams.EXPIRES_ON_TIME.doing("lost-data"),
 )
 MANIFEST_REFRESHES = _rule(
     "manifest-refreshes",
     "Expiry",
     "A GET of the manifest refreshes a TTL, unless that gains under 10% of it",
-    streams.EXPIRES_ON_TIME,
+    streams.EXPIRES_ON_TIME.doing("lost-data"),
 )
 IDLE_EXPIRES = _rule(
     "idle-session-expires",
@@ -42,7 +42,7 @@ IDLE_EXPIRES = _rule(
 ONLY_PUT_REVIVES = _rule(
     "only-put-revives",
     "Expiry",
-    "Only a PUT creates an expired session again, and nothing an expired fork",
+    "Only a PUT creates an expired session again, and nothing creates an expired fork again",
     streams.DELETE_IS_FINAL,
 )
 ONE_EXPIRY = _rule(

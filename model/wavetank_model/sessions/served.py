@@ -1,11 +1,12 @@
 """What holds for the slots of any agent, whatever it computes."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wavetank_model.check import Answer, Held
 from wavetank_model.streams.invariants import NO_LOST_MESSAGE
-from wavetank_model.verdict import excerpt, first_difference
+from wavetank_model.streams.values import show_bytes
+from wavetank_model.verdict import Contrast, excerpt, first_difference
 
 
 class Served(NamedTuple):
@@ -18,6 +19,7 @@ class Served(NamedTuple):
     items: Sequence[object]  # for a slot of bytes, each is one byte
     ending: str  # "closed", "cancelled", or nothing
     is_whole: bool
+    is_bytes: bool = False
 
 
 def check_served(reads: Sequence[Served]) -> Iterator[Answer]:
@@ -32,24 +34,37 @@ def check_served(reads: Sequence[Served]) -> Iterator[Answer]:
         has_lost = at < len(earlier.items) and (later.is_whole or at < len(later.items))
         has_reopened = earlier.ending and (earlier.ending, at) != (later.ending, len(later.items))
         if has_lost or (has_reopened and later.is_whole):
-            evidence = f"{earlier.name} got {_told(earlier, at)}; {later.name} {_told(later, at)}"
+            evidence = Contrast(f"{_told(earlier, at)}, as {earlier.name} got", _told(later, at))
             headline = f"What {later.slot} has served does not last."
             yield NO_LOST_MESSAGE.broken(later.end, headline, evidence, earlier.name, later.name)
 
 
 def check_appended(
-    appended: Mapping[str, Sequence[object]], reads: Sequence[Served]
+    appended: Mapping[str, Sequence[object]],
+    reads: Sequence[Served],
+    senders: Mapping[str, Sequence[str]] | None = None,
 ) -> Iterator[Answer]:
-    """An input that has ended starts with the acknowledged appends of its one client."""
+    """An input that has ended starts with the acknowledged appends of its one client.
+
+    `senders` names the append of each item in `appended`.
+    """
     for read in reads:
         if read.slot in appended and read.ending:
             yield Held(1)
             sent = appended[read.slot]
             if (at := first_difference(sent, read.items)) < len(sent):
-                evidence = f"acknowledged {excerpt(sent, at)}, read {excerpt(read.items, at)}"
+                evidence = Contrast(_shown(sent, at, read), _shown(read.items, at, read))
                 headline = f"{read.slot} does not hold what was appended to it."
-                yield NO_LOST_MESSAGE.broken(read.end, headline, evidence, read.name)
+                harmed = [senders[read.slot][at]] if senders else []
+                yield NO_LOST_MESSAGE.broken(read.end, headline, evidence, *harmed, read.name)
 
 
 def _told(read: Served, at: int) -> str:
-    return f"{excerpt(read.items, at)} {read.ending}".strip()
+    return f"{_shown(read.items, at, read)} {read.ending}".strip()
+
+
+def _shown(items: Sequence[Any], at: int, read: Served) -> str:
+    if not read.is_bytes:
+        return excerpt(items, at)
+    start = max(0, at - 12)
+    return f"{'…' if start else ''}{show_bytes(bytes(items[start : start + 200]))}"

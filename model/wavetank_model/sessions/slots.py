@@ -14,6 +14,8 @@ from wavetank_model.sessions.route import EXPIRY_HEADERS, Branch, Route, may_hav
 from wavetank_model.streams.calls import Call
 from wavetank_model.streams.history import Exchange
 
+AGENT = "the agent"  # the name of the requests that stand for what it writes
+
 _JSON = {"content-type": "application/json"}
 
 
@@ -104,7 +106,7 @@ def _consequences(
     for item in messages(call.body) or ():
         if isinstance(item, str):
             is_output = slot == route.outbox
-            name = "the agent" if is_output else call.name
+            name = AGENT if is_output else call.name
             yield _possibly(name, start, path, route.transform(item) if is_output else item)
     if call.closes:
         yield _possibly(call.name, start, path, None)

@@ -7,7 +7,7 @@ from wavetank_model.streams import invariants, rules
 from wavetank_model.streams.calls import NOW, Call, Span, is_cacheable
 from wavetank_model.streams.history import Declared
 from wavetank_model.streams.tally import Tally
-from wavetank_model.verdict import Violation, quote
+from wavetank_model.verdict import Contrast, Violation, quote
 
 
 def date_cached_copies(calls: list[Call]) -> None:
@@ -64,12 +64,13 @@ def check_etags_vary(calls: Iterable[Call]) -> Iterator[Violation]:
         etag = call.reply_headers["etag"]
         first = first_with.setdefault((call.exchange.query, etag), call)
         if first.offset != call.offset and not etag.startswith("W/"):
-            change = f"ends at {first.offset}, and {call} at {call.offset}"
+            change = f"{first} ends at {first.offset}, and {call} at {call.offset}"
         elif first.says_closed != call.says_closed:
-            change = f"and {call} differ in Stream-Closed"
+            change = f"{first} and {call} differ in Stream-Closed"
         else:
             continue
-        headline, evidence = f"Two different pages have the ETag {etag}.", f"{first} {change}"
+        headline = f"Two different pages have the ETag {etag}."
+        evidence = Contrast("two different ETags", f"{etag} for both", change)
         time = max(first.end, call.end)
         yield rules.ETAG_VARIES.broken(time, headline, evidence, first.name, call.name)
 
@@ -85,7 +86,9 @@ def _check_lifetime(call: Call, tally: Tally) -> Iterator[Violation]:
         return
     tally.count(invariants.TAIL_NOT_CACHED)
     if is_cacheable(call.reply_headers):
-        evidence = f"{call} has Cache-Control: {quote(call.reply_headers['cache-control'])}"
+        evidence = Contrast(
+            "Cache-Control: no-store", f"Cache-Control: {call.reply_headers['cache-control']}"
+        )
         yield rules.TAIL_NOT_CACHED.broken(call.end, f"{what} may be cached.", evidence, call.name)
 
 
@@ -96,7 +99,13 @@ def _check_etag(call: Call, declared: Declared, tally: Tally) -> Iterator[Violat
         is_wrong = not asked or (etag and asked != "*" and _bare(etag) not in asked)
         if is_wrong or call.exchange.reply:
             headline = f"A 304 {'does not match its request' if is_wrong else 'has a body'}."
-            evidence = f"{call} sent If-None-Match: {asked}, and got ETag: {etag}"
+            got = (
+                f"304 with ETag: {etag}"
+                if is_wrong
+                else f"{len(call.exchange.reply)} bytes of body"
+            )
+            note = f"{call.name} sent If-None-Match: {asked}"
+            evidence = Contrast("200" if is_wrong else "no body", got, note)
             yield rules.NOT_MODIFIED.broken(call.end, headline, evidence, call.name)
     elif call.status != 200 or call.asked_offset == NOW:
         return
@@ -104,10 +113,12 @@ def _check_etag(call: Call, declared: Declared, tally: Tally) -> Iterator[Violat
         tally.count(invariants.CACHES_MOVE_ON)
         if etag == asked and not call.live and not call.cached:
             headline = "A page is sent again to a reader who has it."
-            evidence = f"{call} sent If-None-Match: {asked}, and got the same ETag"
+            note = f"it sent If-None-Match: {asked}, and got the same ETag"
+            evidence = Contrast("304", call.answer, note)
             yield rules.NOT_MODIFIED.broken(call.end, headline, evidence, call.name)
     elif declared.all_headers and "etag" not in declared.lacks:
-        yield rules.HAS_ETAG.broken(call.end, "A page has no ETag.", str(call), call.name)
+        evidence = Contrast("an ETag header", f"no such header, in the answer to {call.name}")
+        yield rules.HAS_ETAG.broken(call.end, "A page has no ETag.", evidence, call.name)
 
 
 def _check_cursors(calls: list[Call], outage_at: float, tally: Tally) -> Iterator[Violation]:
@@ -121,13 +132,17 @@ def _check_cursors(calls: list[Call], outage_at: float, tally: Tally) -> Iterato
         if sent:
             stuck = [each for each in cursors if not _is_past(each, sent)]
             if stuck:
-                evidence = f"{call} sent the cursor {quote(sent)}, and got {quote(stuck[0])}"
+                evidence = Contrast(
+                    f"a cursor past {quote(sent)}, which {call.name} sent", quote(stuck[0])
+                )
                 headline = "A cursor does not advance."
                 yield rules.CURSOR_ADVANCES.broken(call.end, headline, evidence, call.name)
         elif _is_number(cursors[0]) and call.exchange.last_heard < outage_at:
             unprompted.append((call, int(cursors[0])))
             if _is_number(cursors[-1]) and int(cursors[-1]) < int(cursors[0]):
-                evidence = f"{call} got the cursor {cursors[0]}, and then {cursors[-1]}"
+                evidence = Contrast(
+                    f"at least {cursors[0]}, which {call.name} got first", cursors[-1]
+                )
                 time = call.exchange.last_heard
                 yield rules.CURSOR_ADVANCES.broken(time, "A cursor goes back.", evidence, call.name)
     yield from _check_cursors_grow(unprompted)
@@ -142,7 +157,7 @@ def _check_cursors_grow(cursors: list[tuple[Call, int]]) -> Iterator[Violation]:
             if its_cursor > highest:
                 highest, given_to = its_cursor, earlier
         if given_to and cursor < highest:
-            evidence = f"{given_to} got the cursor {highest}, and then {call} got {cursor}"
+            evidence = Contrast(f"at least {highest}, which {given_to.name} had got", str(cursor))
             names = given_to.name, call.name
             yield rules.CURSOR_ADVANCES.broken(call.end, "A cursor goes back.", evidence, *names)
             return

@@ -107,6 +107,11 @@ class Call:
                 self._spans.append(_page_span(self))
         return self._spans
 
+    @property
+    def answer(self) -> str:
+        """For a violation: `404 to read r1`."""
+        return f"{self.exchange.status or 'no answer'} to {self.name}"
+
     def parameter(self, name: str) -> str | None:
         match = _PARAMETERS[name].search(self.exchange.query)
         return unquote(match[1]) if match else None

@@ -12,7 +12,7 @@ from wavetank_model.streams.history import Consumed, Declared, Limits, Written
 from wavetank_model.streams.invariants import FAILS_ONLY_FOR_CAUSE, REFUSES_BAD_REQUESTS
 from wavetank_model.streams.spec import answered
 from wavetank_model.streams.tally import Tally
-from wavetank_model.verdict import Violation
+from wavetank_model.verdict import Contrast, Violation
 
 # Besides the protocol's own, those of authentication, of limits and of a proxy's patience.
 _ANYWHERE = {400, 401, 403, 404, 408, 410, 413, 429}
@@ -45,8 +45,9 @@ def check_refusals(calls: list[Call], context: Context) -> Iterator[Violation]:
 
 
 def _broken(call: Call, headline: str) -> Violation:
-    evidence = f"{call.name}: {call.method} {call.path}"
-    return rules.SERVES_SOUND_REQUESTS.broken(call.exchange.end, headline, evidence, call.name)
+    expected = f"{call.method} {call.path} to be served, or refused as the protocol says"
+    contrast = Contrast(expected, call.answer)
+    return rules.SERVES_SOUND_REQUESTS.broken(call.exchange.end, headline, contrast, call.name)
 
 
 def _follows_a_fault(call: Call, declared: Declared) -> bool:
@@ -107,7 +108,8 @@ def check_errors(
     for each in (each for each in operations if each.error):
         own = [c for c in calls if c.name == each.name and each.start < c.exchange.start < each.end]
         if not own or not (_is_a_reason(own[-1]) or _lost_its_stream(own[-1], calls)):
-            evidence = f"{each.name} raised {each.error}, after {own[-1] if own else 'no request'}"
+            got = f"it raised {each.error}, after {own[-1] if own else 'no request'}"
+            evidence = Contrast(f"{each.name} to succeed", got)
             headline = "A client fails, though nothing went wrong."
             yield FAILS_ONLY_FOR_CAUSE.broken(each.end, headline, evidence, each.name)
 
@@ -139,7 +141,7 @@ def _uncalled_for(call: Call, status: int, context: Context) -> str | None:
             is_plain_read(call) or not call.exchange.query
         )
         return "A read from the start or from now" if is_sound else None
-    return "A sound PUT" if call.method == "PUT" and _is_sound_put(call, context) else None
+    return "A valid PUT" if call.method == "PUT" and _is_sound_put(call, context) else None
 
 
 def _is_sound_put(call: Call, context: Context) -> bool:

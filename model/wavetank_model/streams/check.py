@@ -27,8 +27,8 @@ from wavetank_model.streams.refusals import check_stream_refusals
 from wavetank_model.streams.spec import is_cut_at_tail, sub_offset
 from wavetank_model.streams.tally import Tally
 from wavetank_model.streams.timeline import Timeline
-from wavetank_model.streams.values import SEPARATOR
-from wavetank_model.verdict import Violation
+from wavetank_model.streams.values import SEPARATOR, show_bytes
+from wavetank_model.verdict import Contrast, Violation
 
 
 def check(history: Iterable[StreamOperation], declared: Declared | None = None) -> Tally:
@@ -287,8 +287,13 @@ class Checker:
             inherited = self._inherited(life, source)
             if birth.media and birth.media != source.media:
                 headline = f"{birth.path} is a fork with another content type than its source."
-                violation = rules.FORK_TYPE.broken(birth.end, headline, str(birth), birth.name)
                 if birth.status:
+                    why = f"its Content-Type is {birth.media}, and its source's {source.media}"
+                    contrast, names = (
+                        Contrast("409", birth.answer, why),
+                        (source.birth.name, birth.name),
+                    )
+                    violation = rules.FORK_TYPE.broken(birth.end, headline, contrast, *names)
                     raise Contradiction(violation)
                 return gaps.UNKNOWN_TYPE
             media = source.media
@@ -297,9 +302,8 @@ class Checker:
             return gaps.UNKNOWN_SOURCE
         if own is None and birth.status and is_ordinary(birth):
             headline = f"{birth.path} is created from a body that is not JSON."
-            raise Contradiction(
-                rules.VALID_JSON.broken(birth.end, headline, str(birth), birth.name)
-            )
+            contrast = Contrast("400", birth.answer, f"its body is {show_bytes(birth.body)}")
+            raise Contradiction(rules.VALID_JSON.broken(birth.end, headline, contrast, birth.name))
         if own is None or not media:
             return gaps.UNKNOWN_TYPE
         return Content(life, media, inherited + own, len(inherited), self.context)

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from wavetank_model.streams import client_rules as rules
 from wavetank_model.streams.dialogue import Checkpoint, Dialogue, Heard
-from wavetank_model.verdict import Rule, Violation, quote
+from wavetank_model.verdict import Contrast, Rule, Violation, quote
 
 _START, _NOW = "-1", "now"
 _TUPLE = ("producer-id", "producer-epoch", "producer-seq")
@@ -24,7 +24,7 @@ def violations(dialogue: Dialogue) -> Iterator[Violation]:
         return
     for request in dialogue.requests:
         if not re.fullmatch(r"0|[1-9][0-9]*", ttl := request.headers.get("stream-ttl", "0")):
-            evidence = f"{request.name} sends Stream-TTL {quote(ttl)}"
+            evidence = Contrast("a plain decimal number", f"Stream-TTL {quote(ttl)}")
             yield _broken(rules.TTL_IS_DECIMAL, request, "A TTL is malformed.", evidence)
     appends = [each for each in dialogue.requests if each.method == "POST"]
     for request in appends:
@@ -40,7 +40,7 @@ def _check_offsets(dialogue: Dialogue, start: str) -> Iterator[Violation]:
         if request.method != "GET":
             pass
         elif asked is None and request.parameter("live"):
-            evidence = f"{request.name} asks for {_query(request)}"
+            evidence = Contrast(f"a request with the offset {quote(latest)}", _query(request))
             yield _broken(rules.LIVE_HAS_OFFSET, request, "A live read has no offset.", evidence)
             return
         elif (_START if asked is None else asked) not in given:
@@ -54,14 +54,16 @@ def _check_offsets(dialogue: Dialogue, start: str) -> Iterator[Violation]:
 
 def _strange_offset(request: Heard, start: str, latest: str, given: set[str]) -> Violation:
     asked = request.parameter("offset")
-    evidence = f"{request.name} was last given {quote(latest)}, and asks for {_query(request)}"
+    evidence = Contrast(
+        f"a request with the offset {quote(latest)}, as last given", _query(request)
+    )
     if asked is None or asked == start:
         headline = "A reader asks again for where it began."
         return _broken(rules.USES_NEXT_OFFSET, request, headline, evidence)
     # What follows a # is not sent, and an HTTP library may encode a part of the rest.
     raw = request.raw_parameter("offset") or ""
     if any(each.partition("#")[0] in (raw, raw.replace("%25", "%")) for each in given):
-        evidence += f", which a server reads as {quote(asked)}"
+        evidence = evidence.noting(f"a server reads that as {quote(asked)}")
         return _broken(rules.OFFSETS_ARE_ENCODED, request, "An offset is not encoded.", evidence)
     headline = "A reader asks for an offset that it was never given."
     return _broken(rules.OFFSETS_ARE_OPAQUE, request, headline, evidence)
@@ -78,7 +80,7 @@ def _check_continuation(before: Heard, request: Heard) -> Iterator[Violation]:
     is_taken = before.complete or asked != before.parameter("offset")
     if before.is_event_stream and before.complete and not here:
         last = quote(checkpoints[-1].offset)
-        evidence = f"{request.name} got streamNextOffset {last}, and asks for {_query(request)}"
+        evidence = Contrast(f"a request with the offset {last}, as last given", _query(request))
         headline = "A reader connects again at another offset."
         yield _broken(rules.RECONNECTS_AT_LAST, request, headline, evidence)
     elif here and is_taken and request.parameter("live"):
@@ -89,38 +91,46 @@ def _check_next_live_read(
     before: Heard, here: list[Checkpoint], request: Heard
 ) -> Iterator[Violation]:
     if before.is_event_stream and here[-1 if before.complete else 0].closed:
-        evidence = f"{request.name} got streamClosed, and asks for {_query(request)}"
+        evidence = Contrast("no request after streamClosed", _query(request))
         headline = "A reader connects again to a stream that it was told is closed."
         yield _broken(rules.STOPS_WHEN_CLOSED, request, headline, evidence)
     cursors = [each.cursor for each in here]
     if None not in cursors and request.parameter("cursor") not in cursors:
-        evidence = f"{request.name} got the cursor {cursors[-1]}, and asks for {_query(request)}"
+        evidence = Contrast(f"a request with cursor={cursors[-1]}", _query(request))
         headline = "A reader does not echo the cursor, so a cache could hold it in a loop."
         yield _broken(rules.ECHOES_CURSOR, request, headline, evidence)
 
 
 def _check_append(dialogue: Dialogue, request: Heard) -> Iterator[Violation]:
-    headers, name = request.headers, request.name
+    headers = request.headers
     sent_type = headers.get("content-type", "")
     if request.body and sent_type.partition(";")[0].strip().lower() != dialogue.content_type:
-        evidence = f"{name} sends Content-Type {quote(sent_type)} to {dialogue.content_type}"
+        evidence = Contrast(
+            f"Content-Type {quote(dialogue.content_type)}", f"Content-Type {quote(sent_type)}"
+        )
         yield _broken(rules.TYPE_MATCHES, request, "An append has the wrong type.", evidence)
     closes = headers.get("stream-closed", "").lower() == "true"
     if not _is_sound_body(request.body, dialogue.is_json, closes):
-        evidence = f"{name} sends the body {quote(request.body.decode(errors='replace'))}"
+        expected = "a body with at least one item, or a close with no body"
+        evidence = Contrast(expected, f"the body {quote(request.body.decode(errors='replace'))}")
         yield _broken(rules.BODY_IS_SOUND, request, "An append is malformed.", evidence)
     asked = min((use.start for use in dialogue.uses if use.closes), default=math.inf)
     if closes and request.start < asked:
         headline = "A writer closes a stream that it was not asked to close."
-        yield _broken(rules.CLOSES_WHEN_ASKED, request, headline, f"{name} sends Stream-Closed")
+        evidence = Contrast("no Stream-Closed header", "Stream-Closed: true")
+        yield _broken(rules.CLOSES_WHEN_ASKED, request, headline, evidence)
     missing = [header for header in _TUPLE if header not in headers]
     if 0 < len(missing) < len(_TUPLE):
-        evidence = f"{name} lacks {' and '.join(header.title() for header in missing)}"
-        yield _broken(rules.TUPLE_IS_WHOLE, request, "An append has part of a tuple.", evidence)
+        got = f"no {' and no '.join(header.title() for header in missing)}"
+        evidence = Contrast("Producer-Id, Producer-Epoch and Producer-Seq together", got)
+        yield _broken(rules.TUPLE_IS_WHOLE, request, "An append lacks a producer header.", evidence)
     for header in _TUPLE:
         if header in headers and not _is_in_range(header, headers[header].strip()):
-            evidence = f"{name} sends {header.title()} {quote(headers[header])}"
-            yield _broken(rules.TUPLE_IN_RANGE, request, "A tuple is malformed.", evidence)
+            expected = "an id" if header == "producer-id" else "a whole number below 2^53"
+            evidence = Contrast(expected, f"{header.title()} {quote(headers[header])}")
+            yield _broken(
+                rules.TUPLE_IN_RANGE, request, "A producer header is malformed.", evidence
+            )
 
 
 def _is_sound_body(body: bytes, is_json: bool, closes: bool) -> bool:
@@ -147,7 +157,8 @@ def _check_first_sequences(appends: list[Heard]) -> Iterator[Violation]:
     for (_, epoch), requests in epochs.items():
         if all(each.headers["producer-seq"].strip("0") for each in requests):
             first = requests[0]
-            evidence = f"{first.name} opens epoch {epoch} with {first.headers['producer-seq']}"
+            got = f"Producer-Seq {first.headers['producer-seq']}"
+            evidence = Contrast(f"Producer-Seq 0 to open epoch {epoch}", got)
             headline = "A writer does not start at sequence 0."
             yield _broken(rules.STARTS_AT_ZERO, first, headline, evidence)
 
@@ -160,7 +171,7 @@ def _check_stream_seqs(appends: list[Heard]) -> Iterator[Violation]:
     for before, request in pairwise(firsts.values()):
         last, sent = before.headers["stream-seq"], request.headers["stream-seq"]
         if before.succeeded and before.last_heard < request.start and sent <= last:
-            evidence = f"{request.name} sends Stream-Seq {quote(sent)} after {quote(last)}"
+            evidence = Contrast(f"a Stream-Seq above {quote(last)}, compared as text", quote(sent))
             headline = "A writer's Stream-Seq does not grow."
             yield _broken(rules.STREAM_SEQ_GROWS, request, headline, evidence)
 
@@ -169,5 +180,5 @@ def _query(request: Heard) -> str:
     return f"?{request.url.partition('?')[2]}"
 
 
-def _broken(rule: Rule, request: Heard, headline: str, evidence: str) -> Violation:
+def _broken(rule: Rule, request: Heard, headline: str, evidence: Contrast) -> Violation:
     return rule.broken(request.start, headline, evidence, request.name)

@@ -10,7 +10,8 @@ from typing import Any
 
 from wavetank_model.streams import client_rules as rules
 from wavetank_model.streams.dialogue import Dialogue, Heard, Use
-from wavetank_model.verdict import Rule, Violation, first_difference, quote
+from wavetank_model.streams.values import show_bytes
+from wavetank_model.verdict import Contrast, Rule, Violation, first_difference, quote
 
 _SURE_BYTES = 6  # so many bytes from another place of the stream are no accident
 
@@ -62,7 +63,8 @@ class _Results:
             yield from self._check_clean_end(use, reached)
         if (passed := dialogue.positions.get(use.result, 0)) > reached:
             headline = "A reader's checkpoint has passed data that it never gave."
-            evidence = f"resuming at {quote(use.result)} would skip {self._show(reached, passed)}"
+            got = f"resuming at {quote(use.result)} would skip {self._show(reached, passed)}"
+            evidence = Contrast("a checkpoint just after the last item that it gave", got)
             yield self._broken(rules.DRAINS_FIRST, use, headline, evidence)
 
     def of_write(self, use: Use) -> Iterator[Violation]:
@@ -70,7 +72,9 @@ class _Results:
         if use.items:
             self._count(rules.WRITES_EACH_ONCE)
         if len(places) > 1:
-            evidence = f"{self._shown(use.items)} is in the stream {len(places)} times"
+            evidence = Contrast(
+                f"{self._shown(use.items)} in the stream once", f"it is there {len(places)} times"
+            )
             yield self._broken(rules.WRITES_EACH_ONCE, use, "An append is repeated.", evidence)
         if not use.has_returned:
             return
@@ -79,14 +83,19 @@ class _Results:
             is_late = bool(places) and places[0] + len(use.items) > use.after.length
             # Where the stream holds something strange, that is the likelier cause.
             if is_late or (not places and self._stranger() is None):
-                headline = f"{self._shown(use.items)} was acknowledged, and is not in the stream."
-                evidence = f"{use.method} returned; {self._last_answer(use)}"
+                headline = "An append was acknowledged, and is not in the stream."
+                evidence = Contrast(
+                    f"{self._shown(use.items)} in the stream, as {use.method} returned",
+                    f"the stream holds {self._show(0, use.after.length)}",
+                    self._last_answer(use),
+                )
                 yield self._broken(rules.RETURNS_WHEN_WRITTEN, use, headline, evidence)
         if use.closes:
             self._count(rules.RETURNS_WHEN_CLOSED)
             if not use.after.closed:
                 headline = "A close was acknowledged, and the stream is open."
-                evidence = f"{use.method} returned; {self._last_answer(use)}"
+                expected = f"a closed stream, as {use.method} returned"
+                evidence = Contrast(expected, "an open stream", self._last_answer(use))
                 yield self._broken(rules.RETURNS_WHEN_CLOSED, use, headline, evidence)
 
     def of_all_writes(self) -> Iterator[Violation]:
@@ -94,7 +103,10 @@ class _Results:
             self._count(rules.WRITES_AS_GIVEN)
         if (at := self._stranger()) is not None:
             headline = "The stream holds something that its writer was not given."
-            evidence = f"it holds {self._show(at, len(self._content))}"
+            calls = [use for use in self._dialogue.uses if use.items]
+            torn = [use for use in calls if not _places(self._keys(use.items), self._content)]
+            expected = self._shown(torn[0].items) if torn else "nothing more"
+            evidence = Contrast(expected, self._show(at, len(self._content)))
             yield self._broken(rules.WRITES_AS_GIVEN, self._dialogue.uses[-1], headline, evidence)
 
     def of_handle(self, use: Use) -> Iterator[Violation]:
@@ -104,7 +116,8 @@ class _Results:
         state = use.after
         if use.method == "delete" and state.exists:
             headline = "A delete returns, and the stream is still there."
-            yield self._broken(rules.DELETES_AS_ASKED, use, headline, self._last_answer(use))
+            evidence = Contrast("no stream", "it still exists", self._last_answer(use))
+            yield self._broken(rules.DELETES_AS_ASKED, use, headline, evidence)
         elif use.method == "create" and (problem := self._unlike_asked(use)):
             headline = "A create returns, and the stream is not as asked."
             yield self._broken(rules.CREATES_AS_ASKED, use, headline, problem)
@@ -115,19 +128,21 @@ class _Results:
             else:
                 is_true = all(use.result.get(key, value) == value for key, value in stated.items())
             if not is_true:
-                evidence = f"it gives {quote(use.result)}, and the server said {quote(stated)}"
+                evidence = Contrast(f"{quote(stated)}, as the server said", quote(use.result))
                 yield self._broken(rules.REPORTS_HEAD, use, "A head is untrue.", evidence)
 
     def of_ending(self, use: Use, is_excused: bool) -> Iterator[Violation]:
         self._count(rules.CALLS_END)
         if use.is_stuck:
             sent = len(self._dialogue.during(use))
-            evidence = f"{use.method} waits, after request {sent}; {self._last_answer(use)}"
+            got = f"it still waits, after request {sent}"
+            evidence = Contrast(f"{use.method} to end", got, self._last_answer(use))
             yield self._broken(rules.CALLS_END, use, "A call never ends.", evidence)
         elif not is_excused and not self._may_fail(use):
             self._count(rules.TAKES_LEGAL_ANSWERS)
             if use.kind is not None:
-                evidence = f"{use.method} raises {use.error[:120]}; {self._last_answer(use)}"
+                got = f"it raises {use.error[:160]}"
+                evidence = Contrast(f"{use.method} to succeed", got, self._last_answer(use))
                 headline = "A client fails, though nothing went wrong."
                 yield self._broken(self._untaken(), use, headline, evidence)
 
@@ -159,7 +174,7 @@ class _Results:
                 return  # a stream that has gone holds nothing
             self._count(rules.READS_EVERY_PAGE)
             if reached < use.before.length:
-                evidence = f"it never gave {self._show(reached, use.before.length)}; {last}"
+                evidence = self._cut_short(reached, use.before.length).noting(last)
                 headline = "A catch-up read ends before the data does."
                 yield self._broken(rules.READS_EVERY_PAGE, use, headline, evidence)
             return
@@ -169,20 +184,30 @@ class _Results:
         rule = rules.ENDS_WHEN_CLOSED
         if requests and requests[-1].reply_headers.get("stream-closed") == "false":
             rule, last = rules.ONLY_TRUE_CLOSES, "its last answer had Stream-Closed: false"
-        missed = "the stream was open"
+        evidence = Contrast("the reader to go on, as the stream was open", "a clean end")
         if reached < use.after.length:
-            missed = f"it never gave {self._show(reached, use.after.length)}"
+            evidence = self._cut_short(reached, use.after.length)
         headline = "A reader ends cleanly before the stream does."
-        yield self._broken(rule, use, headline, f"{missed}; {last}")
+        yield self._broken(rule, use, headline, evidence.noting(last))
+
+    def _cut_short(self, reached: int, due: int) -> Contrast:
+        """The reader has ended at the position `reached`, and had to go on until `due`."""
+        missed = self._show(reached, due)
+        return Contrast(f"{missed} before the end", "the end, without that")
 
     def _wrong_item(self, use: Use, start: int, given: list[Any]) -> Violation:
         at = first_difference(self._content[start:], given)
-        expected = self._show(start + at, len(self._content))
-        evidence = f"expected {expected}, read {self._shown(use.items[at:])}"
+        first = max(0, at - (1 if self._dialogue.is_json else _SURE_BYTES))
+        expected = self._show(start + first, use.after.length)
+        evidence = Contrast(expected, self._shown(use.items[first:]))
         if self._gave_base64(use):
             return self._broken(rules.DECODES_BASE64, use, "A reader gives base64.", evidence)
         if self._is_from_elsewhere(start, at, given):
             headline = "A reader skips or repeats data."
+            if self._dialogue.is_json and given[at] in self._content[start + at :]:
+                headline = "A reader skips data."
+            elif self._dialogue.is_json and given[at] in given[:at]:
+                headline = "A reader gets data twice."
             return self._broken(rules.GIVES_EACH_ONCE, use, headline, evidence)
         return self._broken(rules.KEEPS_VALUES, use, "A reader changes data.", evidence)
 
@@ -212,17 +237,18 @@ class _Results:
             at += max(fitting)
         return None
 
-    def _unlike_asked(self, use: Use) -> str:
+    def _unlike_asked(self, use: Use) -> Contrast | None:
         state, ttl = use.after, None if use.ttl is None else str(use.ttl)
+        asked_type = self._dialogue.content_type
         if not state.exists:
-            return f"it does not exist; {self._last_answer(use)}"
-        if state.content_type != self._dialogue.content_type:
-            return f"its type is {state.content_type}; {self._last_answer(use)}"
+            return Contrast("a stream", "it does not exist", self._last_answer(use))
+        if state.content_type != asked_type:
+            return Contrast(asked_type, state.content_type, self._last_answer(use))
         if state.ttl != ttl:
-            return f"its Stream-TTL is {quote(state.ttl)}, and {quote(ttl)} was asked for"
+            return Contrast(f"Stream-TTL: {ttl or 'none'}", f"Stream-TTL: {state.ttl or 'none'}")
         if not use.before.exists and self._content[: state.length] != self._keys(use.items):
-            return f"it holds {self._show(0, state.length)}, not {self._shown(use.items)}"
-        return ""
+            return Contrast(self._shown(use.items), self._show(0, state.length))
+        return None
 
     def _keys(self, items: list[Any]) -> list[Any]:
         """As text, since Python takes `False` for `0`."""
@@ -237,9 +263,9 @@ class _Results:
         if not items:
             return "nothing"
         if not self._dialogue.is_json:
-            return repr(bytes(items[:24]))[1:]
-        more = f" and {len(items) - 1} more" if items[1:] else ""
-        return f"{json.dumps(items[0])[:60]}{more}"
+            return show_bytes(bytes(items[:200]))
+        more = ", …" if items[3:] else ""
+        return f"[{', '.join(map(quote, items[:3]))}{more}]"
 
     def _last_answer(self, use: Use) -> str:
         answers = [each for each in self._dialogue.requests if each.status and each.start < use.end]
@@ -257,8 +283,8 @@ class _Results:
     def _count(self, *judged: Rule) -> None:
         self._judged.update(rule.invariant.name for rule in judged)
 
-    def _broken(self, rule: Rule, use: Use, headline: str, evidence: str) -> Violation:
-        return rule.broken(use.end, headline, f"{use.name}: {evidence}", use.name)
+    def _broken(self, rule: Rule, use: Use, headline: str, evidence: Contrast) -> Violation:
+        return rule.broken(use.end, headline, evidence, use.name)
 
 
 def _places(part: list[Any], whole: list[Any]) -> list[int]:

@@ -6,6 +6,7 @@ from wavetank_model.streams.invariants import (
     EVENTUALLY_DELIVERED,
     FAILS_ONLY_FOR_CAUSE,
     GAPLESS_READ,
+    GOLEM_SECTION,
     HONOURS_RETRY_AFTER,
     IDEMPOTENT_PRODUCER,
     NO_LOST_MESSAGE,
@@ -13,30 +14,35 @@ from wavetank_model.streams.invariants import (
     PENDING_APPEND_UNCHANGED,
     TRUE_EOF,
 )
-from wavetank_model.verdict import Invariant, Rule, Unobservable
+from wavetank_model.verdict import GOLEM_CLIENT, Invariant, Rule, Unobservable, cite
 
 # A breach of these two need not harm any data on the server at hand.
 SOUND_REQUESTS = Invariant(
     "sound-requests",
     "A client's requests carry the offset, cursor and headers that the protocol asks for",
-    "5.1, 5.2, 5.7, 5.8, 8, 10.1 (MUST)",
+    cite("5.1, 5.2, 5.7, 5.8, 8, 10.1"),
     needs=("client-part",),
+    harm="nonconformance",
 )
 GOLEM_CONTRACT = Invariant(
     "golem-contract",
     "A client that follows Golem retries, fails and refuses as Golem's does",
-    "Golem's reader and writer (MUST)",
+    cite(GOLEM_SECTION, document=GOLEM_CLIENT),
     needs=("golem",),
+    harm="nonconformance",
 )
 TRUE_RESULTS = Invariant(
     "true-results",
     "A client's create, head and delete report what the server has done and said",
-    "5.1, 5.4, 5.5 (MUST)",
+    cite("5.1, 5.4, 5.5"),
     needs=("handle",),
+    harm="wrong-result",
 )
 
 
 def _must(name: str, section: str, invariant: Invariant, text: str) -> Rule:
+    if section == "Golem":
+        return Rule(name, GOLEM_SECTION, "MUST", text, invariant, GOLEM_CLIENT)
     return Rule(name, section, "MUST", text, invariant)
 
 
@@ -83,14 +89,15 @@ STARTS_AT_ZERO = _must(
 NUMBERS_IN_TURN = _must(
     "writer-numbers-in-turn",
     "5.2.1",
-    IDEMPOTENT_PRODUCER,
+    IDEMPOTENT_PRODUCER.doing("nonconformance"),
     "A producer's sequence grows by one with each batch",
 )
 RESENDS_UNCHANGED = _must(
     "writer-resends-unchanged",
     "Golem",
     PENDING_APPEND_UNCHANGED,
-    "An uncertain append is resent with the same tuple, body and close flag, before any other",
+    "An append that got no answer is sent again with the same producer headers, body and close "
+    "flag, before any other",
 )
 
 # What a writer tells its caller.
@@ -236,7 +243,8 @@ DRAINS_FIRST = _must(
     "reader-drains-before-its-checkpoint",
     "Golem",
     GAPLESS_READ,
-    "A reader's checkpoint moves only past items that it has given",
+    "The offset from which a reader would resume (its checkpoint) moves "
+    "only past items that it has given",
 )
 
 # Every client.
@@ -283,9 +291,10 @@ IDLE_DELAY = _must(
 )
 SAFE_URLS = _must(
     "golem-urls",
-    "12.11, Golem",
+    "Golem",
     GOLEM_CONTRACT,
-    "A URL needs HTTPS unless its host is local, holds no credentials, and is used as given",
+    "A URL needs HTTPS unless its host is local (as in section 12.11 of the protocol), holds no "
+    "credentials, and is used as given",
 )
 SECRETS = _must(
     "golem-secrets",
@@ -310,7 +319,7 @@ CHECKS_ANSWERS = _must(
     "golem-checks-answers",
     "Golem",
     GOLEM_CONTRACT,
-    "A malformed answer, or one that acknowledges another tuple, is an error",
+    "A malformed answer, or one that acknowledges another epoch or sequence number, is an error",
 )
 REFUSES_MISUSE = _must(
     "golem-refuses-misuse",

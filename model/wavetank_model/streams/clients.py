@@ -9,8 +9,8 @@ from wavetank_model.streams.content import Content
 from wavetank_model.streams.history import Consumed, Written
 from wavetank_model.streams.tally import Tally
 from wavetank_model.streams.timeline import Timeline
-from wavetank_model.streams.values import without_whitespace
-from wavetank_model.verdict import Violation
+from wavetank_model.streams.values import show_bytes, without_whitespace
+from wavetank_model.verdict import Contrast, Violation
 
 
 def check_requests(calls: Iterable[Call], tally: Tally) -> Iterator[Violation]:
@@ -35,9 +35,8 @@ def check_requests(calls: Iterable[Call], tally: Tally) -> Iterator[Violation]:
                 tally.skip(gaps.RETRY_DATE, call)
             if asked and waited < asked - 0.002:
                 headline = "A client retries sooner than the server asked."
-                evidence = (
-                    f"Retry-After was {asked} s, and {call.name} went out after {waited:.2f} s"
-                )
+                got = f"{call.name} went out after {waited:.2f} s"
+                evidence = Contrast(f"a pause of {asked} s, as Retry-After asked", got)
                 yield client_rules.WAITS_AS_ASKED.broken(call.start, headline, evidence, call.name)
         if call.method != "POST":
             continue
@@ -45,14 +44,17 @@ def check_requests(calls: Iterable[Call], tally: Tally) -> Iterator[Violation]:
             key = *sender, call.producer.id, call.producer.epoch
             if call.producer.seq > highest.get(key, call.producer.seq) + 1:
                 headline = "A writer skips a sequence number."
-                evidence = f"{call.name} sends {call.producer} after seq {highest[key]}"
+                evidence = Contrast(f"seq {highest[key] + 1}", f"{call.name} sends {call.producer}")
                 yield client_rules.NUMBERS_IN_TURN.broken(call.start, headline, evidence, call.name)
             highest[key] = max(call.producer.seq, highest.get(key, -1))
         if pending := uncertain.get(sender):
             tally.count(rules.PENDING_APPEND_UNCHANGED)
         if pending and (change := _change(pending, call)):
-            headline = f"An uncertain append is followed by one with {change}."
-            evidence = f"{pending} sent {pending.producer}, and {call.name} sends {call.producer}"
+            headline = f"An append with no answer is followed by one with {change}."
+            expected = f"{_request(pending)} again, as in {pending}"
+            if not pending.producer:
+                expected = f"producer headers, or no repeat of {pending}"
+            evidence = Contrast(expected, _request(call))
             yield client_rules.RESENDS_UNCHANGED.broken(
                 call.start, headline, evidence, pending.name, call.name
             )
@@ -67,12 +69,20 @@ def check_written(written: Written, content: Content) -> Iterator[Violation]:
     write = content.writes.get(data)
     if write and (write.places or any(call in content.floating for call in write.possible)):
         return
-    if data not in content.data:
-        headline = f"{content.diagnosis.show(data)} was acknowledged, and is not in the stream."
-        evidence = f"{written.name} returned, and no request of it appended that"
-        yield client_rules.RETURNS_WHEN_WRITTEN.broken(
-            written.end, headline, evidence, written.name
-        )
+    if data in content.data:
+        return
+    show, rule = content.diagnosis.show, client_rules.RETURNS_WHEN_WRITTEN
+    headline = f"{show(data)} was acknowledged, and is not in the stream."
+    got = "no request of it appended that"
+    for call in content.life.calls:
+        sent = content.context.payload(call.body, content.is_json)
+        is_own = call.name == written.name and written.start <= call.start <= written.end
+        if sent and call.appended and is_own:
+            got = f"it appended {show(sent)}"
+            if sent not in data:
+                rule, headline = client_rules.WRITES_AS_GIVEN, "A writer changes what it was given."
+    evidence = Contrast(f"{show(data)} in the stream, as {written.name} returned", got)
+    yield rule.broken(written.end, headline, evidence, written.name)
 
 
 def check_consumed(read: Consumed, requests: list[Call], timeline: Timeline) -> Iterator[Violation]:
@@ -104,8 +114,17 @@ def check_consumed(read: Consumed, requests: list[Call], timeline: Timeline) -> 
         tally.count(rules.TRUE_EOF)
     if read.ending == "end" and (unread or timeline.closed_from > timeline.last):
         headline = "A reader ends cleanly before the stream does."
-        evidence = f"{name} never gave {diagnosis.show(unread)}" if unread else "nobody closed it"
-        yield client_rules.ENDS_WHEN_CLOSED.broken(read.end, headline, evidence, name)
+        evidence = Contrast(f"{name} to go on, as nobody closed the stream", "a clean end")
+        harmed = []
+        if unread:
+            evidence = diagnosis.contrast(expected, expected[: -len(unread)], read.end)
+            if evidence.expected == evidence.got:  # the rest was appended only later
+                evidence = Contrast(f"{name} to go on, as the stream was open", "a clean end")
+            else:
+                harmed = [
+                    call.name for call in diagnosis.writers_at(content.exact_end - len(unread))
+                ]
+        yield client_rules.ENDS_WHEN_CLOSED.broken(read.end, headline, evidence, *harmed, name)
     if read.ending == "caught-up" and first is not None:  # from `now`, nothing is due
         yield from _check_caught_up(read, requests, timeline, first, first + len(seen))
     checkpoint = content.index_of(read.checkpoint)
@@ -113,8 +132,10 @@ def check_consumed(read: Consumed, requests: list[Call], timeline: Timeline) -> 
         passed = _as_read(bytes(content.data[first:checkpoint]), lossy)
         if len(passed) > len(seen):
             headline = "A reader's checkpoint has passed data that it never gave."
-            evidence = f"resuming {name} would skip {diagnosis.show(passed[len(seen) :])}"
-            yield client_rules.DRAINS_FIRST.broken(read.end, headline, evidence, name)
+            got = f"resuming {name} would skip {diagnosis.show(passed[len(seen) :])}"
+            evidence = Contrast("a checkpoint just after the last item that it gave", got)
+            harmed = [call.name for call in diagnosis.writers_at(first + len(seen))]
+            yield client_rules.DRAINS_FIRST.broken(read.end, headline, evidence, *harmed, name)
 
 
 def _check_caught_up(
@@ -132,13 +153,13 @@ def _check_caught_up(
     if reached < due.at:
         missed = content.diagnosis.show(content.data[reached : due.at])
         headline = "A catch-up read ends before the data does."
-        evidence = (
+        data = bytes(content.data[first : due.at])
+        evidence = content.diagnosis.contrast(data, data[: reached - first], read.end).noting(
             f"{read.name} never gave {missed}, though {due.call} had been acknowledged "
             f"before it began; {_last_answer(requests)}"
         )
-        yield client_rules.READS_EVERY_PAGE.broken(
-            read.end, headline, evidence, due.call.name, read.name
-        )
+        names = [call.name for call in content.diagnosis.writers_at(reached) or [due.call]]
+        yield client_rules.READS_EVERY_PAGE.broken(read.end, headline, evidence, *names, read.name)
 
 
 def _why_excused(
@@ -177,11 +198,21 @@ def _as_read(data: bytes, lossy: bool) -> bytes:
     return without_whitespace(data) if lossy else data
 
 
+def _request(call: Call) -> str:
+    close = ", and a close" if _asks_to_close(call) else ""
+    return f"{show_bytes(call.body)} with {call.producer or 'no producer headers'}{close}"
+
+
 def _change(pending: Call, call: Call) -> str | None:
     if call.producer != pending.producer:
-        return "another tuple"
+        return "other producer headers"
     if call.producer is None:
-        return "the same body and no tuple" if call.body == pending.body else None
+        return "the same body and no producer headers" if call.body == pending.body else None
     if call.body != pending.body:
-        return "the same tuple and another body"
-    return "the same tuple and another close flag" if call.closes != pending.closes else None
+        return "the same producer headers and another body"
+    return "another close flag" if _asks_to_close(call) != _asks_to_close(pending) else None
+
+
+def _asks_to_close(call: Call) -> bool:
+    """`Call.closes` also depends on the answer, for which a client is not to blame."""
+    return is_true(call.headers, "stream-closed")

@@ -46,7 +46,7 @@ def _with_quirks(violation: Violation, dialogue: Dialogue) -> Violation:
     if not dialogue.quirks:
         return violation
     note = f"As the protocol allows, this server {'; '.join(dialogue.quirks.values())}."
-    return violation._replace(evidence=f"{violation.evidence}\n{note}")
+    return violation.noting(note)
 
 
 def _once_each(violations: Iterable[Violation]) -> list[Violation]:

@@ -57,7 +57,9 @@ class Content:
         self.anchors = {START: Anchor(0, self.birth)}
         self.pinned: dict[Call, int] = {}
         self.floating: list[Call] = []
-        self.diagnosis = Diagnosis(context, self.is_json, self.data, inherited, self.birth)
+        self.diagnosis = Diagnosis(
+            context, self.is_json, self.data, inherited, self.birth, self.entries
+        )
         self.compared: list[Span] = []  # the spans whose data was held against the stream
         self._skipped: list[tuple[gaps.Gap, Call]] = []
         self.writes = self._group_writes()

@@ -1,8 +1,9 @@
 """Naming and explaining what is wrong with the data that a read gave."""
 
+from base64 import b64encode
 from bisect import bisect_right
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Literal
 
 from wavetank_model.streams import rules
 from wavetank_model.streams.calls import Call, Span, spans
@@ -13,7 +14,14 @@ from wavetank_model.streams.values import (
     show_bytes,
     without_whitespace,
 )
-from wavetank_model.verdict import Rule, first_difference
+from wavetank_model.verdict import Contrast, Rule, first_difference
+
+if TYPE_CHECKING:
+    from wavetank_model.streams.content import Entry
+
+_BYTES_BEFORE, _MESSAGES_BEFORE = 12, 2  # that are shown in front of a difference
+_REPEATS = "A reader gets data twice."
+_SURE_BYTES = 12  # so many bytes from another place of the stream are no accident
 
 Part = Literal["all", "prefix", "suffix", "inside"]
 _FITS: dict[Part, Callable[[bytes, bytes], bool]] = {
@@ -26,7 +34,13 @@ _FITS: dict[Part, Callable[[bytes, bytes], bool]] = {
 
 class Diagnosis:
     def __init__(
-        self, context: Context, is_json: bool, data: bytearray, inherited: int, birth: Call
+        self,
+        context: Context,
+        is_json: bool,
+        data: bytearray,
+        inherited: int,
+        birth: Call,
+        entries: Sequence["Entry"] = (),
     ) -> None:
         self.seen_by: list[tuple[int, Span]] = []  # each read that extended the data, and how far
         self._context = context
@@ -34,6 +48,7 @@ class Diagnosis:
         self._data = data
         self._inherited = inherited
         self._birth = birth
+        self._entries = entries
 
     def show(self, data: bytes | bytearray) -> str:
         return (self._context.messages.show if self._is_json else show_bytes)(bytes(data))
@@ -49,13 +64,14 @@ class Diagnosis:
         changed: list[tuple[bytes, bytes]] = []
         keys = self._context.messages.read(array, changed)
         if keys is None:
-            headline, evidence = "A read is not a JSON array.", f"{name} gave {show_bytes(array)}"
-            raise Contradiction(rules.ONE_ARRAY.broken(time, headline, evidence, name))
+            contrast = Contrast("a JSON array", show_bytes(array))
+            headline = "A read is not a JSON array."
+            raise Contradiction(rules.ONE_ARRAY.broken(time, headline, contrast, name))
         for written, read in changed[:1]:
-            evidence = f"written {written[:90].decode()}, read {read[:90].decode()}"
+            contrast = Contrast(*(each[:90].decode(errors="replace") for each in (written, read)))
             writer = next((c.name for c in self._context.calls if written in c.body), name)
             headline = "A value reads back changed."
-            self._note(rules.AS_WRITTEN, time, headline, evidence, writer, name)
+            self._note(rules.AS_WRITTEN, time, headline, contrast, writer, name)
         return keys
 
     def compare(
@@ -72,17 +88,21 @@ class Diagnosis:
         if fits(expected, seen) or (lossy and fits(*as_event_text(expected, seen))):
             return True
         nearly = not self._is_json and fits(without_whitespace(expected), without_whitespace(seen))
-        rule = rules.AS_WRITTEN if nearly else rules.READS_IN_ORDER
-        headline = (
-            "Whitespace is changed on the way." if nearly else "A reader skips or repeats data."
-        )
-        self._note(rule, time, headline, f"{name}: {self.contrast(expected, seen)}", name)
+        rule, headline = rules.READS_IN_ORDER, "A reader skips or repeats data."
+        if nearly:
+            rule, headline = rules.AS_WRITTEN, "Whitespace is changed on the way."
+        elif seen and not self._is_json and b64encode(expected).startswith(seen[:-4] or seen):
+            rule, headline = rules.AS_WRITTEN, "A reader gets base64 in the place of its data."
+        elif part in ("all", "prefix"):
+            headline = self._skips_or_repeats(expected, seen) or headline
+        harmed = [call.name for call in self._harmed(expected, seen)]
+        self._note(rule, time, headline, self.contrast(expected, seen, time), *harmed, name)
         return nearly
 
     def disagreement(self, call: Call, time: float, index: int, seen: bytes) -> Contradiction:
         expected = bytes(self._data[index:])
         at = index + first_difference(expected, seen)
-        evidence = f"{call.name}: {self.contrast(expected, seen)}"
+        evidence = self.contrast(expected, seen, time)
         if at < self._inherited:
             headline = f"The fork {call.path} does not start with its source's data."
             return self._broken(rules.FORK_IS_PREFIX, time, headline, evidence, self._birth, call)
@@ -93,30 +113,50 @@ class Diagnosis:
         is_misplaced = self._message_at(seen, at - index)[:16] in self._data
         rule = rules.READS_IN_ORDER if is_misplaced else rules.SAME_BYTES
         headline = f"Two reads of {call.path} disagree about the same place."
-        evidence += f"; the first is what {other.call.name} read"
-        return self._broken(rule, max(time, other.end), headline, evidence, other.call, call)
+        time = max(time, other.end)
+        note = f"the first is what {other.call.name} read, and the second what {call.name} did"
+        evidence = self.contrast(expected, seen, time).noting(note)
+        calls = *self._harmed(expected, seen), *sorted((other.call, call), key=_ended)
+        return self._broken(rule, time, headline, evidence, *calls)
 
     def stranger(self, index: int, bodies: list[bytes]) -> Contradiction:
         """The data here is no whole append to this stream."""
         span, rest = self._reader_of(index), bytes(self._data[index:])
         assert span
-        path, read = span.call.path, f"{span.call.name} read {self.show(rest)}"
+        path, read = span.call.path, self.show(rest)
         for call in sorted(self._context.calls, key=lambda call: call.path != path):
             data = self._context.payload(call.body, self._is_json)
             if data and rest.startswith(data):
                 rule, headline = self._misplaced(call, path)
-                return self._broken(rule, span.end, headline, f"{call}; {read}", call, span.call)
+                expected = f"{path} without {self.show(data)}, which {call} sent"
+                contrast = Contrast(expected, read)
+                return self._broken(rule, span.end, headline, contrast, call, span.call)
+        for call in self._context.calls if self._is_json else ():
+            if (
+                call.path == path
+                and call.appended
+                and self._context.payload(call.body, True) is None
+            ):
+                headline = "A body that is not JSON is appended to a JSON stream."
+                note = f"its body is {show_bytes(call.body)}, and {span.call.name} read {read}"
+                contrast = Contrast("400", call.answer, note)
+                return self._broken(rules.VALID_JSON, span.end, headline, contrast, call, span.call)
         if self._is_part_of_a_batch(rest, bodies):
             headline = "Part of an append is in the stream without the rest."
-            return self._broken(rules.WHOLE_APPEND, span.end, headline, read, span.call)
+            whole, senders = self._batch_of(rest, bodies)
+            contrast = Contrast(f"all of {self.show(whole)} in a row, or none of it", read)
+            return self._broken(
+                rules.WHOLE_APPEND, span.end, headline, contrast, *senders, span.call
+            )
         headline = "The stream holds data that nobody wrote."
-        return self._broken(rules.AS_WRITTEN, span.end, headline, read, span.call)
+        contrast = Contrast(f"only what was appended to {path}", read)
+        return self._broken(rules.AS_WRITTEN, span.end, headline, contrast, span.call)
 
     def lost(self, append: Call, data: bytes, reader: Call) -> Contradiction:
         headline = f"{self.show(data)} was acknowledged, and is not in the stream."
-        evidence = (
-            f"{append} put it before offset {append.offset}; "
-            f"{reader.name} shows the stream up to there without it"
+        evidence = Contrast(
+            f"{self.show(data)} just before offset {append.offset}, where {append} put it",
+            f"{self.show_from(bytes(self._data), len(self._data))}, from {reader.name}",
         )
         time = max(append.end, _ended(reader))
         return self._broken(rules.DURABLE, time, headline, evidence, append, reader)
@@ -126,17 +166,28 @@ class Diagnosis:
     ) -> Contradiction:
         between = self.show(self._data[min(one, other) : max(one, other)])
         earlier, later = (first, second) if one < other else (second, first)
-        evidence = f"{earlier.name} puts it before {between}, and {later.name} after"
+        evidence = Contrast(
+            f"offset {offset} before {between}, where {earlier.name} has it",
+            f"{later.name} has it after {between}",
+        )
         time, headline = max(_ended(first), _ended(second)), f"Offset {offset} has two meanings."
         is_fork = self._birth in (first, second) and self._birth.source
         rule = rules.FORK_IS_PREFIX if is_fork else rules.SAME_BYTES
+        if is_fork and earlier is self._birth:
+            headline = f"The fork {earlier.path} holds data from past its cut."
+            evidence = Contrast(f"nothing past offset {offset}, where it was cut", between)
         if earlier.method == "GET" and any(s.closed and s.until == offset for s in spans(earlier)):
             rule = rules.CLOSED_ONLY_AT_END
             headline = f"A reader is told that the stream has ended, and never gets {between}."
-        return self._broken(rule, time, headline, evidence, first, second)
+            evidence = Contrast(f"{between}, and then the end", f"only the end, in {earlier.name}")
+        calls = *self.writers_at(min(one, other)), *sorted((first, second), key=_ended)
+        return self._broken(rule, time, headline, evidence, *calls)
 
     def backwards(self, high: str, early: Call, low: str, late: Call) -> Contradiction:
-        evidence = f"{early.name} gave {high}, and {late.name} gave {low} for a later place"
+        evidence = Contrast(
+            f"an offset above {high}, which {early.name} gave for an earlier place",
+            f"{low}, from {late.name}",
+        )
         time = max(_ended(early), _ended(late))
         return self._broken(rules.OFFSETS_GROW, time, "Offsets go back.", evidence, early, late)
 
@@ -169,17 +220,69 @@ class Diagnosis:
     def _message_at(self, data: bytes, index: int) -> bytes:
         return data[data.rfind(SEPARATOR, 0, index) + 1 if self._is_json else index :]
 
-    def contrast(self, expected: bytes, seen: bytes) -> str:
+    def contrast(self, expected: bytes, seen: bytes, time: float) -> Contrast:
+        """Both, from just before they part. `expected` is a piece of the stream."""
         at = first_difference(expected, seen)
-        at = at if self._is_json else max(0, at - 12)
-        shown = [self.show(self._message_at(data, at)) for data in (expected, seen)]
-        return f"expected {shown[0]}, read {shown[1]}"
+        expected = self._as_of(expected, at, time)
+        return Contrast(self.show_from(expected, at), self.show_from(seen, at))
 
-    def _note(self, rule: Rule, time: float, headline: str, evidence: str, *names: str) -> None:
+    def show_from(self, data: bytes, index: int) -> str:
+        """From a little before an index."""
+        if not self._is_json:
+            start = max(0, index - _BYTES_BEFORE)
+            return f"{'…' if start else ''}{self.show(data[start:])}"
+        before = data[:index].rsplit(SEPARATOR, _MESSAGES_BEFORE + 1)
+        if len(before) <= _MESSAGES_BEFORE + 1:
+            return self.show(data)
+        return f"[…, {self.show(data[len(before[0]) + 1 :])[1:]}"
+
+    def writers_at(self, index: int) -> list[Call]:
+        """The request that wrote the data at an index, if that is known."""
+        place = bisect_right(self._entries, index, key=lambda entry: entry.end)
+        if index < self._initial_end() or place == len(self._entries):
+            return []
+        return self._entries[place].write.attempts[:1]
+
+    def _as_of(self, piece: bytes, at: int, time: float) -> bytes:
+        """Without the appends after `at` that nobody had sent by then."""
+        base = self._data.find(piece)
+        first = bisect_right(self._entries, base + at, key=lambda entry: entry.end)
+        for end, write in self._entries[first : first + 2 * _BYTES_BEFORE] if base >= 0 else ():
+            if all(call.start > time for call in write.attempts):
+                return piece[: max(at, end - len(write.data) - base)]
+        return piece
+
+    def _harmed(self, expected: bytes, seen: bytes) -> list[Call]:
+        """The append that a read gives again, or else the first that it lacks."""
+        base, at = self._data.find(expected), first_difference(expected, seen)
+        if self._skips_or_repeats(expected, seen) == _REPEATS:
+            at = seen.find(self._message_at(seen, at)[:_SURE_BYTES])
+        return self.writers_at(base + at) if base >= 0 and at < len(expected) else []
+
+    def _skips_or_repeats(self, expected: bytes, seen: bytes) -> str | None:
+        """A headline, if it is plain which of the two a reader did."""
+        at = first_difference(expected, seen)
+        rest = self._message_at(seen, at)
+        wrong = rest[: rest.find(SEPARATOR) + 1] if self._is_json else rest[:_SURE_BYTES]
+        if not wrong or wrong in expected[at:]:
+            return "A reader skips data."
+        return _REPEATS if wrong in seen[:at] else None
+
+    def _batch_of(self, rest: bytes, bodies: list[bytes]) -> tuple[bytes, list[Call]]:
+        """The append that some data is most likely a part of, and a request that carried it."""
+        first = rest[: rest.find(SEPARATOR) + 1] if self._is_json else b""
+        whole = max(bodies, key=lambda b: (first in b, first_difference(b, rest)), default=rest)
+        payload = self._context.payload
+        senders = [c for c in self._context.calls if payload(c.body, self._is_json) == whole]
+        return whole, senders[:1]
+
+    def _note(
+        self, rule: Rule, time: float, headline: str, evidence: Contrast, *names: str
+    ) -> None:
         self._context.violations.append(rule.broken(time, headline, evidence, *names))
 
     def _broken(
-        self, rule: Rule, time: float, headline: str, evidence: str, *calls: Call
+        self, rule: Rule, time: float, headline: str, evidence: Contrast, *calls: Call
     ) -> Contradiction:
         return Contradiction(rule.broken(time, headline, evidence, *(call.name for call in calls)))
 

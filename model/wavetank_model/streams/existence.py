@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
-from wavetank_model.streams import gaps, invariants, rules
+from wavetank_model.streams import gaps, invariants, rules, verdicts
 from wavetank_model.streams.calls import Call
 from wavetank_model.streams.expiry import (
     CLEAN_UP_SECONDS,
@@ -19,7 +19,7 @@ from wavetank_model.streams.expiry import (
 )
 from wavetank_model.streams.history import Declared, Outage
 from wavetank_model.streams.tally import Tally
-from wavetank_model.verdict import Rule, Violation
+from wavetank_model.verdict import Contrast, Rule, Violation
 
 
 class _Latest:
@@ -61,6 +61,7 @@ class Existence:
         self.expiries = {expiry_in(call.headers) for call in self.creations}
         self.forks: list[tuple[Call, Existence]] = []  # each PUT that may have forked this path
         self.fork_requests: list[Call] = []  # each PUT that asked to
+        self._sources: set[Existence] = set()  # of which it may be a fork
         self._outages = Outages(outages)
         self._outage_at = self._outages.first_at
         self._declared = declared
@@ -76,6 +77,7 @@ class Existence:
 
     def inherit(self, source: "Existence") -> bool:
         """Returns whether it had all of the source's expiries already."""
+        self._sources.add(source)
         had = source.expiries <= self.expiries
         self.expiries |= source.expiries
         return had
@@ -114,7 +116,8 @@ class Existence:
                 rule = (
                     rules.DELETE_IS_FINAL if call.path == before.path else rules.FORK_NEEDS_SOURCE
                 )
-                yield _broken(rule, headline, before, call)
+                expected = f"no stream at {before.path} after {before}"
+                yield _broken(rule, headline, expected, before, call)
 
     def _count_after_deletion(self, calls: list[Call], removals: list[Call]) -> None:
         """The calls in which `_check_still_gone` would have caught a deleted stream."""
@@ -134,18 +137,20 @@ class Existence:
             # A server need not remember reads across a restart.
             last = touch if touch and call.end < self._outage_at else self.creations[0]
             if call.end < self._may_expire_at(last.start):
-                rule = rules.DURABLE
-                if self.expiries != {NEVER}:
-                    rule = rules.TTL_SLIDES
-                elif any(each.source for each in self.creations):
-                    rule = rules.FORK_OUTLIVES_SOURCE
-                yield _broken(
-                    rule, f"{before.path} is gone, though nobody deleted it.", before, call
-                )
+                yield self._vanished(before, call)
             elif self._lacks_epoch:
                 self._tally.skip(gaps.GONE_UNTIMED, call)
             elif call.end < self._may_expire_at((touch or last).start, trust_clock=True):
                 self._tally.skip(gaps.ACROSS_OUTAGE, call)
+
+    def _vanished(self, before: Call, call: Call) -> Violation:
+        births = [put for put in self.creations if put.start < before.end] or self.creations
+        birth = next((put for put in reversed(births) if put.status), births[-1])
+        first_term_end = self._may_expire_at(birth.start) if self.expiries != {NEVER} else None
+        is_orphan = any(source.removable_from < call.end for source in self._sources)
+        rule, headline = verdicts.vanished(before.path, call, first_term_end, is_orphan)
+        expected = f"{before.path} to be there, as it was for {before}"
+        return _broken(rule, headline, expected, birth, before, call)
 
     @property
     def _lacks_epoch(self) -> bool:
@@ -163,11 +168,7 @@ class Existence:
         created = [call.start for call in self.creations]
         for count, call in enumerate(ended := sorted(removals, key=lambda call: call.end), 1):
             if count > max(1, bisect_left(created, call.end)):
-                headline = f"{call.path} was deleted more often than it was created."
-                calls = [*(put for put in self.creations if put.start < call.end), *ended[:count]]
-                evidence = f"{count} deletes succeeded, and at most {len(calls) - count} PUTs did"
-                names = (each.name for each in calls)
-                yield rules.ONE_ORDER.broken(call.end, headline, evidence, *names)
+                yield self._deleted_too_often(ended[:count])
         expires_from = self._may_expire_at(created[0])
         for count, call in enumerate(ended := sorted(births, key=lambda call: call.end), 1):
             if (
@@ -175,7 +176,19 @@ class Existence:
                 and call.end < expires_from
             ):
                 headline = f"{call.path} was created twice, with no delete between."
-                yield _broken(rules.SAME_PUT, headline, ended[count - 2], call)
+                rule, first = rules.SAME_PUT.under(invariants.LINEARIZABLE), ended[count - 2]
+                yield _broken(rule, headline, f"200 or 409 beside {first}", first, call)
+
+    def _deleted_too_often(self, removals: list[Call]) -> Violation:
+        *_, before, last = removals
+        puts = [put for put in self.creations if put.start < last.end]
+        rule, headline = rules.ONE_ORDER, f"{last.path} was deleted more often than it was created."
+        if before.end < last.start:
+            rule = rules.DELETE_IS_FINAL
+            headline = f"{last.path} is back, though nobody created it again."
+        note = f"{len(removals)} deletes succeeded, and at most {len(puts)} PUTs did"
+        violation = _broken(rule, headline, f"404 beside {before}", *puts[-1:], before, last)
+        return violation.noting(note)
 
     def _check_soft_deletion(self, absent: list[Call], births: list[Call]) -> Iterator[Violation]:
         if not self.deletions or self.expiries != {NEVER}:
@@ -183,14 +196,16 @@ class Existence:
         for call in absent + births:
             if call.status == 410:
                 if not any(fork.may_hold_source(put, call) for put, fork in self.forks):
-                    evidence = f"{call} says that forks hold it, and none exists"
                     headline = f"{call.path} is never cleaned up."
-                    yield rules.CLEAN_UP.broken(call.end, headline, evidence, call.name)
+                    expected = "404, as it is deleted and has no fork left"
+                    deletions = [each for each in self.deletions if each.start < call.end]
+                    yield _broken(rules.CLEAN_UP, headline, expected, *deletions[-1:], call)
                 continue
             for put, fork in () if call.live else self.forks:
                 if put.status and put.end < call.start and fork.outlives(put, call.end):
                     headline = f"{call.path} is cleaned up while its fork {put.path} lives."
-                    yield _broken(rules.SOFT_DELETE, headline, put, call)
+                    expected = f"410, as the fork {put.path} still needs its data"
+                    yield _broken(rules.SOFT_DELETE, headline, expected, put, call)
 
     def outlives(self, birth: Call, time: float) -> bool:
         deleted = self._deletions.overlap(birth.start, time)
@@ -228,11 +243,12 @@ class Existence:
                 continue
             self._tally.count(invariants.EXPIRES_ON_TIME)
             if _found(call):
-                evidence = f"{call} finds it {call.start - due:.0f} s after it was due"
+                expected = f"404, as it was due to expire {call.start - due:.0f} s before"
+                births = [put for put in self.creations if put.start < call.start]
                 headline = f"{call.path} does not expire."
                 is_own = any(expiry_in(put.headers) != NEVER for put in self.creations)
                 rule = rules.EXPIRES if is_own else rules.FORK_EXPIRY
-                yield rule.broken(call.end, headline, evidence, call.name)
+                yield _broken(rule, headline, expected, *births[-1:], call)
 
     def _tests_expiry(self, call: Call) -> bool:
         """Whether a call finds the stream, or misses one that nothing but expiry can have taken."""
@@ -253,6 +269,8 @@ def _found(call: Call) -> bool:
     return call.succeeded or (call.status == 409 and call.says_closed and call.method == "POST")
 
 
-def _broken(rule: Rule, headline: str, first: Call, second: Call) -> Violation:
-    evidence = f"{first}, and then {second}" if first.end < second.start else f"{first}; {second}"
-    return rule.broken(max(first.end, second.end), headline, evidence, first.name, second.name)
+def _broken(rule: Rule, headline: str, expected: str, *calls: Call) -> Violation:
+    """The last call has the wrong answer."""
+    time = max(call.end for call in calls if call.status)
+    contrast = Contrast(expected, calls[-1].answer)
+    return rule.broken(time, headline, contrast, *(call.name for call in calls))

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from wavetank_model.streams import client_rules as rules
 from wavetank_model.streams.dialogue import Dialogue, Heard, Terms, Use
-from wavetank_model.verdict import Rule, Violation, quote
+from wavetank_model.verdict import Contrast, Rule, Violation
 
 FIRST_DELAY = IDLE_DELAY = 0.1
 LONGEST_DELAY = 30
@@ -31,7 +31,9 @@ def violations(dialogue: Dialogue, terms: Terms) -> Iterator[Violation]:
         return
     for before, request in pairwise(dialogue.requests):
         if request.start < min(before.left, before.last_heard):
-            evidence = f"{request.name} sends an append before the last one has been answered"
+            evidence = Contrast(
+                "one request at a time", "an append is sent before the last one has been answered"
+            )
             headline = "A writer has two requests under way."
             yield rules.ONE_AT_A_TIME.broken(request.start, headline, evidence, request.name)
 
@@ -60,7 +62,10 @@ class _Call:
     def violations(self) -> Iterator[Violation]:
         use, terms = self._use, self._terms
         if terms.token and terms.token in use.error:
-            yield self._broken(rules.SECRETS, "An error shows the token.", "raises with the token")
+            headline = "An error shows the token."
+            yield self._broken(
+                rules.SECRETS, headline, "an error without it", "raises with the token"
+            )
         if terms.deadline is None:
             yield from self._check_tries()
         else:
@@ -74,17 +79,18 @@ class _Call:
         rule, kinds, most = use.due
         if not use.has_ended or use.kind not in (kinds or (None,)):
             due = f"the error {' or '.join(kinds)}" if kinds else "no error"
-            yield self._broken(rule, f"A call should end with {due}.", self._ending())
+            yield self._broken(rule, f"A call should end with {due}.", due, self._ending())
         elif most is not None and sent > most:
-            evidence = f"sends {sent} requests where {most} would do"
-            yield self._broken(rule, "A call sends a request that it should not.", evidence)
+            headline = "A call sends a request that it should not."
+            yield self._broken(rule, headline, f"at most {most} requests", f"sends {sent}")
 
     def _check_deadline(self, deadline: float) -> Iterator[Violation]:
         use = self._use
         is_early = use.kind == "timeout" and use.end < deadline - _EARLY
         if is_early or use.end > deadline + _LATE:
-            evidence = f"ends after {use.end - use.start:.3f} s, and had {self._terms.deadline} s"
-            yield self._broken(rules.TIMEOUTS, "A reader misses its deadline.", evidence)
+            expected = f"an end at the deadline of {self._terms.deadline} s"
+            got = f"ends after {use.end - use.start:.3f} s"
+            yield self._broken(rules.TIMEOUTS, "A reader misses its deadline.", expected, got)
 
     def _check_tries(self) -> Iterator[Violation]:
         """`least` and `most` bound the failures in a row so far."""
@@ -112,34 +118,37 @@ class _Call:
         if request.parameter("live"):
             longest += LIVE_SECONDS
         if not timeout - _EARLY <= waited <= longest:
-            evidence = f"gives up a request after {waited:.3f} s, with a timeout of {timeout} s"
-            yield self._broken(rules.TIMEOUTS, "A client does not keep its timeout.", evidence)
+            headline, got = "A client does not keep its timeout.", f"gives up after {waited:.3f} s"
+            yield self._broken(rules.TIMEOUTS, headline, f"a timeout of {timeout} s", got)
 
     def _check_retry(
         self, failed: Heard, kind: str, retry: Heard, least: int, most: int
     ) -> Iterator[Violation]:
         terms = self._terms
         if kind not in _RETRIED or least > terms.retries:
-            evidence = f"tries again after {_told(failed)}, {self._count(least)}"
-            yield self._broken(rules.RETRIES, "A client retries when it should not.", evidence)
+            got = f"tries again after {_told(failed)}, {self._count(least)}"
+            headline = "A client retries when it should not."
+            yield self._broken(rules.RETRIES, headline, f"the error {kind}", got)
             return
         waited = retry.start - (failed.left if kind == "timeout" else failed.last_heard)
         asked, slack = _retry_after(failed)
         shortest = max(self._backoff(least), asked - slack)
         longest = max(self._backoff(most), asked)
         if not shortest - _EARLY <= waited <= longest + _LATE:
-            evidence = f"waits {waited:.3f} s after {_told(failed)}, where {longest:g} s are due"
-            yield self._broken(rules.BACKOFF, "A client retries at the wrong time.", evidence)
+            expected = f"a pause of {longest:g} s after {_told(failed)}"
+            headline = "A client retries at the wrong time."
+            yield self._broken(rules.BACKOFF, headline, expected, f"waits {waited:.3f} s")
 
     def _check_last_try(self, request: Heard, kind: str, most: int) -> Iterator[Violation]:
         if self._use.due:
             return
         if self._use.kind != kind:
-            evidence = f"gets {_told(request)}, and {self._ending()}"
-            yield self._broken(rules.ERROR_KINDS, f"A call should end with {kind}.", evidence)
+            headline = f"A call should end with {kind}."
+            expected = f"the error {kind}, after {_told(request)}"
+            yield self._broken(rules.ERROR_KINDS, headline, expected, self._ending())
         elif kind in _RETRIED and most <= self._terms.retries:
-            evidence = f"gives up after {_told(request)}, {self._count(most)}"
-            yield self._broken(rules.RETRIES, "A client gives up too soon.", evidence)
+            got = f"gives up after {_told(request)}, {self._count(most)}"
+            yield self._broken(rules.RETRIES, "A client gives up too soon.", "another try", got)
 
     def _check_idle_delay(self, before: Heard, request: Heard) -> Iterator[Violation]:
         if before.method != "GET" or before.is_event_stream or failure_of(before):
@@ -153,9 +162,14 @@ class _Call:
         else:
             return
         if is_wrong:
-            brought = "a new offset" if has_moved else "nothing"
-            evidence = f"waits {waited:.3f} s after an answer that brought {brought}"
-            yield self._broken(rules.IDLE_DELAY, "A reader asks at the wrong time.", evidence)
+            expected = f"a pause of {IDLE_DELAY} s after an answer that brought nothing"
+            if has_moved:
+                expected = "no pause after an answer that brought a new offset"
+            headline = "A reader asks at the wrong time."
+            if before.says("stream-closed") and request.parameter("live"):
+                headline = "A reader asks again, though it was told that its stream is closed."
+                expected = "no more live reads after Stream-Closed: true"
+            yield self._broken(rules.IDLE_DELAY, headline, expected, f"asks after {waited:.3f} s")
 
     def _backoff(self, failures: int) -> float:
         return min(FIRST_DELAY * 2.0 ** min(failures - 1, 64), LONGEST_DELAY)
@@ -169,19 +183,21 @@ class _Call:
             return "does not end"
         return "returns" if use.kind is None else f"raises {use.kind or use.error[:80]}"
 
-    def _broken(self, rule: Rule, headline: str, evidence: str) -> Violation:
+    def _broken(self, rule: Rule, headline: str, expected: str, does: str) -> Violation:
         use = self._use
-        return rule.broken(use.end, headline, f"{use.name}: its {use.method} {evidence}", use.name)
+        contrast = Contrast(expected, f"the {use.method} of {use.name} {does}")
+        return rule.broken(use.end, headline, contrast, use.name)
 
 
 def _check_access(request: Heard, terms: Terms) -> Iterator[Violation]:
     name, due = request.name, terms.token and f"Bearer {terms.token}"
     if request.headers.get("authorization") != due:
         headline = "A request has the wrong credentials."
-        evidence = f"{name} sends {quote(request.headers.get('authorization'))}, not {quote(due)}"
+        sent = request.headers.get("authorization")
+        evidence = Contrast(f"Authorization: {due or 'none'}", f"Authorization: {sent or 'none'}")
         yield rules.SECRETS.broken(request.start, headline, evidence, name)
     if not f"{request.url}?".startswith((f"{terms.url}?", f"{terms.url}&")):
-        evidence = f"{name} was given {terms.url}, and asks for {request.url}"
+        evidence = Contrast(terms.url, request.url)
         yield rules.SAFE_URLS.broken(request.start, "A request goes elsewhere.", evidence, name)
 
 
@@ -189,7 +205,7 @@ def _check_resumption(requests: list[Heard], terms: Terms) -> Iterator[Violation
     """The cursor that a reader was given stands until an answer brings another."""
     for request in requests if terms.cursor else ():
         if request.parameter("live") and request.parameter("cursor") != terms.cursor:
-            evidence = f"{request.name} was given the cursor {terms.cursor}, and asks {request.url}"
+            evidence = Contrast(f"a request with cursor={terms.cursor}", request.url)
             rule = rules.ECHOES_CURSOR.under(rules.GOLEM_CONTRACT)
             yield rule.broken(request.start, "A reader drops its cursor.", evidence, request.name)
         if any(checkpoint.cursor for checkpoint in request.checkpoints()):

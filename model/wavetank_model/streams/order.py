@@ -15,7 +15,7 @@ from wavetank_model.streams.caching import revalidated
 from wavetank_model.streams.calls import NOW, Call
 from wavetank_model.streams.claims import Claim, claims_of
 from wavetank_model.streams.timeline import Timeline
-from wavetank_model.verdict import Rule, Violation
+from wavetank_model.verdict import Contrast, Rule, Violation
 
 
 class Order:
@@ -57,7 +57,10 @@ class Order:
                 yield placed
             elif highest and self._goes_back(claim, highest):
                 headline = f"The tail of {claim.call.path} goes back."
-                evidence = f"{highest.call} gave {highest.offset}, then {claim.call} {claim.offset}"
+                evidence = Contrast(
+                    f"at least the offset {highest.offset}, which {highest.call} had given",
+                    f"{claim.offset}, from {claim.call}",
+                )
                 yield _broken(rules.OFFSETS_GROW, headline, evidence, highest, claim)
             else:
                 heapq.heappush(running, (claim.end, number, placed, claim))
@@ -135,7 +138,10 @@ class Order:
             first = bisect_right(timeline.ends, self._content.index_of(claim.offset) or 0)
             if first > timeline.appends or self._possible_from[first] > claim.end:
                 headline = "A reader at the tail is not told that it is up to date."
-                evidence = f"{call} reached {claim.offset}, and nothing more had been written"
+                evidence = Contrast(
+                    f"up to date, as nothing had been written past {claim.offset}",
+                    f"{call} does not say so",
+                )
                 return _broken(rules.UP_TO_DATE, headline, evidence, claim)
         if call.appended:
             return self._place_append(claim, first, last, floor, witness)
@@ -176,13 +182,16 @@ class Order:
             return k if self._possible_from[k] < claim.end else self._saw_the_future(claim, k)
         if not places or witness is None:
             headline = f"{call.name} is acknowledged, and is not where its answer says."
-            evidence = f"{call} gave the offset {call.offset}"
+            expected = f"{content.diagnosis.show(data)} just before the offset {call.offset}"
+            evidence = Contrast(expected, "reads do not find it there")
             return _broken(rules.ONE_ORDER, headline, evidence, claim)
-        evidence = f"{witness.call} had ended before {call} began"
         if floor >= self._timeline.closed_from:
             headline = f"{call.path} takes an append after it was closed."
+            evidence = Contrast(f"409, as it was closed for {witness.call}", call.answer)
             return _broken(rules.CLOSE_IS_FINAL, headline, evidence, witness, claim)
         headline = f"{call.name} lies before data that was there when it began."
+        expected = f"an offset above {witness.offset}, as {witness.call} had ended"
+        evidence = Contrast(expected, f"{call.offset}, from {call}")
         return _broken(rules.ONE_ORDER, headline, evidence, witness, claim)
 
     def _is_permitted(self, call: Call, k: int) -> bool:
@@ -201,29 +210,44 @@ class Order:
             later = timeline.causes[last + 1]
             told = "A reader is told" if call.method == "GET" else "A client is told"
             headline = f"{told} that the stream has ended, and {missed} follows."
-            evidence = f"{call} says closed at offset {claim.offset}; {later} lies after that"
+            evidence = Contrast(
+                f"{missed}, which {later} wrote, and only then the end",
+                f"{call} says closed at offset {claim.offset}, before it",
+            )
             time = max(claim.end, timeline.seen_at(last + 1))
             return rule.broken(time, headline, evidence, later.name, call.name)
-        if any(each.closes and each.body and not each.status for each in self._content.life.maybe):
-            headline = "A stream is closed without the data that came with the close."
-            return _broken(rules.WHOLE_APPEND, headline, f"{call} says closed", claim)
+        for each in self._content.life.maybe:
+            if each.closes and each.body and not each.status:
+                headline = "A stream is closed without the data that came with the close."
+                expected = f"both the data and the close of {each.name}, or neither"
+                evidence = Contrast(expected, f"{call} says closed, and the data is not there")
+                return rules.WHOLE_APPEND.broken(
+                    claim.end, headline, evidence, each.name, call.name
+                )
         rule = rules.CLOSED_ONLY_AT_END if call.method == "GET" else rules.ONE_ORDER
-        return _broken(rule, f"Nobody had closed {call.path}.", f"{call} says closed", claim)
+        evidence = Contrast("an open stream", f"{call} says closed")
+        return _broken(rule, f"{call.path} is closed, though nobody closed it.", evidence, claim)
 
     def _went_back(self, claim: Claim, last: int, floor: int, witness: Claim | None) -> Violation:
         call, timeline = claim.call, self._timeline
         if call.status == 304:
             headline = f"A 304 hides {'a close' if last == timeline.appends else 'new data'}."
-            evidence = f"{call} says that the page at {call.asked_offset} has not changed"
+            evidence = Contrast(f"200, as the page at {call.asked_offset} has changed", call.answer)
             return _broken(rules.ETAG_VARIES, headline, evidence, witness or claim, claim)
         if last >= floor or last == timeline.appends:
             if call.method == "PUT" and not call.source:
                 return _wrong_closure(claim)
             if witness and floor >= timeline.closed_from:
                 headline = f"{call.path} is open again after it was closed."
-                evidence = f"{witness.call} had ended, and then {call} finds it open"
                 racers = self._racing(witness.call)
-                evidence += "".join(f"; {racer.call} ran at the same time" for racer in racers)
+                # Only a restart or a racing append is known to undo a close.
+                if not racers and self._content.context.outages.first_at > claim.end:
+                    headline = f"{call.path} was closed, and {call.name} is not told so."
+                evidence = Contrast(
+                    f"a closed stream, as it was for {witness.call}",
+                    f"{call} finds it open",
+                    "".join(f"{racer.call} ran at the same time as the close" for racer in racers),
+                )
                 rule = rules.SAYS_CLOSED if call.method == "GET" else rules.CLOSE_IS_FINAL
                 return _broken(rule, headline, evidence, *racers, witness, claim)
             if timeline.closed_from == math.inf:
@@ -231,21 +255,38 @@ class Order:
             closer = timeline.causes[timeline.last]
             if not claim.is_tail:
                 headline = "A reader at the end of a closed stream is not told so."
-                evidence = f"{closer} closed it; a control event of {call} lacks streamClosed"
+                evidence = Contrast(
+                    f"streamClosed, as {closer} closed it", f"a control event of {call} lacks it"
+                )
                 return rules.SAYS_CLOSED.broken(
                     claim.end, headline, evidence, closer.name, call.name
                 )
             headline = "The data that came with a close is there, and the stream is open."
-            evidence = f"{closer} carried both; {call} finds the data and no close"
+            evidence = Contrast(
+                f"both the data and the close of {closer}, or neither",
+                f"{call} finds the data and no close",
+            )
             return rules.WHOLE_APPEND.broken(claim.end, headline, evidence, closer.name, call.name)
         assert witness
-        missed = self._content.diagnosis.show(self._content.entries[last].write.data)
-        evidence = f"{witness.call} had ended, and then {call} puts the tail before it"
+        return self._lacks_data(claim, last, floor, witness)
+
+    def _lacks_data(self, claim: Claim, last: int, floor: int, witness: Claim) -> Violation:
+        """The claim ends the stream in the state `last`, and the witness had seen it in `floor`."""
+        call, content, timeline = claim.call, self._content, self._timeline
+        missed, end = content.diagnosis.show(content.entries[last].write.data), timeline.ends[last]
+        due = bytes(content.data[: timeline.ends[min(floor, timeline.appends)]])
+        note = f"{witness.call} had ended, and then {call} ends the stream before that"
+        evidence = content.diagnosis.contrast(due, due[:end], claim.end).noting(note)
+        rule, headline = rules.DURABLE, f"{missed} was in the stream, and is gone."
         if self._stops_short(claim, last):
+            rule = rules.UP_TO_DATE_ONLY_AT_TAIL
             headline = f"A page says that it is up to date, and {missed} lies behind it."
-            return _broken(rules.UP_TO_DATE_ONLY_AT_TAIL, headline, evidence, witness, claim)
-        headline = f"{missed} was in the stream, and is gone."
-        return _broken(rules.DURABLE, headline, evidence, witness, claim)
+        elif claim.offset not in content.anchors and self._is_read_later(call, last):
+            rule, headline = rules.OFFSETS_GROW, f"The tail of {call.path} goes back."
+            expected = f"at least the offset {witness.offset}, which {witness.call} had given"
+            evidence = Contrast(expected, f"{claim.offset}, from {call}")
+        names = timeline.causes[last + 1].name, witness.call.name, call.name
+        return rule.broken(max(witness.end, claim.end), headline, evidence, *names)
 
     def _stops_short(self, claim: Claim, last: int) -> bool:
         """Whether a page with data was only cut short, since a later read gave what it lacked."""
@@ -254,6 +295,11 @@ class Order:
             return False
         if content.index_of(call.asked_offset) == content.index_of(claim.offset):
             return False
+        return self._is_read_later(call, last)
+
+    def _is_read_later(self, call: Call, last: int) -> bool:
+        """Whether a read that began after a call went past the state `last`."""
+        content = self._content
         later = (span for span in content.compared if span.call.start > call.end)
         return any(
             (content.index_of(span.until) or 0) > self._timeline.ends[last] for span in later
@@ -261,7 +307,10 @@ class Order:
 
     def _began_too_early(self, claim: Claim, witness: Claim | None) -> Violation:
         headline = "A read from now does not start at the tail."
-        evidence = f"{claim.call} gives data that was there before it, or starts inside an append"
+        evidence = Contrast(
+            f"only whole appends that came after {claim.call.name} began",
+            "it gives data that was there before it, or starts inside an append",
+        )
         return _broken(rules.NOW_SKIPS_DATA, headline, evidence, witness or claim, claim)
 
     def _racing(self, call: Call) -> list[Claim]:
@@ -274,30 +323,45 @@ class Order:
     def _saw_the_future(self, claim: Claim, k: int) -> Violation:
         cause = max(self._timeline.causes[: k + 1], key=lambda call: call.start)
         headline = f"{claim.call.name} comes after {cause.name}, which had not begun."
-        evidence = f"{claim.call} had ended before {cause} began"
+        rule, call = rules.ONE_ORDER, claim.call
+        evidence = Contrast(
+            f"{call} first, as it had ended before {cause} began",
+            f"the answer to {call.name} already counts what {cause.name} did",
+        )
+        if call.appended and cause.appended and call.offset and cause.offset:
+            expected = f"an offset above {call.offset}, which {call} had been given"
+            evidence = Contrast(expected, f"{cause.offset}, from {cause}")
+            headline = f"{cause.name} is put before {call.name}, which was acknowledged earlier."
+            if self._content.context.outages.first_at < cause.end:
+                rule = rules.OFFSETS_GROW  # a restart has set the stream back
         time = cause.end if cause.status else cause.start
-        return rules.ONE_ORDER.broken(time, headline, evidence, claim.call.name, cause.name)
+        return rule.broken(time, headline, evidence, call.name, cause.name)
 
     def _wrong_answer(self, claim: Claim, k: int) -> Violation:
         call, timeline = claim.call, self._timeline
         state, answers = timeline.state(k, call), timeline.readings(k, call)
         is_fork = bool(self._content.birth.source)
-        rule, headline, why = verdicts.wrong_answer(call, state, answers, is_fork)
-        return _broken(rule, headline, f"{call}: {why}", claim)
+        rule, headline, *contrast = verdicts.wrong_answer(call, state, answers, is_fork)
+        names = [each.name for each in timeline.earlier_of_producer(k, call)]
+        return rule.broken(claim.end, headline, Contrast(*contrast), *names, call.name)
 
 
 def _wrong_closure(claim: Claim) -> Violation:
     put = claim.call
     if put.status == 200:
         headline = f"A PUT that differs from {put.path} is answered as if it matched."
-        evidence = (
-            f"{put} asks for {'a closed' if put.closes else 'an open'} stream, which it is not"
-        )
+        why = f"it asks for {'a closed' if put.closes else 'an open'} stream, which this is not"
+        evidence = Contrast("409", put.answer, why)
         return _broken(rules.PUT_CLOSURE, headline, evidence, claim)
     headline = f"A PUT that matches {put.path} is refused."
-    return _broken(rules.SAME_PUT, headline, f"{put} repeats the PUT that created it", claim)
+    return _broken(
+        rules.SAME_PUT,
+        headline,
+        Contrast("200", put.answer, "it repeats the PUT that created it"),
+        claim,
+    )
 
 
-def _broken(rule: Rule, headline: str, evidence: str, *claims: Claim) -> Violation:
+def _broken(rule: Rule, headline: str, evidence: Contrast, *claims: Claim) -> Violation:
     time = max(claim.end for claim in claims)
     return rule.broken(time, headline, evidence, *(claim.call.name for claim in claims))

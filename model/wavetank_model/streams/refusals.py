@@ -8,7 +8,7 @@ from wavetank_model.streams.calls import NOW, START, Call
 from wavetank_model.streams.expiry import expiry_in
 from wavetank_model.streams.grammar import is_plain_read
 from wavetank_model.streams.timeline import Timeline
-from wavetank_model.verdict import Violation
+from wavetank_model.verdict import Contrast, Violation
 
 
 def check_stream_refusals(timeline: Timeline) -> Iterator[Violation]:
@@ -20,8 +20,14 @@ def check_stream_refusals(timeline: Timeline) -> Iterator[Violation]:
             offset = call.asked_offset
             if offset not in (START, NOW) and content.issued.get(offset, math.inf) < call.start:
                 headline = f"{call.path} refuses an offset that it gave."
-                evidence = f"{call} at offset {offset}"
-                yield rules.OFFSETS_STAY_VALID.broken(call.end, headline, evidence, call.name)
+                evidence = Contrast(f"the data from offset {offset}", call.answer)
+                givers = [
+                    each.name
+                    for each in (content.birth, *content.life.calls)
+                    if offset in (each.offset, *(span.until for span in each.spans))
+                ]
+                names = *givers[:1], call.name
+                yield rules.OFFSETS_STAY_VALID.broken(call.end, headline, evidence, *names)
         elif call.status == 403 and call.producer and not call.is_fenced:
             yield from _check_fence(call, timeline)
 
@@ -37,7 +43,7 @@ def _check_match(put: Call, timeline: Timeline) -> Iterator[Violation]:
         differs = "charset"
     if differs:
         headline = f"A PUT that differs from {put.path} is answered as if it matched."
-        evidence = f"{put} differs from {birth} in its {differs}"
+        evidence = Contrast("409", put.answer, f"it differs from {birth} in its {differs}")
         yield rules.OTHER_PUT.broken(put.end, headline, evidence, birth.name, put.name)
 
 
@@ -50,5 +56,7 @@ def _check_fence(call: Call, timeline: Timeline) -> Iterator[Violation]:
     writes = (each for each in timeline.content.life.calls if each.appended)
     is_let_in = any(each.exchange.client == call.exchange.client for each in writes)
     if is_let_in or timeline.content.context.declared.all_headers:
-        evidence = f"{call} sent {call.producer}, and the stream came to hold {last}"
-        yield rules.OLD_EPOCH.broken(call.end, "A 403 lacks Producer-Epoch.", evidence, call.name)
+        note = f"{call} sent {call.producer}, and the stream came to hold {last}"
+        evidence = Contrast(f"Producer-Epoch: {last.epoch}", "no such header", note)
+        rule = rules.OLD_EPOCH.doing("nonconformance")
+        yield rule.broken(call.end, "A 403 lacks Producer-Epoch.", evidence, call.name)

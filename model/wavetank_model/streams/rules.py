@@ -70,7 +70,7 @@ ONLY_TRUE_CLOSES = Rule(
     "4.1",
     "MUST",
     "Any other value of `Stream-Closed` counts as no header, and closes nothing",
-    invariants.LINEARIZABLE,
+    invariants.TRUE_EOF,
 )
 
 # Forks.
@@ -78,35 +78,36 @@ FORK_IS_PREFIX = Rule(
     "fork-is-prefix",
     "4.2, 5.7, 5.8, 8",
     "MUST",
-    "A fork holds its source's data up to the cut, at the same offsets, and then only its own",
+    "A fork holds its source's data up to where it was cut, at the same offsets, "
+    "and then only its own",
     invariants.FORK_ISOLATION,
 )
 FORK_OUTLIVES_SOURCE = Rule(
     "fork-outlives-source",
     "4.2",
     "MUST",
-    "A fork lives on, whatever befalls its source",
-    invariants.FORK_ISOLATION,
+    "A fork lives on, even if its source is deleted or expires",
+    invariants.FORK_ISOLATION.doing("lost-data"),
 )
 FORK_IS_CREATED = Rule(
     "fork-is-created",
     "4.2",
     "MUST",
-    "A sound fork is created, and with no content type it takes its source's",
-    invariants.LINEARIZABLE,
+    "A valid request for a fork creates it, with its source's content type if it states none",
+    invariants.FAILS_ONLY_FOR_CAUSE,
 )
 FORK_TYPE = Rule(
     "fork-type",
     "4.2",
     "MUST",
     "A fork with another content type than its source's gets 409",
-    invariants.LINEARIZABLE,
+    invariants.REFUSES_BAD_REQUESTS,
 )
 FORK_NEEDS_SOURCE = Rule(
     "fork-needs-source",
     "4.2",
     "MUST",
-    "A fork of no stream gets 404, and a fork of a deleted one 409",
+    "A fork of a stream that does not exist gets 404, and a fork of a deleted one 409",
     invariants.DELETE_IS_FINAL,
 )
 FORK_WITHIN_SOURCE = Rule(
@@ -120,7 +121,7 @@ FORK_OFFSET_FORM = Rule(
     "fork-offset-form",
     "4.2",
     "MUST",
-    "A fork at an offset that no server may give gets 400",
+    "A fork at a malformed offset gets 400",
     invariants.REFUSES_BAD_REQUESTS,
 )
 SUB_OFFSET_NEEDS_SOURCE = Rule(
@@ -155,15 +156,15 @@ FORK_HAS_NO_PRODUCERS = Rule(
     "fork-has-no-producers",
     "4.2",
     "MUST",
-    "A fork does not inherit its source's producers",
-    invariants.IDEMPOTENT_PRODUCER,
+    "A fork does not inherit the epochs and sequence numbers of its source's producers",
+    invariants.IDEMPOTENT_PRODUCER.doing("wrong-result"),
 )
 FORK_HAS_NO_STREAM_SEQ = Rule(
     "fork-has-no-stream-seq",
     "4.2",
     "MUST",
     "A fork does not inherit its source's `Stream-Seq`",
-    invariants.LINEARIZABLE,
+    invariants.FAILS_ONLY_FOR_CAUSE,
 )
 SOFT_DELETE = Rule(
     "soft-delete",
@@ -176,8 +177,8 @@ CLEAN_UP = Rule(
     "clean-up",
     "4.2, 5.4",
     "MUST",
-    "A deleted stream goes for good once its last fork has",
-    invariants.LINEARIZABLE,
+    "A deleted stream goes for good once its last fork is gone",
+    invariants.DELETE_IS_FINAL.doing("waste"),
 )
 
 # Creation, metadata and expiry.
@@ -186,14 +187,15 @@ SAME_PUT = Rule(
     "4.2, 5.1",
     "MUST",
     "A PUT that matches the stream or fork that it finds gets 200",
-    invariants.LINEARIZABLE,
+    invariants.FAILS_ONLY_FOR_CAUSE,
 )
 OTHER_PUT = Rule(
     "other-put",
     "4.2, 5.1",
     "MUST",
-    "A PUT that differs in content type, expiry, source or cut gets 409",
-    invariants.LINEARIZABLE,
+    "A PUT that differs in content type, expiry, source or fork offset from the stream "
+    "that it finds gets 409",
+    invariants.REFUSES_BAD_REQUESTS,
 )
 PUT_CLOSURE = Rule(
     "put-closure",
@@ -228,7 +230,7 @@ TTL_SLIDES = Rule(
     "4, 5.1",
     "MUST",
     "A stream lasts until its deadline, or for its whole TTL after each read or write",
-    invariants.NO_LOST_MESSAGE,
+    invariants.EXPIRES_ON_TIME.doing("lost-data"),
 )
 EXPIRES = Rule(
     "expires",
@@ -255,7 +257,7 @@ SERVES_SOUND_REQUESTS = Rule(
     "serves-sound-requests",
     "5, 8, 9.1.3",
     "MUST",
-    "A sound request, such as a read from `-1` or `now` or a PUT of `[]`, is not refused",
+    "A valid request, such as a read from `-1` or `now` or a PUT of `[]`, is not refused",
     invariants.FAILS_ONLY_FOR_CAUSE,
 )
 
@@ -265,7 +267,7 @@ APPEND_TYPE = Rule(
     "5.2",
     "MUST",
     "An append with another content type than the stream's gets 409",
-    invariants.LINEARIZABLE,
+    invariants.REFUSES_BAD_REQUESTS,
 )
 APPEND_NEEDS_TYPE = Rule(
     "append-needs-type",
@@ -299,8 +301,8 @@ APPEND_IS_TAKEN = Rule(
     "append-is-taken",
     "5.2, 5.2.1",
     "MUST",
-    "An append that nothing stands against is written",
-    invariants.LINEARIZABLE,
+    "A valid append to an open stream is written",
+    invariants.FAILS_ONLY_FOR_CAUSE,
 )
 TUPLE_IS_WHOLE = Rule(
     "tuple-is-whole",
@@ -320,37 +322,38 @@ OLD_EPOCH = Rule(
     "old-epoch",
     "5.2.1",
     "MUST",
-    "An old epoch gets 403, with the current one in `Producer-Epoch`",
+    "An append from a producer's old epoch gets 403, with the current one in `Producer-Epoch`",
     invariants.EPOCH_FENCING,
 )
 NEW_EPOCH = Rule(
     "new-epoch",
     "5.2.1",
     "MUST",
-    "A new epoch that does not start at sequence 0 gets 400",
-    invariants.IDEMPOTENT_PRODUCER,
+    "A producer's first append in a new epoch gets 400 unless its sequence number is 0",
+    invariants.IDEMPOTENT_PRODUCER.doing("nonconformance"),
 )
 DUPLICATE = Rule(
     "duplicate",
     "5.2.1",
     "MUST",
-    "A tuple that was written gets 204 and the highest sequence number, also when its copies "
-    "race, and writes nothing",
+    "An append whose producer id, epoch and sequence number were written before gets 204 and "
+    "writes nothing, even if its copies race; no other append is taken for such a duplicate",
     invariants.IDEMPOTENT_PRODUCER,
 )
 DUPLICATE_AFTER_CRASH = Rule(
     "duplicate-after-crash",
     "5.2.1",
     "SHOULD",
-    "A tuple is stored with its data, so that no crash lets it be written twice",
+    "A producer's sequence number is stored in one step with its data, so that no crash lets a "
+    "retry write the data twice",
     invariants.IDEMPOTENT_PRODUCER,
 )
 SEQUENCE_GAP = Rule(
     "sequence-gap",
     "5.2.1",
     "MUST",
-    "A tuple that skips a sequence number gets 409, with the one expected",
-    invariants.IDEMPOTENT_PRODUCER,
+    "An append gets 409, with the sequence number expected, exactly when its producer skips one",
+    invariants.IDEMPOTENT_PRODUCER.doing("wrong-result"),
 )
 STATES_TUPLE = Rule(
     "states-tuple",
@@ -379,14 +382,14 @@ OFFSET_FORM_ASKED = Rule(
     "offset-form-asked",
     "5.6",
     "MUST",
-    "A read from an offset that no server may give gets 400",
+    "A read from a malformed offset gets 400",
     invariants.REFUSES_BAD_REQUESTS,
 )
 UP_TO_DATE = Rule(
     "up-to-date",
     "5.6 to 5.8, 8",
     "MUST",
-    "A page, a 204 or a control event that reaches the tail says that it is up to date",
+    "A read that reaches the end of the stream says that it is up to date",
     invariants.COMPLETE_ANSWERS,
 )
 UP_TO_DATE_ONLY_AT_TAIL = Rule(
@@ -400,14 +403,14 @@ SAYS_CLOSED = Rule(
     "says-closed",
     "5.6 to 5.8, 8",
     "MUST",
-    "A page, a 204 or a control event that reaches the end of a closed stream says closed",
+    "A read that reaches the end of a closed stream says that it is closed",
     invariants.CLOSED_IS_FINAL,
 )
 CLOSED_ONLY_AT_END = Rule(
     "closed-only-at-end",
     "4.1, 5.6",
     "MUST",
-    "A reader is told closed only when it has been given all of a closed stream",
+    "A reader is told that a stream is closed only if it is, and only after all of its data",
     invariants.TRUE_EOF,
 )
 LIVE_NEEDS_OFFSET = Rule(
@@ -456,7 +459,7 @@ BASE64_FORM = Rule(
     "base64-form",
     "5.8",
     "MUST",
-    "The data of such an event is standard base64, with its padding",
+    "Binary data in an event stream is standard base64, with its padding",
     invariants.PAYLOAD_INTACT,
 )
 CONTROL_OFFSET = Rule(

@@ -11,7 +11,7 @@ from wavetank_model.streams.machine.reads import WrongData
 from wavetank_model.streams.machine.search import Found, OutOfSteps, Stuck, search
 from wavetank_model.streams.machine.state import Misfit
 from wavetank_model.streams.settling_clients import check_library, diagnosis_of
-from wavetank_model.verdict import Violation, first_difference
+from wavetank_model.verdict import Contrast, Violation, first_difference
 
 # The cost of a search can grow exponentially. Past these, the gaps of the fast check stand.
 MOST_CALLS = 1_000
@@ -68,9 +68,9 @@ def violation_of(stuck: Stuck, context: Context) -> Violation:
         misfit = _explain(misfit, move, context)
     elif misfit.rule is rules.UP_TO_DATE_ONLY_AT_TAIL and not _is_only_short(move, context):
         misfit.rule = rules.DURABLE
-    return misfit.rule.broken(
-        move.end, misfit.headline, f"{move.call}: {misfit.why}", move.call.name
-    )
+    contrast = Contrast(misfit.expected, misfit.got or move.call.answer, misfit.note)
+    harmed = [misfit.harmed.name] if misfit.harmed else []
+    return misfit.rule.broken(move.end, misfit.headline, contrast, *harmed, move.call.name)
 
 
 def _is_only_short(read: Move, context: Context) -> bool:
@@ -86,32 +86,31 @@ def _explain(wrong: WrongData, move: Move, context: Context) -> Misfit:
     stream, path = wrong.stream, move.call.path
     data, is_json = stream.data or b"", stream.media == JSON
     expected = data[wrong.place :]
-    why = diagnosis_of(stream, context).contrast(expected, wrong.seen)
+    due, got, _ = diagnosis_of(stream, context).contrast(expected, wrong.seen, move.end)
     at = first_difference(expected, wrong.seen)
     if wrong.place + at < stream.inherited:
-        return Misfit(
-            rules.FORK_IS_PREFIX, f"The fork {path} does not start with its source's data.", why
-        )
+        headline = f"The fork {path} does not start with its source's data."
+        return Misfit(rules.FORK_IS_PREFIX, headline, due, got, harmed=stream.birth)
     if wrong.seen in data:
         rule = rules.NOW_SKIPS_DATA if move.call.asked_offset == NOW else rules.READS_IN_ORDER
-        return Misfit(rule, "A reader skips or repeats data.", why)
+        return Misfit(rule, "A reader skips or repeats data.", due, got)
     last_end = max((end for end in stream.ends if end <= wrong.place + at), default=0)
     rest = wrong.seen[max(0, last_end - wrong.place) :]
     for call in context.calls:
         written = context.payload(call.body, is_json)
         if written and rest.startswith(written):
-            if call.path != path:
-                return Misfit(
-                    rules.FORK_IS_PREFIX, f"What was written to {call.path} shows in {path}.", why
-                )
-            if call.end < stream.birth.start:
-                return Misfit(
-                    rules.DELETE_IS_FINAL, f"Data of a deleted stream is back in {path}.", why
-                )
-            return Misfit(
-                rules.ONE_ORDER, f"No order of the requests explains what {path} holds.", why
+            rule, headline = (
+                rules.ONE_ORDER,
+                f"No order of the requests explains what {path} holds.",
             )
-    return Misfit(rules.AS_WRITTEN, "The stream holds data that nobody wrote.", why)
+            if call.path != path:
+                rule = rules.FORK_IS_PREFIX
+                headline = f"What was written to {call.path} shows in {path}."
+            elif call.end < stream.birth.start:
+                rule = rules.DELETE_IS_FINAL
+                headline = f"Data of a deleted stream is back in {path}."
+            return Misfit(rule, headline, due, got, harmed=call)
+    return Misfit(rules.AS_WRITTEN, "The stream holds data that nobody wrote.", due, got)
 
 
 def _count(found: Found, context: Context) -> None:

@@ -13,8 +13,8 @@ from wavetank_model.streams.diagnosis import Diagnosis, Part
 from wavetank_model.streams.history import Consumed, Written
 from wavetank_model.streams.machine.search import Found
 from wavetank_model.streams.machine.state import Stream
-from wavetank_model.streams.values import without_whitespace
-from wavetank_model.verdict import Violation
+from wavetank_model.streams.values import show_bytes, without_whitespace
+from wavetank_model.verdict import Contrast, Violation
 
 _OPEN = (*gaps.SEARCHABLE, gaps.READ_AHEAD)
 
@@ -46,7 +46,8 @@ def _check_written(written: Written, found: Found, context: Context) -> Iterator
         if (context.payload(written.data, stream.media == JSON) or b"") in (stream.data or b""):
             return
     headline = "A write was acknowledged, and is not in the stream."
-    evidence = f"{written.name} returned, and no request of it appended its data"
+    expected = f"{show_bytes(written.data)} in the stream, as {written.name} returned"
+    evidence = Contrast(expected, "no request of it appended that")
     yield invariants.NO_LOST_MESSAGE.broken(written.end, headline, evidence, written.name)
 
 
@@ -82,8 +83,8 @@ def _check_consumed(read: Consumed, found: Found, context: Context) -> Iterator[
         expected, seen = without_whitespace(expected), without_whitespace(seen)
     has_all = expected.endswith(seen) if read.offset == NOW else expected == seen
     if read.ending == "end" and not (has_all and stream.closed):
-        evidence = (
-            f"{read.name} was not told that it had all of a closed stream, or did not give it"
-        )
+        evidence = Contrast(f"{read.name} to go on, as the stream is open", "a clean end")
+        if not has_all:
+            evidence = diagnosis.contrast(expected, seen, read.end)
         headline = "A reader ends cleanly before the stream does."
         yield invariants.TRUE_EOF.broken(read.end, headline, evidence, read.name)

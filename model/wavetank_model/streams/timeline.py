@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from wavetank_model.streams import rules, spec
+from wavetank_model.streams import rules, spec, verdicts
 from wavetank_model.streams.calls import Call, Producer
 from wavetank_model.streams.content import Anchor, Content, Write
 from wavetank_model.streams.context import Contradiction, Undecided
-from wavetank_model.verdict import Violation
+from wavetank_model.verdict import Contrast, Rule, Violation
 
 
 class Timeline:
@@ -54,6 +54,11 @@ class Timeline:
         """The last tuple that this producer's id had written in state k."""
         last = self._latest(self._by_producer.get(producer.id), k)
         return last.producer if last else None
+
+    def earlier_of_producer(self, k: int, call: Call) -> list[Call]:
+        """The last append that the same producer had made in state k, if any."""
+        last = call.producer and self._latest(self._by_producer.get(call.producer.id), k)
+        return [last] if last else []
 
     def readings(self, k: int, call: Call) -> spec.Permitted:
         content, state = self.content, self.state(k, call)
@@ -130,38 +135,64 @@ class Timeline:
                 elif call.status:
                     self.excused.add(call)
             elif len(write.places) > len(write.attempts) and k + 1 == write.places[-1]:
-                headline = f"{self.content.diagnosis.show(write.data)} is in the stream too often."
-                evidence = f"{len(write.attempts)} requests wrote it {len(write.places)} times"
-                yield rules.ONE_ORDER.broken(self.seen_at(k + 1), headline, evidence, call.name)
+                yield self._repeated(k, write, rules.ONE_ORDER.doing("repeated-effect"))
+
+    def _repeated(self, k: int, write: Write, rule: Rule, *earlier: Call) -> Violation:
+        """The append after state k is in the stream once too often."""
+        content, start = self.content, self.ends[k]
+        shown, copies = content.diagnosis.show(write.data), write.places.index(k + 1) + 1
+        data = bytes(content.data[: self.ends[k + 1]])
+        contrast = content.diagnosis.contrast(data[:start], data, math.inf)
+        headline = f"{shown} is in the stream {copies} times."
+        if producer := self.causes[k + 1].producer:
+            headline = f"The append of {shown} took effect twice."
+            contrast = contrast.noting(
+                f"each try carried {producer}, so the second was a duplicate"
+            )
+        return self._broken(k, rule, headline, contrast, *earlier)
 
     def _wrongly_appended(self, k: int, call: Call, answers: spec.Permitted) -> Violation:
-        shown = self.content.diagnosis.show(self.content.entries[k].write.data)
-        time = self.seen_at(k + 1)
+        write = self.content.entries[k].write
+        shown = self.content.diagnosis.show(write.data)
+        got = f"{shown} is in the stream, after {call.answer}"
         if "closed" in answers:
             closer = self.causes[int(self.closed_from)]
-            evidence = f"{closer} closed it, and {call} lies after that"
+            contrast = Contrast(f"{call.name} to be refused, as {closer} closed the stream", got)
             headline = f"{shown} was appended to a closed stream."
-            pair = closer.name, call.name
-            raise Contradiction(rules.CLOSE_IS_FINAL.broken(time, headline, evidence, *pair))
+            raise Contradiction(self._broken(k, rules.CLOSE_IS_FINAL, headline, contrast, closer))
         verdict, ground = next(iter(answers.items()))
         rule, headline = ground.rule, f"{shown} should have been refused."
-        evidence, names = f"{call}: {ground.why}", [call.name]
-        before = call.producer and self._latest(self._by_producer[call.producer.id], k)
-        if not before or rule.invariant == rules.ONE_ORDER.invariant:
-            return rule.broken(time, headline, evidence, *names)
-        if verdict == "fenced":
-            headline = f"A fenced epoch appended {shown}."
+        expected = f"{call.name} to be {verdicts.in_words(verdict, ground.stated)}"
+        earlier = self.earlier_of_producer(k, call)
+        if rule is rules.STREAM_SEQ_GROWS:
+            headline = f"{shown} was appended, though its Stream-Seq is not above the last."
+            before = self._latest(self._by_writer[None], k)
+            earlier = [before] if before else []
+        elif rule is rules.APPEND_TYPE:
+            headline = f"{shown} was appended to a stream of another content type."
+            earlier = [self.causes[0]]
+        elif verdict == "fenced":
+            headline = f"A producer's old epoch appended {shown}, after a newer one had written."
         elif verdict == "gap":
             headline = f"{shown} was appended out of sequence."
-        elif verdict == "repeat":
-            headline = f"The tuple {call.producer} took effect twice."
-            evidence = f"expected {shown} once, read it again"
+        elif verdict == "repeat" and earlier:
+            context = self.content.context
             # A history need not record its outages, and a crash leaves its request unanswered.
-            if self.content.context.outages.first_at < time or not (
-                before.status or self.content.context.declared.faultless
+            if context.outages.first_at < self.seen_at(k + 1) or not (
+                earlier[0].status or context.declared.faultless
             ):
                 rule = rules.DUPLICATE_AFTER_CRASH
-        return rule.broken(time, headline, evidence, before.name, *names)
+            return self._repeated(k, write, rule, *earlier)
+        return self._broken(k, rule, headline, Contrast(expected, got, ground.why), *earlier)
+
+    def _broken(
+        self, k: int, rule: Rule, headline: str, contrast: Contrast, *earlier: Call
+    ) -> Violation:
+        """For the append after state k, and the first read that gave it."""
+        seen_by = self.content.diagnosis.seen_by
+        reads = [span.call for end, span in seen_by if end >= self.ends[k + 1]]
+        calls = *earlier, self.causes[k + 1], *reads[:1]
+        return rule.broken(self.seen_at(k + 1), headline, contrast, *(call.name for call in calls))
 
     def seen_at(self, k: int) -> float:
         """When it was certain that state k had been reached."""

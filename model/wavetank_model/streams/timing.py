@@ -9,7 +9,7 @@ from wavetank_model.streams.existence import Existence
 from wavetank_model.streams.expiry import expiry_in
 from wavetank_model.streams.grammar import flaw_of
 from wavetank_model.streams.timeline import Timeline
-from wavetank_model.verdict import Violation
+from wavetank_model.verdict import Contrast, Violation
 
 
 def check_timing(timeline: Timeline, existence: Existence) -> Iterator[Violation]:
@@ -46,20 +46,21 @@ def _check_wait(
     if heard and heard[-1].closed:
         if heard[-1].end < due and call.exchange.left is not None:
             headline = "An event stream stays open after it has said closed."
-            yield rules.EVENTS_END.broken(time, headline, waited, call.name)
+            evidence = Contrast("the server to end it after streamClosed", waited)
+            yield rules.EVENTS_END.broken(time, headline, evidence, call.name)
         return
     reached = content.index_of(heard[-1].until if heard else call.asked_offset)
     acknowledged = timeline.acknowledged_before(due)
     if acknowledged and reached is not None and acknowledged.at > reached:
         missed = content.diagnosis.show(content.data[reached : acknowledged.at])
-        evidence = f"{waited}, and {acknowledged.call} had put {missed} past its offset"
+        evidence = Contrast(f"{missed} at once, as {acknowledged.call} had written it", waited)
         headline = "A live read waits although there is data for it."
         yield rules.DATA_AT_ONCE.broken(time, headline, evidence, acknowledged.call.name, call.name)
     elif closed_at < due:
-        evidence = f"{waited}, and the stream had been closed {time - closed_at:.1f} s before"
-        yield rules.CLOSE_AT_ONCE.broken(
-            time, "A live read waits on a closed stream.", evidence, call.name
-        )
+        note = f"the stream had been closed {time - closed_at:.1f} s before"
+        evidence = Contrast("to be told at once that the stream is closed", waited, note)
+        headline, closer = "A live read waits on a closed stream.", timeline.causes[-1]
+        yield rules.CLOSE_AT_ONCE.broken(time, headline, evidence, closer.name, call.name)
 
 
 def check_readers_keep_alive(timeline: Timeline, existence: Existence) -> Iterator[Violation]:
@@ -79,6 +80,10 @@ def check_readers_keep_alive(timeline: Timeline, existence: Existence) -> Iterat
                 and call.end < read.exchange.last_heard - declared.prompt_seconds
             ):
                 headline = f"{call.path} expires under a waiting reader."
-                evidence = f"{call}, while {read} was open; the server declares that it keeps it"
+                evidence = Contrast(
+                    f"{call.path} to be there while {read.name} waits on it",
+                    call.answer,
+                    "the server declares that a waiting reader keeps a stream alive",
+                )
                 yield rules.TTL_SLIDES.broken(call.end, headline, evidence, read.name, call.name)
                 return

@@ -13,6 +13,7 @@ from wavetank.sim.happenings import Noted
 from wavetank.sim.plan import Step
 from wavetank.systems.restate.ingress import Reply
 from wavetank_model.offload.contract import Rebuilt, View, message_of, rebuild
+from wavetank_model.offload.ledger import append_of
 from wavetank_model.offload.views import Append, Read
 from wavetank_model.verdict import excerpt
 
@@ -79,13 +80,13 @@ class Clients:
         read.end, read.outcome, text = self._world.stamp(), "fail", read.error
         if reply.status == 200:
             self.last_answer, read.outcome = reply.body, "ok"
-            (read.messages, read.problem), text = self._rebuild(reply.body)
+            (read.messages, read.problem, read.is_partial), text = self._rebuild(reply.body)
         self._underway.end(step, text)
         return read
 
     def note_extra_copy(self, key: str, body: bytes, keyed: bool) -> None:
         if message := self._messages.get(body):
-            name, start = f"append {message}", self._world.stamp()
+            name, start = append_of(message), self._world.stamp()
             copy = Append(name=name, start=start, conversation=key, message=message, keyed=keyed)
             self._history.append(copy)
 

@@ -36,14 +36,16 @@ class Watch:
 
     def _state_changed(self, slot: Slot, value: bytes | None) -> None:
         time, ledger = self._world.stamp(), self.ledger
+        events = self._world.events
+        by = events[-1].topic if events else ""  # the server has just recorded this write
         if left := ledger.state_changed(slot, value):
             self._system.archive.look()
-            ledger.reclaim(time, left)
+            ledger.reclaim(time, left, by)
         self.levels.append((time, len(ledger.hot), len(ledger.reclaimed)))
         conversation = self.conversations.get(slot.key)
         if conversation and slot.service == self._system.conversation.name:
             before = conversation.meta
-            conversation.state_changed(time, slot.name, value)
+            conversation.state_changed(time, slot.name, value, by)
             if slot.name == META_KEY:
                 self._mark(before, conversation.meta)
 
@@ -59,4 +61,4 @@ class Watch:
         if self.writes:
             self.writes.files_changed(time, changed, writer)
         for conversation in self.conversations.values() if writer is not None else ():
-            conversation.files_changed(time, changed)
+            conversation.files_changed(time, changed, writer or "")

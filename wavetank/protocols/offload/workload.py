@@ -34,6 +34,7 @@ from wavetank_model.offload.invariants import ARCHIVE_WRITES_BOUNDED
 from wavetank_model.offload.ledger import messages_in
 from wavetank_model.offload.views import Append, Read, check_views
 from wavetank_model.offload.writes import Writes
+from wavetank_model.verdict import Contrast
 
 T = TypeVar("T")
 
@@ -250,8 +251,9 @@ class Offload(Workload):
             await self._fill(appends)
         except Stalled as stalled:
             headline = "An append does not end while the archive hangs."
-            evidence = f"{stalled.evidence}; {self.system.explain(stalled.topic)}"
-            stall = Stall(self.world.stamp(), headline, evidence, stalled.topic)
+            expected = f"{stalled.topic} to end without the archive"
+            contrast = Contrast(expected, stalled.evidence.got, self.system.explain(stalled.topic))
+            stall = Stall(self.world.stamp(), headline, contrast, stalled.topic)
         tried = {each.name for each in self.history[before:]}
         self.hang = Hang(len(tried), "storage-hung" in self.world.marks, stall)
         self._tell(HARNESS, "the archive answers again")
@@ -274,7 +276,10 @@ class Offload(Workload):
         if self.profile.bound is None or "readable-state" in self.profile.lacks:
             return None
         invocations = self.system.server.unfinished.values()
-        unfinished = {e.call.key: waits.explain(e, invocations) for e in reversed(invocations)}
+        unfinished = {
+            each.call.key: (each.topic, waits.explain(each, invocations))
+            for each in reversed(invocations)
+        }
         hot = frozenset(self._watch.ledger.hot)
         return Rest(self.world.stamp(), hot, self.profile.bound, unfinished)
 

@@ -9,6 +9,7 @@ from wavetank.systems.restate.invocation import Invocation
 from wavetank.systems.restate.server import Server
 from wavetank_model.general import Stall
 from wavetank_model.restate import Endings
+from wavetank_model.verdict import Contrast
 
 _HORIZON_SECONDS = 40 * 86_400  # so that a monthly timer fires
 _SECONDS_TO_RETRY = 86_400  # what is resumed gets this long, even past the horizon
@@ -95,7 +96,9 @@ class Ending:
     def _stall(self, cause: waits.Cause) -> Stall:
         first, *others = (each.topic for culprit in cause.culprits for each in culprit.lineage())
         now = self._server.world.stamp()
-        return Stall(now, cause.headline, cause.evidence, first, tuple(others))
+        expected = f"{cause.culprits[0].topic} to end once the faults had stopped"
+        got, _, note = cause.evidence.partition("\n")
+        return Stall(now, cause.headline, Contrast(expected, got, note), first, tuple(others))
 
     def _is_at_rest(self) -> bool:
         """Whether time alone would change nothing."""

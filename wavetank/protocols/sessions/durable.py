@@ -30,7 +30,7 @@ from wavetank_model.streams.check import Checker
 from wavetank_model.streams.gaps import SERVER_ERROR
 from wavetank_model.streams.history import Declared, Exchange, Outage, Written
 from wavetank_model.streams.invariants import FAILS_ONLY_FOR_CAUSE
-from wavetank_model.verdict import Violation
+from wavetank_model.verdict import Contrast, Violation
 
 _JSON = {"content-type": "application/json"}
 _MOST_TRIES = 80
@@ -171,7 +171,9 @@ class DurableAgents(SessionClients):
             has_target = any(each.action == "create" for each in self.plan)
             if has_failed and has_target and "unavailable" not in step.details:
                 headline = "An agent fails, though nothing went wrong."
-                evidence = f"the result of {name} is {describe(result)}"
+                evidence = Contrast(
+                    f"the agent {name} to finish", f"its result is {describe(result)}"
+                )
                 yield FAILS_ONLY_FOR_CAUSE.broken(result.end, headline, evidence, result.name)
 
     def _check_copies(self, checker: Checker, judgement: Judgement) -> None:

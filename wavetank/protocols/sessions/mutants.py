@@ -212,7 +212,7 @@ class ReplayLosesBuffer(Execution):
         super().apply(entry)
 
 
-@mutant("replay-emits-again", "linearizable", "sessions/pipe")
+@mutant("replay-emits-again", "output-follows-input", "sessions/pipe")
 class ReplayEmitsAgain(Execution):
     """Recovery does not match outputs against the journal, so it emits them again."""
 

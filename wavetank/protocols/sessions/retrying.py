@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from wavetank.protocols.streams.clients import is_final, pause
-from wavetank.protocols.streams.recorder import describe
+from wavetank.protocols.streams.closing import unanswered
 from wavetank.protocols.streams.requests import Requests, Site
 from wavetank.protocols.workload import Enough, Stalled, Workload
 from wavetank.sim.world import World
@@ -48,5 +48,4 @@ async def until_answered(
         if is_final(answer) and answer.complete:
             return tries
         await pause(number)
-    evidence = f"{method} {path} still ends with: {describe(answer)}"
-    raise Stalled("With no fault left, the server does not answer.", evidence, answer.name)
+    raise unanswered(answer, _MOST_TRIES)

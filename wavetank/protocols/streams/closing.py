@@ -11,6 +11,7 @@ from wavetank.protocols.underway import HARNESS
 from wavetank.protocols.workload import Stalled
 from wavetank.sim.plan import Step
 from wavetank_model.streams.history import Exchange
+from wavetank_model.verdict import Contrast
 
 EXTREME_STREAM = "bytes-0"
 
@@ -49,13 +50,21 @@ class Closing:
             tail = tails[stream_of(follower.step)]
             return tail is not None and _is_before(getattr(follower.reader, "offset", tail), tail)
 
-        await self._wait_for_none(lags, "A reader never reaches the tail.")
+        await self._wait_for_none(
+            lags,
+            "A reader never reaches the tail.",
+            lambda stream: f"to reach the end of {stream}, at offset {tails[stream]}",
+        )
         for stream in dict.fromkeys(stream_of(each.step) for each in followers.values()):
             if not await self._closes(stream) and tails[stream] is not None:
                 for follower in list(followers.values()):
                     if stream_of(follower.step) == stream:
                         await _stop(follower)
-        await self._wait_for_none(lambda _: True, "A reader outlasts its stream.")
+        await self._wait_for_none(
+            lambda _: True,
+            "A reader outlasts its stream.",
+            lambda stream: f"to end, as {stream} is closed or gone",
+        )
 
     async def delete_forks(self, linger: float) -> None:
         """A deleted stream that forks hold must go when they do."""
@@ -89,8 +98,8 @@ class Closing:
             if answer.status != 200 or answer.reply_headers.get("stream-closed") == "true":
                 return
             await pause(tries)
-        evidence = f"{stream} is still open, though its input has ended"
-        raise Stalled("An agent never finishes.", evidence, answer.name)
+        contrast = Contrast(f"{stream} to close, as its input has ended", "it is still open")
+        raise Stalled("An agent never finishes.", contrast, answer.name)
 
     async def read_all(self, stream: str) -> str | None:
         self._read_back.add(stream)
@@ -121,8 +130,7 @@ class Closing:
                 clients.end(step, describe(answer))
                 return answer
             await pause(tries)
-        evidence = f"{step.topic} still ends with: {describe(answer)}"
-        raise Stalled("With no fault left, the server does not answer.", evidence, step.topic)
+        raise unanswered(answer, _MOST_TRIES)
 
     async def _closes(self, stream: str) -> bool:
         """False if the server will not close the stream, so that nothing can end its readers."""
@@ -136,15 +144,29 @@ class Closing:
             return await self.ask("read", "GET", stream, "offset=-1")
         return await self.ask("head", "HEAD", stream)
 
-    async def _wait_for_none(self, is_late: Callable[[Follower], bool], headline: str) -> None:
+    async def _wait_for_none(
+        self, is_late: Callable[[Follower], bool], headline: str, due: Callable[[str], str]
+    ) -> None:
+        """`due` says what the reader of a stream had to do."""
         loop, wait = asyncio.get_running_loop(), 0.005
         deadline = loop.time() + self._patience
         while late := [each for each in self._clients.followers.values() if is_late(each)]:
             if loop.time() > deadline:
                 step, offset = late[0].step, getattr(late[0].reader, "offset", "an unknown place")
-                evidence = f"{step.client} waits in {step.topic}, at offset {offset}"
-                raise Stalled(headline, evidence, step.topic)
+                got = f"{step.client} still waits in {step.topic}, at offset {offset}"
+                contrast = Contrast(f"{step.topic} {due(stream_of(step))}", got)
+                raise Stalled(headline, contrast, step.topic)
             await asyncio.sleep(wait := min(2 * wait, self._patience / 10))
+
+
+def unanswered(last: Exchange, tries: int) -> Stalled:
+    """For a request that was tried so many times, and never got a final answer."""
+    headline = "With no fault left, the server does not answer."
+    if last.status:
+        headline = f"With no fault left, every try of a {last.method} gets {last.status}."
+    expected = f"an answer to {last.method} {last.path} once the faults had stopped"
+    got = f"after {tries} tries, {last.name} still ends with: {describe(last)}"
+    return Stalled(headline, Contrast(expected, got), last.name)
 
 
 def _is_before(offset: object, tail: str) -> bool:

@@ -5,6 +5,8 @@ from functools import cached_property
 from random import Random
 from typing import Any, ClassVar
 
+from wavetank_model.streams.symptoms import loss_behind
+
 from wavetank.protocols.streams import features, marks
 from wavetank.protocols.streams.clients import Clients
 from wavetank.protocols.streams.closing import Closing
@@ -22,11 +24,12 @@ from wavetank.protocols.streams.settings import Settings
 from wavetank.protocols.streams.storms import MOST_REPEATS, is_refusal
 from wavetank.protocols.streams.system import StreamSystem, check_server
 from wavetank.protocols.workload import Enough, Mark, Series, Workload
-from wavetank.sim.faults import CLOCK_SKEW
+from wavetank.sim.faults import CLOCK_SKEW, POWER_LOSS
 from wavetank.sim.happenings import StorageChanged
 from wavetank.sim.http import Request
 from wavetank.sim.plan import Step
 from wavetank.sim.world import World
+from wavetank.systems.asgi import Asgi
 from wavetank.systems.http import HttpSystem
 from wavetank.systems.system import System
 from wavetank_impl.streams import StreamServer
@@ -36,7 +39,7 @@ from wavetank_model.streams.check import check
 from wavetank_model.streams.expiry import CLEAN_UP_SECONDS
 from wavetank_model.streams.history import Declared, Exchange, Limits, Outage
 from wavetank_model.streams.invariants import EVENTUALLY_DELIVERED, INVARIANTS
-from wavetank_model.verdict import Invariant
+from wavetank_model.verdict import Contrast, Invariant
 
 READER_SECONDS = 300  # how long a reader may take to catch up, once the faults have stopped
 
@@ -155,6 +158,16 @@ class Streams(Workload):
         note_undisturbed(self.history, self.world.events)
         self.judgement = self.judge()
         self.undecided += self.judgement.undecided
+        if self.stall and (loss := loss_behind(self.stall, self.history, self._is_store_damaged)):
+            self.judgement.violations.append(loss)
+            self.judgement.judged[loss.invariant] += 1
+            self.stall = None
+
+    @property
+    def _is_store_damaged(self) -> bool:
+        """Whether the server does not start on what a power loss has left."""
+        has_lost_power = any(fault.kind == POWER_LOSS.name for fault in self.world.fired)
+        return has_lost_power and isinstance(self.system, Asgi) and self.system.fails_to_start
 
     def judge(self) -> Judgement:
         world, mix = self.world, self.settings.mix
@@ -193,7 +206,8 @@ class Streams(Workload):
         headline = "A reader asks again without end, though it is told that its stream is closed."
         if is_refusal(answer):
             headline = "A client repeats a refused request without end."
-        evidence = f"{answer.name} got {describe(answer)} {MOST_REPEATS} times, with no pause"
+        got = f"it got {describe(answer)} {MOST_REPEATS} times, with no pause"
+        evidence = Contrast(f"{answer.name} to stop or to wait", got)
         self.stall = Stall(self.world.stamp(), headline, evidence, answer.name)
         if isinstance(self.world, World):
             self.world.abort(Enough())

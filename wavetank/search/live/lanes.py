@@ -12,6 +12,7 @@ from wavetank.search.trial import Trial
 from wavetank.systems.live.server import OwnedServer, StaysDown
 from wavetank.systems.live.stage import cancel_all
 from wavetank_model.general import Stall
+from wavetank_model.verdict import Contrast
 
 _LANES = 6
 _CLEAN_UP_SECONDS = 10
@@ -90,9 +91,10 @@ class Lanes:
             self._is_server_lost = True
             if not self._playing:
                 raise BadInput(f"the {server.role.name} has stopped; {error.evidence}") from None
+            contrast = Contrast(f"the {server.role.name} to be running", error.evidence)
             for each in self._playing:
                 now = each.system.world.stamp()
-                each.workload.stall = Stall(now, error.headline, error.evidence, "")
+                each.workload.stall = Stall(now, error.headline, contrast, "")
         finally:
             self._stop()
 

@@ -108,7 +108,8 @@ def _wait(waiter: Invocation, other: Invocation) -> str:
 def _failing(invocation: Invocation, waits: list[str]) -> Cause:
     name, setback = invocation.call.code_name, invocation.setback
     if setback is None:
-        return Cause(f"{name} stays paused.", "\n".join([*waits, "It was paused."]), [invocation])
+        lines = [*waits, f"{invocation.topic} was paused."]
+        return Cause(f"{name} stays paused.", "\n".join(lines), [invocation])
     state = "is paused" if invocation.status == "paused" else "still fails"
     lines = [*waits, f"{invocation.topic} {state} after {invocation.attempts} attempts."]
     if setback.failure.code == wire.JOURNAL_MISMATCH:

@@ -10,7 +10,7 @@ from wavetank_model.sessions.exact.steps import Routes
 from wavetank_model.sessions.route import messages
 from wavetank_model.sessions.rules import REPLY_AS_LISTED, STATUS_AS_LISTED
 from wavetank_model.streams.calls import Call, is_true
-from wavetank_model.verdict import Violation, quote
+from wavetank_model.verdict import Contrast, Violation, quote
 
 Fact = tuple[str, Any, Any]  # what it is, as due, and as answered
 
@@ -27,14 +27,14 @@ def judge(routes: Routes, call: Call, is_repeat: bool) -> Violation | None:
         due = [f"{status}, as {why}" for status, why in refusals.items()]
         headline = f"A {call.method} gets another status than its session calls for."
         wanted = str(success.status) if success else "; or ".join(due)
-        evidence = f"{call.method} {call.path} got {call.status}, and must get {wanted}"
+        evidence = Contrast(wanted, f"{call.status} to {call.method} {call.path}")
         return STATUS_AS_LISTED.broken(call.end, headline, evidence, call.name)
     if success:
         success.effect()
     for what, due, answered in _facts(routes, call):
         if due != answered:
             headline = f"The answer to a {call.method} is not what its session holds."
-            evidence = f"{call.path}: {what} is {quote(answered)}, and must be {quote(due)}"
+            evidence = Contrast(quote(due), quote(answered), f"that is {what}, at {call.path}")
             return REPLY_AS_LISTED.broken(call.end, headline, evidence, call.name)
     return None
 

@@ -1,6 +1,6 @@
 """What a PUT does: sections 4.2 and 5.1."""
 
-from wavetank_model.streams import rules, spec
+from wavetank_model.streams import invariants, rules, spec
 from wavetank_model.streams.calls import JSON, NOW, Call, media_type
 from wavetank_model.streams.context import Context
 from wavetank_model.streams.expiry import NEVER, expiry_in
@@ -10,6 +10,8 @@ from wavetank_model.verdict import quote
 
 # By status: why it is due, or None if a server may also create the fork.
 Refusals = dict[int, spec.Ground | None]
+
+_CREATED_ONCE = rules.SAME_PUT.under(invariants.LINEARIZABLE)
 
 
 class Puts:
@@ -27,18 +29,22 @@ class Puts:
         if existing and put.status not in (201, None):
             return [state | {path: each} for each in self._repeat(existing, put)]
         if existing:
-            rule = rules.SOFT_DELETE if existing.deleted else rules.SAME_PUT
-            raise Misfit(rule, f"{path} is created again.", f"{existing.birth} still holds it")
+            rule = rules.SOFT_DELETE if existing.deleted else _CREATED_ONCE
+            expected = f"no new stream, as that of {existing.birth} still holds the path"
+            raise Misfit(rule, f"{path} is created again.", expected, harmed=existing.birth)
         if put.status == 200:
-            why = "there is no stream at its path"
-            raise Misfit(rules.DELETE_IS_FINAL, f"{path} is found, though it is gone.", why)
+            expected = "201, as there is no stream at its path"
+            raise Misfit(rules.DELETE_IS_FINAL, f"{path} is found, though it is gone.", expected)
+        source = state.get(put.source or "")
+        origin = source.birth if source else None
         for status, ground in refusals.items():
             if ground:
                 headline = f"The fork {path} is answered {put.status}, and not {status}."
-                raise Misfit(ground.rule, headline, ground.why)
+                raise Misfit(ground.rule, headline, f"{status}, as {ground.why}", harmed=origin)
         if put.status not in (201, None):
             rule = rules.FORK_IS_CREATED if put.source else rules.CLEAN_UP
-            raise Misfit(rule, f"{path} is refused for no reason.", "its path is free")
+            headline = f"{path} is refused for no reason."
+            raise Misfit(rule, headline, "201, as its path is free", harmed=origin)
         is_raced = self._first_post_at.get(path, put.end) < put.end
         if put.source and spec.is_cut_at_tail(put) and not is_raced:
             state = state | {put.source: state[put.source].with_tail(put.offset)}
@@ -91,7 +97,7 @@ class Puts:
             if put.status == 409:
                 return [stream]
             headline = f"{put.path} is deleted, and a PUT to it is answered {put.status}."
-            raise Misfit(rules.SOFT_DELETE, headline, "a fork holds the stream")
+            raise Misfit(rules.SOFT_DELETE, headline, "409, as a fork holds the stream")
         rule, differs = rules.OTHER_PUT, spec.difference(birth, stream.media, stream.expiry, put)
         if spec.differs_in_charset(birth, put, declared):
             differs = "charset"
@@ -103,9 +109,11 @@ class Puts:
             return [stream]
         if differs:
             headline = f"A PUT that differs from {put.path} is answered {put.status}."
-            raise Misfit(rule, headline, f"it differs from {birth} in its {differs}")
+            raise Misfit(
+                rule, headline, f"409, as it differs from {birth} in its {differs}", harmed=birth
+            )
         headline = f"A PUT that matches {put.path} is answered {put.status}."
-        raise Misfit(rules.SAME_PUT, headline, f"it repeats {birth}")
+        raise Misfit(rules.SAME_PUT, headline, f"200, as it repeats {birth}", harmed=birth)
 
     def _with_offset_of_repeat(self, stream: Stream, put: Call) -> list[Stream]:
         gives = self._choices.get("repeated_put")
@@ -129,7 +137,7 @@ class Puts:
         own = self._context.payload(put.body, stream.media == JSON)
         if own is None:
             headline = f"{put.path} is created from a body that is not JSON."
-            raise Misfit(rules.VALID_JSON, headline, "it is a JSON stream")
+            raise Misfit(rules.VALID_JSON, headline, "400, as it is a JSON stream")
         stream = stream.appended(own)
         return stream._replace(
             initial=len(stream.data or b""), closed=put.closes, touched=put.start

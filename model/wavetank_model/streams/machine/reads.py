@@ -5,7 +5,7 @@ from wavetank_model.streams.calls import JSON, NOW, START, Call, Span
 from wavetank_model.streams.context import Context, arrays_of
 from wavetank_model.streams.machine.moves import Move
 from wavetank_model.streams.machine.state import Misfit, Stream
-from wavetank_model.streams.values import as_event_text
+from wavetank_model.streams.values import as_event_text, show_bytes
 
 _BREAKS = b"\r\n"
 
@@ -33,7 +33,9 @@ class Reads:
             return [stream._replace(readers=stream.readers | {(call, len(data))})]
         if move.kind == "bad-offset" and stream.place_of(call.asked_offset) is not None:
             headline = f"{call.path} refuses an offset that it gave."
-            raise Misfit(rules.OFFSETS_STAY_VALID, headline, f"it read from {call.asked_offset}")
+            raise Misfit(
+                rules.OFFSETS_STAY_VALID, headline, f"the data from offset {call.asked_offset}"
+            )
         if span is None:
             return [stream]
         if move.kind == "unchanged":
@@ -81,7 +83,12 @@ class Reads:
                 self._decoded[array] = self._context.messages.read(array, [])
             keys = self._decoded[array]
             if keys is None:
-                raise Misfit(rules.ONE_ARRAY, "A read is not a JSON array.", "it is a JSON stream")
+                raise Misfit(
+                    rules.ONE_ARRAY,
+                    "A read is not a JSON array.",
+                    "a JSON array",
+                    show_bytes(array),
+                )
             pieces.append(keys)
         return b"".join(pieces)
 
@@ -89,18 +96,18 @@ class Reads:
 def _after_read(stream: Stream, tail: int, span: Span, end: int) -> Stream:
     call = span.call
     if span.at_tail and end < tail:
-        why = f"it stops at {span.until}, and more had been written"
+        expected = f"the data past {span.until}, as more had been written"
         if span.closed:
-            raise Misfit(
-                rules.CLOSED_ONLY_AT_END, "A reader is told too soon that it has all.", why
-            )
+            headline = "A reader is told too soon that it has all."
+            raise Misfit(rules.CLOSED_ONLY_AT_END, headline, expected, "it says closed")
         headline = f"A read of {call.path} says that it is up to date, and is not."
-        raise Misfit(rules.UP_TO_DATE_ONLY_AT_TAIL, headline, why)
+        raise Misfit(rules.UP_TO_DATE_ONLY_AT_TAIL, headline, expected, "it says up to date")
     if end == tail:
         _check_closure(stream, call, span.closed)
         if not span.says_up_to_date:
             headline = "A reader at the tail is not told that it is up to date."
-            raise Misfit(rules.UP_TO_DATE, headline, f"it reached {span.until}, the tail")
+            expected = f"up to date, as nothing had been written past {span.until}"
+            raise Misfit(rules.UP_TO_DATE, headline, expected, "it does not say so")
     if span.at_tail and span.until != span.after:
         return stream.with_tail(span.until)
     return stream.with_offset(span.until, end)
@@ -109,10 +116,12 @@ def _after_read(stream: Stream, tail: int, span: Span, end: int) -> Stream:
 def _check_closure(stream: Stream, call: Call, says_closed: bool) -> None:
     if says_closed and not stream.closed:
         rule = rules.CLOSED_ONLY_AT_END if call.method == "GET" else rules.ONE_ORDER
-        raise Misfit(rule, f"Nobody had closed {call.path}.", "it says closed")
+        headline = f"{call.path} is closed, though nobody closed it."
+        raise Misfit(rule, headline, "an open stream", "it says closed")
     if stream.closed and not says_closed:
         rule = rules.SAYS_CLOSED if call.method == "GET" else rules.CLOSE_IS_FINAL
-        raise Misfit(rule, f"{call.path} is open again after it was closed.", "it finds it open")
+        headline = f"{call.path} is open again after it was closed."
+        raise Misfit(rule, headline, "a closed stream", "it finds it open")
 
 
 def _check_unchanged(stream: Stream, tail: int, page: Span) -> None:
@@ -123,7 +132,8 @@ def _check_unchanged(stream: Stream, tail: int, page: Span) -> None:
     is_empty = stream.place_of(page.after) == place
     if (place == tail and page.closed != stream.closed) or (place < tail and is_empty):
         what = "a close" if place == tail else "new data"
-        raise Misfit(rules.ETAG_VARIES, f"A 304 hides {what}.", f"it repeats {page.call}")
+        expected = f"200, as the page has changed since {page.call}"
+        raise Misfit(rules.ETAG_VARIES, f"A 304 hides {what}.", expected, harmed=page.call)
 
 
 def _ends_of_text(data: bytes, place: int, seen: bytes) -> list[int]:

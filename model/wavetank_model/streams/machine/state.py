@@ -10,10 +10,19 @@ from wavetank_model.verdict import Rule
 
 
 class Misfit(Exception):
-    """An answer cannot be given in this state."""
+    """An answer cannot be given in this state. With no `got`, its status is what is wrong."""
 
-    def __init__(self, rule: Rule, headline: str, why: str) -> None:
-        self.rule, self.headline, self.why = rule, headline, why
+    def __init__(
+        self,
+        rule: Rule,
+        headline: str,
+        expected: str,
+        got: str = "",
+        note: str = "",
+        harmed: Call | None = None,
+    ) -> None:
+        self.rule, self.headline, self.harmed = rule, headline, harmed
+        self.expected, self.got, self.note = expected, got, note
 
 
 class Stream(NamedTuple):
@@ -66,22 +75,29 @@ class Stream(NamedTuple):
             return self
         place = self.place_of(offset)
         if place is not None and place < len(self.data) and offset != START:
-            why = f"it puts the tail at {offset}, and more had been written"
-            raise Misfit(rules.DURABLE, f"{self.birth.path} has lost its last data.", why)
+            headline = f"{self.birth.path} has lost its last data."
+            expected = f"the stream to end past {offset}, as more had been written"
+            raise Misfit(rules.DURABLE, headline, expected, f"it ends at {offset}")
         if offset < self.highest and offset not in (START, NOW):
-            why = f"it gives {offset}, and the stream had given {self.highest}"
-            raise Misfit(rules.OFFSETS_GROW, f"The tail of {self.birth.path} goes back.", why)
+            headline = f"The tail of {self.birth.path} goes back."
+            expected = f"at least the offset {self.highest}, which it had given"
+            raise Misfit(rules.OFFSETS_GROW, headline, expected, offset)
         return self.with_offset(offset, len(self.data))
 
     def _check_beside(self, offset: str, place: int, known: str, at: int) -> None:
         if known == offset:
-            why = "the stream had given it for another place"
-            raise Misfit(rules.SAME_BYTES, f"Offset {offset} has two meanings.", why)
+            headline, expected = (
+                f"Offset {offset} has two meanings.",
+                "a new offset for a new place",
+            )
+            raise Misfit(rules.SAME_BYTES, headline, expected, f"{offset} again")
         if (at == place and not self.has_aliases) or (
             at != place and (known < offset) != (at < place)
         ):
-            why = f"it gives {offset}, which is on the wrong side of {known}"
-            raise Misfit(rules.OFFSETS_GROW, "Offsets go back.", why)
+            side = "equal to" if at == place else "above" if at < place else "below"
+            raise Misfit(
+                rules.OFFSETS_GROW, "Offsets go back.", f"an offset {side} {known}", offset
+            )
 
 
 State = dict[str, Stream]  # by path

@@ -52,8 +52,9 @@ class Machine:
             or stream.deleted
             or (move.kind == "created" and stream.birth is not call)
         ):
-            why = "the stream is deleted" if stream else "there is no stream at its path"
-            raise Misfit(rules.DELETE_IS_FINAL, f"{call.path} is found, though it is gone.", why)
+            expected = "410, as it is deleted" if stream else "404, as there is no such stream"
+            headline = f"{call.path} is found, though it is gone."
+            raise Misfit(rules.DELETE_IS_FINAL, headline, expected)
         if move.kind == "created":
             return [state | {call.path: stream.with_tail(call.offset)}]
         if move.kind == "delete":  # which may also clear away a stream that has expired
@@ -91,7 +92,8 @@ class Machine:
         if "taken" in answers and (call.appended or closes_now):
             return [_take(stream, call, data).with_tail(call.offset)]
         if call.says_closed and not stream.closed and not call.appended and not closes_now:
-            raise Misfit(rules.ONE_ORDER, f"Nobody had closed {call.path}.", "it says closed")
+            headline = f"{call.path} is closed, though nobody closed it."
+            raise Misfit(rules.ONE_ORDER, headline, "an open stream", "it says closed")
         if closes_now or not spec.fits(call, answers):
             raise Misfit(*verdicts.wrong_answer(call, before, answers, bool(stream.birth.source)))
         # A duplicate may state the offset of the original, or the tail, or none.
@@ -106,20 +108,25 @@ class Machine:
         if stream and not stream.deleted:
             if call.status == 410 and stream.expiry != NEVER and not has_forks(state, call.path):
                 headline = f"{call.path} is answered 410, though no fork holds it."
-                raise Misfit(rules.EXPIRES, headline, "once it has expired, the answer is 404")
-            rule = rules.FORK_OUTLIVES_SOURCE if stream.birth.source else rules.DURABLE
+                rule = rules.EXPIRES.doing("nonconformance")
+                raise Misfit(rule, headline, "404, once it has expired", harmed=stream.birth)
+            birth, first_term_end = stream.birth, None
             if stream.expiry != NEVER:
-                rule = rules.TTL_SLIDES
-            headline = f"{call.path} is gone, though nobody deleted it."
-            raise Misfit(rule, headline, f"{stream.birth} made it")
+                epoch, moves_at = self._declared.epoch, self._context.outages.clock_moves_at
+                first_term_end = earliest_end(stream.expiry, birth.start, epoch, moves_at)
+            source = state.get(birth.source or "")
+            is_orphan = bool(birth.source) and (source is None or source.deleted)
+            rule, headline = verdicts.vanished(call.path, call, first_term_end, is_orphan)
+            raise Misfit(rule, headline, f"{call.path}, which {birth} made", harmed=birth)
         is_held = stream and (has_forks(state, call.path) or call.start < stream.held_until)
         if call.status == 410 and not is_held:
-            why = "it says that forks hold it, and none exists"
-            raise Misfit(rules.CLEAN_UP, f"{call.path} is never cleaned up.", why)
+            expected = "404, as it is deleted and has no fork left"
+            raise Misfit(rules.CLEAN_UP, f"{call.path} is never cleaned up.", expected)
         # A reader that was waiting when its stream was deleted may get either.
         if call.status == 404 and stream and not call.live:
-            why = "it gets 404, while a fork holds the stream"
-            raise Misfit(rules.SOFT_DELETE, f"{call.path} is cleaned up too early.", why)
+            headline = f"{call.path} is cleaned up too early."
+            expected = "410, as a fork still needs its data"
+            raise Misfit(rules.SOFT_DELETE, headline, expected, harmed=stream.birth)
 
     def _remove(
         self, state: State, path: str, earliest: float, latest: float, is_expiry: bool
@@ -157,8 +164,9 @@ class Machine:
         if call.start > due:
             is_inherited = stream.birth.source and expiry_in(stream.birth.headers) == NEVER
             rule = rules.FORK_EXPIRY if is_inherited else rules.EXPIRES
-            why = f"it finds it {call.start - due:.0f} s after it was due"
-            raise Misfit(rule, f"{stream.birth.path} does not expire.", why)
+            expected = f"no stream, as it was due to expire {call.start - due:.0f} s before"
+            headline = f"{stream.birth.path} does not expire."
+            raise Misfit(rule, headline, expected, harmed=stream.birth)
 
 
 def _as_writer_meets(stream: Stream, call: Call) -> spec.State:

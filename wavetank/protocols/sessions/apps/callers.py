@@ -31,6 +31,7 @@ class Caller:
     is_cancelled: bool = False
     sequences: dict[str, int] = field(default_factory=dict)  # by slot: the next of its producer
     appended: dict[str, list[Any]] = field(default_factory=dict)  # by slot, if acknowledged
+    senders: dict[str, list[str]] = field(default_factory=dict)  # the append of each of those
     served: list[Served] = field(default_factory=list)
 
     async def start(self, arguments: dict[str, Any]) -> Exchange:
@@ -60,7 +61,9 @@ class Caller:
         answer = await self._ask("POST", slot.name, "", headers, body)
         if answer.status in (200, 204):
             self.sequences[slot.name] = sequence + 1
-            self.appended.setdefault(slot.name, []).extend(body if is_bytes else items)
+            sent = body if is_bytes else items
+            self.appended.setdefault(slot.name, []).extend(sent)
+            self.senders.setdefault(slot.name, []).extend(answer.name for _ in sent)
         return answer
 
     async def close(self) -> None:
@@ -83,7 +86,16 @@ class Caller:
         ending = "closed" if "stream-closed" in headers else ""
         ending = "cancelled" if "stream-cancelled" in headers else ending
         is_whole = answer.status != 200 or "stream-up-to-date" in headers
-        served = Served(answer.name, slot.name, answer.start, answer.end, items, ending, is_whole)
+        served = Served(
+            answer.name,
+            slot.name,
+            answer.start,
+            answer.end,
+            items,
+            ending,
+            is_whole,
+            not is_json(slot.content_type),
+        )
         self.served.append(served)
         return served
 

@@ -3,8 +3,9 @@
 from wavetank.protocols.sessions.apps.elsewhere import Replayed
 from wavetank.protocols.sessions.apps.watch import Seen
 from wavetank_impl.sessions.replay import Divergence, Output
+from wavetank_model.restate import journal_contrast
 from wavetank_model.sessions.invariants import ACTIONS_REPLAY_ALIKE, REPLAY_GIVES_SAME
-from wavetank_model.verdict import Violation, first_difference, quote
+from wavetank_model.verdict import Contrast, Violation, first_difference, quote
 
 _MOST_SUSPECTS = 3
 _NO_SUSPECT = (
@@ -18,8 +19,8 @@ def judge(seen: Seen, replayed: Replayed, time: float, topic: str) -> Violation 
         headline = "An agent's replay takes other steps than its journal holds."
         if is_output:
             headline = "An agent's replay gives another output than the one that was served."
-        lines = [_difference(divergence), *_causes(replayed, divergence.operation)]
-        return REPLAY_GIVES_SAME.broken(time, headline, "\n".join(lines), topic)
+        contrast = _difference(divergence).noting(_causes(replayed, divergence.operation))
+        return REPLAY_GIVES_SAME.broken(time, headline, contrast, topic)
     for number, (label, bound) in replayed.actions.items():
         # With no call to a clock or to chance, a difference may be state that an action keeps.
         if number not in seen.actions or not _suspects(replayed, number):
@@ -27,20 +28,22 @@ def judge(seen: Seen, replayed: Replayed, time: float, topic: str) -> Violation 
         for name, before in seen.actions[number][1].items():
             if bound.get(name, before) != before:
                 headline = "After a crash, an action would run again with other values."
-                values = f"{quote(before)}, and in the replay {quote(bound[name])}"
-                lines = [f'the action "{label}" was given {values}', *_causes(replayed, number)]
-                return ACTIONS_REPLAY_ALIKE.broken(time, headline, "\n".join(lines), topic)
+                expected = f'{quote(before)}, which the action "{label}" was given'
+                got = f"{quote(bound[name])}, in the replay"
+                contrast = Contrast(expected, got, _causes(replayed, number))
+                return ACTIONS_REPLAY_ALIKE.broken(time, headline, contrast, topic)
     return None
 
 
-def _difference(divergence: Divergence) -> str:
+def _difference(divergence: Divergence) -> Contrast:
     _, label, journaled, replayed = divergence
     if isinstance(journaled, Output) and isinstance(replayed, Output):
         at = first_difference(journaled.data, replayed.data)
         slot = label.removeprefix("emit ")
-        return f"{slot} was served {_told(journaled, at)}; the replay gives {_told(replayed, at)}"
+        expected = f"{_told(journaled, at)}, which {slot} was served"
+        return Contrast(expected, f"{_told(replayed, at)}, in the replay")
     instead = f'"{replayed}"' if replayed else "no such step"
-    return f'the journal has "{label}"; the replay has {instead}'
+    return journal_contrast(f'"{label}"', instead)
 
 
 def _told(output: Output, at: int) -> str:
@@ -57,10 +60,10 @@ def _suspects(replayed: Replayed, operation: int) -> list[str]:
     return [line for line, before in replayed.suspects.items() if before <= operation]
 
 
-def _causes(replayed: Replayed, operation: int) -> list[str]:
+def _causes(replayed: Replayed, operation: int) -> str:
     suspects = _suspects(replayed, operation)[-_MOST_SUSPECTS:]
     lines = [f"outside `durably`: {line}" for line in suspects]
     place = replayed.places.get(operation)
     if place and place not in suspects:
         lines.append(f"it shows at {place}")
-    return lines if suspects else [*lines, _NO_SUSPECT]
+    return "\n".join(lines if suspects else [*lines, _NO_SUSPECT])

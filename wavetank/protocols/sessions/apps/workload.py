@@ -33,7 +33,7 @@ from wavetank_model.history import Call
 from wavetank_model.sessions.invariants import ACTIONS_REPLAY_ALIKE, REPLAY_GIVES_SAME
 from wavetank_model.sessions.served import check_appended, check_served
 from wavetank_model.streams.invariants import NO_LOST_MESSAGE
-from wavetank_model.verdict import quote
+from wavetank_model.verdict import Contrast, quote
 
 _OTHER_PROCESS = "process 2"
 _DOUBLINGS = 26  # of the wait for an agent to end, which makes 39 days in all
@@ -141,7 +141,7 @@ class Agents(Workload):
             call.outcome = "ok" if self._has_succeeded(caller) else "fail"
             for answer in check_served(caller.served):
                 judgement.add(NO_LOST_MESSAGE.name, answer)
-            for answer in check_appended(caller.appended, caller.served):
+            for answer in check_appended(caller.appended, caller.served, caller.senders):
                 judgement.add(NO_LOST_MESSAGE.name, answer)
         self._records = list(self.system.store.snapshot())
 
@@ -221,8 +221,9 @@ class Agents(Workload):
             self._cut_off.add(path)
             self.world.marks.add("agent-cut-off")
         elif not caller.is_cancelled:
-            evidence = f"the inputs of {caller.id} have ended, and it awaits no timer or action"
-            raise Stalled("An agent never finishes.", evidence, self._starts[caller].name)
+            expected = f"the agent of {caller.id} to finish, as its inputs have ended"
+            contrast = Contrast(expected, "it still waits, and it awaits no timer or action")
+            raise Stalled("An agent never finishes.", contrast, self._starts[caller].name)
 
     def _has_succeeded(self, caller: Caller) -> bool:
         """Whether its method returned, or never ends and has given some output."""

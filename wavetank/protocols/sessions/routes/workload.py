@@ -31,7 +31,7 @@ from wavetank_model.sessions.invariants import REPLAY_GIVES_SAME, ROUTE_RULES
 from wavetank_model.sessions.rules import DECLARATIONS_ARE_CHECKED, DIVERGED_REPLAY_STOPS
 from wavetank_model.streams.calls import Call
 from wavetank_model.streams.history import Exchange
-from wavetank_model.verdict import Violation
+from wavetank_model.verdict import Contrast, Violation
 
 _REST_SECONDS = 1  # longer than any agent of the gallery works at a stretch
 
@@ -172,7 +172,9 @@ class RouteWalk(Workload):
         if outcome == ("is taken" if declaration.is_sound else "is refused"):
             return None, result
         headline = "The runtime misjudges a declaration."
-        return DECLARATIONS_ARE_CHECKED.broken(0, headline, result, step.topic), result
+        due = "taken" if declaration.is_sound else "refused"
+        contrast = Contrast(f"{case} to be {due}", f"it {outcome}")
+        return DECLARATIONS_ARE_CHECKED.broken(0, headline, contrast, step.topic), result
 
     async def _diverge(self, step: Step) -> tuple[Violation | None, str]:
         """A fork replays its source's journal, and this agent then draws another mark."""
@@ -194,5 +196,7 @@ class RouteWalk(Workload):
         if len(marks) <= 1:
             return None, "the fork is left waiting"
         headline = "An agent goes on from a replay that gave another output."
-        evidence = f"one invocation draws one mark, and its output holds {len(marks)}"
+        evidence = Contrast(
+            "one random mark, which the agent draws once", f"{len(marks)} different ones"
+        )
         return DIVERGED_REPLAY_STOPS.broken(0, headline, evidence, step.topic), describe(read)

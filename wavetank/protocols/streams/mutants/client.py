@@ -198,7 +198,7 @@ class SequencePerMessage(JsonWriter[Any]):
         return receipt
 
 
-@mutant("array-not-wrapped", "no-lost-message", "streams/producers")
+@mutant("array-not-wrapped", "payload-intact", "streams/producers")
 class ArrayNotWrapped(JsonWriter[Any]):
     """A message that is an array is sent bare, and becomes several messages."""
 

@@ -20,7 +20,7 @@ _COMPACTION, _DELETES = "streams/compaction", "streams/deletes"
 _NEVER_STARTS = "eventually-delivered"  # the server finds the damage, and refuses it
 
 
-@mutant("data-file-unsynced", _NEVER_STARTS, _COMPACTION)
+@mutant("data-file-unsynced", "no-lost-message", _COMPACTION)
 class DataFileUnsynced(DataFiles):
     """The log lets go of appends whose data file is not synced."""
 
@@ -28,7 +28,7 @@ class DataFileUnsynced(DataFiles):
         pass
 
 
-@mutant("data-file-name-unsynced", _NEVER_STARTS, _COMPACTION)
+@mutant("data-file-name-unsynced", "no-lost-message", _COMPACTION)
 class DataFileNameUnsynced(DataFiles):
     """A new data file is synced, and its directory is not."""
 
@@ -53,7 +53,7 @@ class FileRemovedFirst(Upkeep):
         pass
 
 
-@mutant("source-file-removed", _NEVER_STARTS, _COMPACTION)
+@mutant("source-file-removed", "no-lost-message", _COMPACTION)
 class SourceFileRemoved(Store):
     """The file of a deleted stream is removed although its forks still read it."""
 
@@ -71,7 +71,7 @@ class CompactionForgetsFiles(Store):
         return (record for record in super().snapshot() if not isinstance(record, Stored))
 
 
-@mutant("snapshot-unsynced", _NEVER_STARTS, _COMPACTION)
+@mutant("snapshot-unsynced", "no-lost-message", _COMPACTION)
 class SnapshotUnsynced(Log):
     """A compacted log gets its name before it is synced."""
 

@@ -169,7 +169,7 @@ class _SomeFramesUnsynced(Log):
         return None
 
 
-@mutant("fork-unsynced", "fork-isolation", "streams/power-loss")
+@mutant("fork-unsynced", "no-lost-message", "streams/power-loss")
 class ForkUnsynced(_SomeFramesUnsynced):
     """A fork writes no data, so its creation is not synced."""
 

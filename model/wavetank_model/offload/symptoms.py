@@ -1,0 +1,47 @@
+"""A read that fails or never ends is only a symptom, if messages that it needs are gone."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from wavetank_model.check import Answer
+from wavetank_model.history import Operation
+from wavetank_model.offload.invariants import NO_LOST_MESSAGE
+from wavetank_model.offload.ledger import Ledger, append_of
+from wavetank_model.offload.views import NOT_IN_ARCHIVE, Append, Read
+from wavetank_model.verdict import Contrast, Violation, excerpt, quote
+
+_MISSING_FILE = re.compile("FileNotFoundError|ENOENT|NoSuchKey")
+
+
+def telling_losses(
+    answers: Iterable[Answer], history: Sequence[Operation], ledger: Ledger | None
+) -> Iterator[Answer]:
+    """The same answers, with each such violation told as the loss behind it."""
+    for answer in answers:
+        loss = _loss_behind(answer, history, ledger) if isinstance(answer, Violation) else None
+        yield loss or answer
+
+
+def _loss_behind(
+    violation: Violation, history: Sequence[Operation], ledger: Ledger | None
+) -> Violation | None:
+    read = next((each for each in reversed(history) if each.name in violation.witnesses[-1:]), None)
+    if not isinstance(read, Read) or (read.outcome == "ok" and not read.problem):
+        return None
+    appends = (each for each in history if isinstance(each, Append) and each.end < violation.time)
+    due = [each.message for each in appends if each.conversation == read.conversation]
+    assert violation.contrast
+    _, got, note = violation.contrast
+    gone = ledger.reclaimed - ledger.archived.keys() if ledger else set()
+    if lost := [message for message in due if message in gone]:
+        headline = NOT_IN_ARCHIVE.format(quote(lost[0]))
+        note = f"neither the state nor the archive has {excerpt(lost)}\n{note}".strip()
+        contrast = Contrast(excerpt(due, due.index(lost[0])), got, note)
+        names = [append_of(lost[0]), read.name]
+    elif ledger is None and due and _MISSING_FILE.search(violation.evidence):
+        # Where the archive cannot be read, only the error tells.
+        headline = "A file of the archive is gone, so the history cannot be read."
+        contrast, names = Contrast(excerpt(due), got, note), [read.name]
+    else:
+        return None
+    return NO_LOST_MESSAGE.broken(violation.time, headline, contrast, *names)
