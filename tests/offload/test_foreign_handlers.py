@@ -102,3 +102,13 @@ def test_an_offload_that_never_comes_cannot_pass(monkeypatch):
     problem = runner_for("never_sends", "crashes").run_seed(0).problem
     assert "nothing left hot state in 100 appends" in problem
     assert "offloads_by" in problem
+
+
+def test_a_lost_page_is_told_as_lost_and_not_as_a_call_that_never_ends():
+    trials = map(runner_for("swallowing", "object-store").run_seed, range(100))
+    trial = next(each for each in trials if len(each.findings.violations) > 1)
+    broken = {each.invariant: each for each in trial.findings.violations}
+    assert broken.keys() == {"archive-before-reclaim", "no-lost-message"}
+    lost = broken["no-lost-message"]
+    assert lost.headline.endswith("was acknowledged, and the archive does not have it.")
+    assert [name.split()[0] for name in lost.witnesses] == ["append", "history"]

@@ -77,3 +77,27 @@ def test_the_read_contract_cuts_the_archive_at_the_count():
     view = View(Archived("d", 3), ["d", "e"])
     assert rebuild(view, lambda _: ["1.json", "0.json"], files.get).messages == list("abcde")
     assert "2 of 3" in rebuild(view, lambda _: ["0.json"], files.get).problem
+
+
+@pytest.mark.parametrize(
+    ("history", "expected", "got", "harmed"),
+    [
+        ([A, B, read("a", 4, 5)], "[a, b]", "[a]", "b"),
+        ([A, B, read("aab", 4, 5)], "[a, b]", "[a, a, b]", "a"),
+        # `c` is in the last read, and had not been sent when the first one went wrong.
+        ([A, B, read("b", 0.5, 3), append("c", 4, 5), read("abc", 6, 7)], "[a, b]", "[b]", "a"),
+    ],
+)
+def test_a_wrong_view_is_set_beside_the_one_that_was_due(history, expected, got, harmed):
+    [violation] = check_views(history).violations
+    assert (violation.contrast[:2], violation.witnesses) == ((expected, got), (harmed, "r"))
+
+
+def test_an_archive_that_is_short_names_the_message_that_is_gone():
+    files = {"d/1.json": b'["b"]'}
+    rebuilt = rebuild(View(Archived("d", 2), ["c"]), lambda _: ["1.json"], files.get)
+    view = read(rebuilt.messages, 6, 7)
+    view.problem, view.is_partial = rebuilt.problem, rebuilt.is_partial
+    [violation] = check_views([A, B, append("c", 4, 5), view]).violations
+    assert violation.headline == '"a" was acknowledged, and the archive does not have it.'
+    assert (violation.harm, violation.contrast[:2]) == ("lost-data", ("[a, b, c]", "[b, c]"))

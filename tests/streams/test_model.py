@@ -295,3 +295,31 @@ def test_only_a_crash_tests_an_agents_replay(crashes, replayed):
     ]
     cases = count_agent(calls, crashes, retries=3)
     assert (cases["replay-repeats-nothing"], cases["producer-diverged"]) == (replayed, 2)
+
+
+@pytest.mark.parametrize(
+    ("missed_at", "invariant", "headline"),
+    [
+        (12, "expires-on-time", "/s expires early, although it is in use."),
+        (9, "no-lost-message", "/s is gone before its expiry, though nobody deleted it."),
+    ],
+)
+def test_a_stream_that_goes_too_soon_is_lost_data(missed_at, invariant, headline):
+    read, miss = (
+        get(b"", 0, start=7, end=8),
+        call("HEAD", 404, start=missed_at, end=missed_at + 0.1),
+    )
+    [violation] = judge([put(**TTL), read, miss]).violations
+    assert (violation.invariant, violation.headline) == (invariant, headline)
+    assert (violation.harm, violation.witnesses) == ("lost-data", ("call 0", "call 1", "call 2"))
+
+
+def test_a_fork_that_vanishes_beside_its_source_is_lost_and_not_badly_isolated():
+    [violation] = judge([*FORKED, call("HEAD", 404, path="/f")]).violations
+    assert violation.invariant == "no-lost-message"
+
+
+def test_what_a_read_should_have_given_holds_nothing_that_was_sent_later():
+    repeats = events("a;a;", 2)
+    calls = [put(), post(b"a;", 204, 2), repeats, post(b"b;", 204, 4), get(b"a;b;", 4)]
+    assert judge(calls).violations[0].contrast[:2] == ('"a;"', '"a;a;"')

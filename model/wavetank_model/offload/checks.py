@@ -125,13 +125,6 @@ class AppendNeverWaits(Stated):
             yield self.unjudged("the handlers did not call the archive while it hung", hang.appends)
 
 
-class HistoryIsPrefix(Stated):
-    def judge(
-        self, judgement: Judgement, history: Sequence[Operation], ledger: Ledger | None
-    ) -> Iterator[Answer]:
-        return telling_losses(judgement.about(self.name), history, ledger)
-
-
 class EventuallyDelivered(Ends):
     def judge(  # type: ignore[override]
         self,
@@ -174,7 +167,7 @@ def _failed(rule: Invariant, headline: str, call: Append | Read) -> Violation:
 CHECKS: tuple[Check, ...] = (
     Part(rules.NO_LOST_MESSAGE),
     Part(rules.NO_DUPLICATE_MESSAGE),
-    HistoryIsPrefix(rules.HISTORY_IS_PREFIX),
+    Part(rules.HISTORY_IS_PREFIX),
     Archived(rules.ARCHIVE_BEFORE_RECLAIM),
     Archived(rules.ARCHIVE_IMMUTABLE),
     Part(rules.SEALED_RESERVATION),

@@ -26,7 +26,7 @@ def _loss_behind(
     violation: Violation, history: Sequence[Operation], ledger: Ledger | None
 ) -> Violation | None:
     read = next((each for each in reversed(history) if each.name in violation.witnesses[-1:]), None)
-    if not isinstance(read, Read) or (read.outcome == "ok" and not read.problem):
+    if not isinstance(read, Read) or read.outcome == "ok":
         return None
     appends = (each for each in history if isinstance(each, Append) and each.end < violation.time)
     due = [each.message for each in appends if each.conversation == read.conversation]

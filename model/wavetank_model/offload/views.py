@@ -209,7 +209,9 @@ def _unreadable(sent: dict[str, _Message], view: Read) -> Violation:
     if view.is_partial and (lost := [value for value in acknowledged if value not in present]):
         headline = NOT_IN_ARCHIVE.format(quote(lost[0]))
         contrast = differing(_due(sent, view), view.messages, view.problem)
-        return NO_LOST_MESSAGE.broken(view.end, headline, contrast, sent[lost[0]].name, view.name)
+        # Released failure files and scenarios know this breach under this invariant.
+        rule = HISTORY_IS_PREFIX.doing("lost-data")
+        return rule.broken(view.end, headline, contrast, sent[lost[0]].name, view.name)
     headline = "A reader that follows the read contract cannot rebuild the conversation."
     contrast = Contrast(excerpt(_due(sent, view)), f"no conversation: {view.problem}")
     return HISTORY_IS_PREFIX.broken(view.end, headline, contrast, view.name)

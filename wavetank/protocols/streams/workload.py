@@ -5,8 +5,6 @@ from functools import cached_property
 from random import Random
 from typing import Any, ClassVar
 
-from wavetank_model.streams.symptoms import loss_behind
-
 from wavetank.protocols.streams import features, marks
 from wavetank.protocols.streams.clients import Clients
 from wavetank.protocols.streams.closing import Closing
@@ -39,6 +37,7 @@ from wavetank_model.streams.check import check
 from wavetank_model.streams.expiry import CLEAN_UP_SECONDS
 from wavetank_model.streams.history import Declared, Exchange, Limits, Outage
 from wavetank_model.streams.invariants import EVENTUALLY_DELIVERED, INVARIANTS
+from wavetank_model.streams.symptoms import loss_behind
 from wavetank_model.verdict import Contrast, Invariant
 
 READER_SECONDS = 300  # how long a reader may take to catch up, once the faults have stopped
