@@ -80,10 +80,7 @@ def _problems(campaign: Campaign, record: Record) -> Iterator[Block]:
     """Their list, and then for each its shortest story and its other sightings."""
     if not (distinct := problems.problems_of(record)):
         return
-    items = [
-        f"{each.number}. {_as_text(each.title)} Seen in {_as_text(each.extent)}.\n"
-        for each in distinct
-    ]
+    items = [f"{each.number}. {_as_text(_described(each))}\n" for each in distinct]
     yield Block(f"### {problems.heading(distinct)}\n\n", items, "\n")
     by_file = {str(found.file): found for found in campaign.found}
     for problem in distinct:
@@ -92,6 +89,11 @@ def _problems(campaign: Campaign, record: Record) -> Iterator[Block]:
             story.append(f"Also in {other.place}, {counted(other.runs, 'run')}: {other.headline}")
             story[-1] += f"\n{_replay(by_file[other.file])}"
         yield _fenced(f"#### Problem {problem.number}\n\n", "\n\n".join(story))
+
+
+def _described(problem: problems.Problem) -> str:
+    cause = f" Cause: {problem.lead.cause}." if problem.lead.cause else ""
+    return f"{problem.title}{cause} Seen in {problem.extent}."
 
 
 def _changes(record: Record) -> Iterator[Block]:

@@ -1,8 +1,16 @@
-"""Joining the notebooks that fit a result, running them, and saving them as one page."""
+"""Joining the notebooks that fit a result, running them, and saving their outputs as one page.
+
+A cell's tags say whether it goes into the page:
+
+- `interactive`: never.
+- `setup`: only in the first notebook, so that the result is loaded once.
+- `needs-NAME`: only if the result has that, such as `needs-faults` or `needs-forks`.
+"""
 
 import os
 import re
 import tempfile
+from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -11,45 +19,39 @@ import nbformat
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient import NotebookClient
-from nbconvert import HTMLExporter
+from nbconvert.filters.markdown_mistune import markdown2html_mistune
 
-from wavetank.report import markup
+from wavetank.errors import BadInput
+from wavetank.report.page.rendering import fill, style
 from wavetank.report.result import Result, load
 
-MOST_FAILURES = 6
-
-_FAMILIES = {"offload": ("offload", "pipeline"), "streams": ("streams", "sessions")}
-_PAGE = """<!doctype html>
-<html lang="en"><head><meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy"
- content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<link rel="icon" href="data:,"><title>wavetank: {verdict}</title>
-<style>
-body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 68em; margin: 1em auto; padding: 0 1em }}
-h1 {{ margin-top: 1.4em; border-bottom: 1px solid #ccc }}
-table {{ border-collapse: collapse; margin: .8em 0; font-size: 14px }}
-tr {{ border-bottom: 1px solid #e3e3e3 }}
-pre {{ background: #f3f3f3; padding: .6em; white-space: pre-wrap; overflow-wrap: anywhere }}
-img {{ max-width: 100%; margin: .6em 0 }}
-.output_area {{ overflow-x: auto }}
-.anchor-link, .prompt {{ display: none }}
-</style></head><body>{body}</body></html>
-"""
+# The notebooks that follow `campaign`, each with the samples that it draws.
+_DRAWS = {
+    "offload": ("boundary",),
+    "streams": ("tuples", "lag", "forks"),
+    "exploration": ("states",),
+}
+_STYLE = re.compile(r"<style>.*?</style>", re.DOTALL)
+_HEADING = re.compile(r'<h2 id="([^"]+)">([^<]+)')
 
 
 def build(folder: Path, baseline: Path | None = None) -> Path:
     result = load(folder)
+    # Whatever is wrong with the files is better told from here than from inside the kernel.
+    for sighting in result.record.violations + result.record.expected:
+        result.failure_of(sighting)
     if baseline:
-        load(baseline)
-    notebook = _join(result, os.path.relpath(baseline, folder) if baseline else None)
+        _ = load(baseline).record
+    notebook = _join(
+        result, os.path.relpath(baseline.resolve(), folder.resolve()) if baseline else None
+    )
     execute(notebook, folder)
-    nbformat.write(notebook, folder / "report.ipynb")
-    _describe_figures(notebook)
-    exporter = HTMLExporter(template_name="basic", exclude_input=True, exclude_output_prompt=True)
-    body = exporter.from_notebook_node(notebook)[0]
     page = folder / "report.html"
-    page.write_text(_PAGE.format(verdict=markup.text(result.verdict), body=body), encoding="utf-8")
+    try:
+        nbformat.write(notebook, folder / "report.ipynb")
+        page.write_text(_page(notebook, result.verdict), encoding="utf-8")
+    except OSError as error:
+        raise BadInput(f"cannot write to {folder}: {error.strerror}") from None
     return page
 
 
@@ -70,41 +72,73 @@ def execute(notebook: Any, folder: Path) -> None:
 
 
 def _join(result: Result, baseline: str | None) -> Any:
-    """The verdict comes first, then the failures, and then the rest."""
-    campaign = _with("campaign", folder=".", baseline=baseline)
-    split = next(i for i, cell in enumerate(campaign) if "details" in cell.metadata.get("tags", ()))
-    cells = campaign[:split]
-    # One of each invariant goes before a second of any.
-    names = [failure.invariant for failure in result.failures]
-    order = sorted(range(len(names)), key=lambda index: names[:index].count(names[index]))
-    for place, index in enumerate(order[:MOST_FAILURES]):
-        cells += _with("failure", index=index)[bool(place) :]
-    cells += campaign[split:]
-    workloads = {each["workload"] for each in result.summary["scenarios"]}
-    sections = [name for name, family in _FAMILIES.items() if workloads.intersection(family)]
-    for name in ["exploration"] if result.summary["exploration"] else sections:
-        cells += _with(name)
+    has = _contents_of(result)
+    first = read("campaign")
+    for cell in first.cells:
+        if "parameters" in _tags(cell):
+            cell.source = _assigned(cell.source, folder=".", baseline=baseline)
+    cells = list(first.cells)
+    for name, samples in _DRAWS.items():
+        if has.intersection(samples):
+            own = read(name).cells
+            cells += [cell for cell in own if "setup" not in _tags(cell)]
+    cells = [cell for cell in cells if _belongs(cell, has)]
     for number, cell in enumerate(cells):
         cell.id = f"cell-{number}"
-    return nbformat.v4.new_notebook(cells=cells, metadata=read("campaign").metadata)
+    return nbformat.v4.new_notebook(cells=cells, metadata=first.metadata)
 
 
-def _with(name: str, **parameters: object) -> list[Any]:
-    """A notebook's cells. The result is loaded once, by the first notebook."""
-    cells = read(name).cells
-    for cell in cells:
-        for key, value in (
-            parameters.items() if "parameters" in cell.metadata.get("tags", ()) else ()
-        ):
-            line = f"{key} = {value!r}"
-            cell.source = re.sub(
-                rf"^{key} = .*$", line.replace("\\", r"\\"), cell.source, flags=re.M
-            )
-    is_first = "folder" in parameters
-    return [cell for cell in cells if is_first or "setup" not in cell.metadata.get("tags", ())]
+def _contents_of(result: Result) -> set[str]:
+    """All that a `needs-` tag can ask for, as far as this result has it."""
+    has = {name for samples in _DRAWS.values() for name in samples if result.series(name)}
+    sizes = {
+        "problems": len(result.record.violations),
+        "faults": len(result.faults),
+        "calls": len(result.operations),
+    }
+    has.update(name for name, size in sizes.items() if size)
+    is_sampled = not result.record.exploration and result.runs.scenario.duplicated().any()
+    if is_sampled and len(result.marks):
+        has.add("sampled-marks")
+    if has & {"faults", "calls", "sampled-marks"}:
+        has.add("figures")
+    return has
 
 
-def _describe_figures(notebook: Any) -> None:
-    for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
-        if "image/png" in output.get("data", {}):
-            output.metadata["image/png"]["alt"] = output.data["text/plain"]
+def _belongs(cell: Any, has: set[str]) -> bool:
+    needs = {tag.removeprefix("needs-") for tag in _tags(cell) if tag.startswith("needs-")}
+    return needs <= has and "interactive" not in _tags(cell)
+
+
+def _tags(cell: Any) -> list[str]:
+    return list(cell.metadata.get("tags", ()))
+
+
+def _assigned(source: str, **values: object) -> str:
+    """The source, with other values in its lines of the form `name = …`."""
+    lines = []
+    for line in source.split("\n"):
+        name = line.partition(" = ")[0]
+        lines.append(f"{name} = {values[name]!r}" if name in values else line)
+    return "\n".join(lines)
+
+
+def _page(notebook: Any, verdict: str) -> str:
+    opening, *sections = _outputs(notebook)
+    body = opening + "".join(sections)
+    # Each output brings its own style, so that it shows in Jupyter. The page needs one copy.
+    styles = dict.fromkeys([style(), *_STYLE.findall(body)])
+    contents = _HEADING.findall("".join(sections))
+    body = _STYLE.sub("", body)
+    return fill("page.html", verdict=verdict, styles=styles, contents=contents, body=body)
+
+
+def _outputs(notebook: Any) -> Iterator[str]:
+    """As HTML. The verdict is the page's title, so each notebook's headings move down a level."""
+    for cell in notebook.cells:
+        if cell.cell_type == "markdown":
+            html = markdown2html_mistune(re.sub("^#", "##", cell.source, flags=re.MULTILINE))
+            yield re.sub(r'<a class="anchor-link".*?</a>', "", html)
+        for output in cell.get("outputs", ()):
+            if "text/html" in output.get("data", {}):
+                yield output.data["text/html"]

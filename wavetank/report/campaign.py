@@ -1,17 +1,30 @@
 """Views of a whole campaign."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from wavetank.report import markup
 from wavetank.report.markup import Html
+from wavetank.report.page import rules
 from wavetank.report.result import Result
-from wavetank.report.style import BLUE, GREY, ORANGE, VERMILION, Plot, label, plot
-from wavetank.search.coverage import of_scenario
+from wavetank.report.style import (
+    BLUE,
+    FONT,
+    GREY,
+    NARROW,
+    ORANGE,
+    VERMILION,
+    Plot,
+    label,
+    legend,
+    plot,
+    wrapped,
+)
+from wavetank.search.record import ScenarioRecord
+from wavetank.search.text import counted
 
 _STATES: dict[str, dict[str, Any]] = {
     "held": {"marker": "o", "color": BLUE, "s": 22},
@@ -22,52 +35,41 @@ _STATES: dict[str, dict[str, Any]] = {
     "waived": {"marker": "s", "facecolors": "none", "edgecolors": "black", "s": 36},
     "not checked": {"marker": "_", "color": GREY, "s": 40},
 }
-_WORDS = {"expected": "broken, as expected"}
+_MOST_ACTIONS = 8
+_FEWEST_RUNS_FOR_ODDS = 5  # fewer would not rule out a bug that shows in every other run
+_LETTERS = 20  # of a label beside a figure
 
 
 def states(result: Result) -> pd.DataFrame:
     """What became of each invariant in each scenario."""
-
-    def rows() -> Iterator[tuple[str, str, str]]:
-        summary = result.summary
-        for each in summary["scenarios"]:
-            if "checks" in each:
-                own = {rule: _WORDS.get(c.state, c.state) for rule, c in of_scenario(each).items()}
-            else:
-                own = _uncounted_states(summary, each)
-            name = each["scenario"]
-            yield from ((name, rule, own.get(rule, "not checked")) for rule in each["invariants"])
-
-    return pd.DataFrame(rows(), columns=["scenario", "invariant", "state"])
-
-
-def _uncounted_states(summary: dict[str, Any], scenario: dict[str, Any]) -> dict[str, str]:
-    """A result with no `checks` does not say whether a rule that did not break was exercised."""
-    own = dict.fromkeys(scenario["invariants"], "not broken")
-    own |= dict.fromkeys(scenario["not_checked"], "not checked")
-    own |= dict.fromkeys(scenario["allowed"], "waived")
-    for key, state in ("expected", "broken, as expected"), ("violations", "broken"):
-        found = (each for each in summary[key] if each["scenario"] == scenario["scenario"])
-        own |= {each["invariant"]: state for each in found}
-    return own
+    rows = []
+    for each in result.record.scenarios:
+        fates = rules.fates_of(result, each)
+        for rule in each.invariants:
+            state = fates[rule].state if rule in fates else "not checked"
+            words = "broken, as expected" if state == "expected" else state
+            rows.append((each.scenario, rule, words))
+    return pd.DataFrame(rows, columns=["scenario", "invariant", "state"])
 
 
 def invariants(result: Result) -> Plot:
     cells = states(result)
-    scenarios, rules = list(cells.scenario.unique()), list(cells.invariant.unique())
-    size = max(7.5, 2.8 + 0.25 * len(rules)), 2.7 + 0.21 * len(scenarios)
+    scenarios, names = list(cells.scenario.unique()), list(cells.invariant.unique())
+    size = max(7.5, 2.8 + 0.25 * len(names)), 2.7 + 0.21 * len(scenarios)
     figure, [axes] = plot("Each invariant in each scenario", *size)
     for state, look in _STATES.items():
         if len(own := cells[cells.state == state]):
             axes.scatter(
-                own.invariant.map(rules.index),
+                own.invariant.map(names.index),
                 own.scenario.map(scenarios.index),
                 label=state,
                 **look,
             )
-    axes.set_xticks(range(len(rules)), rules, rotation=55, ha="right", rotation_mode="anchor")
+    axes.set_xticks(
+        range(len(names)), map(label, names), rotation=55, ha="right", rotation_mode="anchor"
+    )
     axes.set_yticks(range(len(scenarios)), map(label, scenarios))
-    axes.set(xlim=(-0.6, len(rules) - 0.4), ylim=(len(scenarios) - 0.4, -0.6), axisbelow=True)
+    axes.set(xlim=(-0.6, len(names) - 0.4), ylim=(len(scenarios) - 0.4, -0.6), axisbelow=True)
     axes.grid(color="#EEEEEE")
     figure.legend(loc="outside lower center", ncols=7, frameon=False, fontsize=8)
     return figure
@@ -77,10 +79,43 @@ def faults(result: Result) -> Plot | Html:
     totals = result.faults.groupby("kind", observed=True)["count"].sum().sort_values()
     if totals.empty:
         return markup.paragraph("No fault was injected.")
-    figure, [axes] = plot("Faults that took effect", 7.5, 1 + 0.2 * len(totals))
-    bars = axes.barh([label(kind) for kind in totals.index], totals, color=BLUE)
-    axes.bar_label(bars, [f"{count:,}" for count in totals], padding=3, fontsize=8)
-    axes.set(xlabel="faults", xmargin=0.1, ymargin=0.02)
+    figure, [axes] = plot("The faults that struck", NARROW, 0.9 + 0.21 * len(totals))
+    bars = axes.barh(range(len(totals)), totals, color=BLUE)
+    axes.set_yticks(range(len(totals)), [label(kind, _LETTERS) for kind in totals.index])
+    axes.bar_label(bars, [f"{count:,}" for count in totals], padding=3, fontsize=FONT)
+    axes.set(xlabel="times, in all scenarios", xlim=(0, 1.3 * totals.max()), xticks=[])
+    axes.set_ylim(-0.6, len(totals) - 0.4)
+    struck = int((result.runs.faults > 0).sum())
+    figure.caption = (
+        "A fault is a failure that wavetank causes on purpose, such as a crash or a lost message. "
+        f"{struck:,} of {counted(len(result.runs), 'run')} had any, and the most in one was "
+        f"{result.runs.faults.max():,}. The section of each scenario says what each kind does."
+    )
+    return figure
+
+
+def discovery(result: Result) -> Plot | Html:
+    """How soon the runs of each scenario had reached the marks that they ever reached."""
+    runs = result.runs[["scenario", "seed"]].drop_duplicates()
+    runs = runs.assign(number=runs.groupby("scenario", observed=True).cumcount() + 1)
+    firsts = result.marks.drop_duplicates(["scenario", "mark"]).merge(runs).number.sort_values()
+    if firsts.empty:
+        return markup.paragraph("No run reached a mark.")
+    longest = int(runs.number.max())
+    figure, [axes] = plot("When new situations stopped coming", NARROW, 2.6)
+    axes.step(
+        [*firsts, longest], [*range(1, len(firsts) + 1), len(firsts)], where="post", color=BLUE
+    )
+    axes.set(xlabel="runs so far, in each scenario", ylabel="marks reached", xscale="log")
+    axes.set(xlim=(1, max(longest, 2)), ylim=(0, 1.05 * len(firsts)))
+    axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,g}"), minor_formatter=NullFormatter())
+    axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    figure.caption = (
+        "A mark is a situation in which bugs tend to hide. Counting each scenario apart, the runs "
+        f"reached {len(firsts):,}. The last new one came in run {firsts.max():,} of its scenario, "
+        f"and the longest scenario had {counted(longest, 'run')}. If the line still climbs at its "
+        "end, more seeds are likely to reach more."
+    )
     return figure
 
 
@@ -111,79 +146,71 @@ def latency(result: Result) -> Plot | Html:
     calls = result.operations.merge(result.runs[["scenario", "seed", "faults"]])
     if calls.empty:
         return markup.paragraph("No call was timed.")
-    actions = sorted(calls.action.unique())
-    title = "Retries and latency, in runs with and without faults"
-    figure, [left, right] = plot(title, 9, 1.5 + 0.34 * len(actions), 1, 2, sharey=True)
+    totals = calls.groupby("action", observed=True).calls.sum()
+    actions = sorted(totals.nlargest(_MOST_ACTIONS).index)
+    calls = calls[calls.action.isin(actions)]
+    height = 1.9 + 0.68 * len(actions)
+    figure, [upper, lower] = plot("What faults did to calls", NARROW, height, 2, sharey=True)
     groups = (
-        ("no fault", calls.faults == 0, BLUE, "o", -0.18),
-        ("with faults", calls.faults > 0, VERMILION, "^", 0.18),
+        ("runs with no fault", calls.faults == 0, BLUE, "o", -0.18),
+        ("runs with faults", calls.faults > 0, VERMILION, "^", 0.18),
     )
     for name, chosen, colour, marker, shift in groups:
         by_action = calls[chosen].groupby("action", observed=True)
         if by_action.ngroups:
-            sums, spread = (
-                by_action[["retries", "calls"]].sum(),
-                by_action.mean_ms.quantile(np.array([0.5, 0.99])),
-            )
+            sums = by_action[["retries", "calls"]].sum()
+            spread = by_action.mean_ms.quantile(np.array([0.5, 0.99]))
             places = [actions.index(action) + shift for action in sums.index]
-            left.scatter(
-                100 * sums.retries / sums.calls, places, color=colour, marker=marker, label=name
-            )
+            failed = 100 * sums.retries / sums.calls
+            upper.scatter(failed, places, color=colour, marker=marker, label=name)
             median, worst = spread.unstack().clip(lower=0.1).loc[sums.index].to_numpy().T
-            right.hlines(places, median, worst, color=colour)
-            right.scatter(median, places, color=colour, marker=marker)
-    left.set_yticks(range(len(actions)), map(label, actions))
-    left.set(xlabel="failed tries in 100 calls", ylim=(len(actions) - 0.5, -0.5))
-    right.set(xscale="log", xlabel="a run's mean latency in ms: median, to 99th percentile")
-    right.xaxis.set(major_formatter=StrMethodFormatter("{x:,g}"), minor_formatter=NullFormatter())
-    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=8)
+            lower.hlines(places, median, worst, color=colour)
+            lower.scatter(median, places, color=colour, marker=marker)
+    upper.set_yticks(range(len(actions)), [wrapped(each, _LETTERS, 2) for each in actions])
+    upper.set(xlabel="failed tries in 100 calls", ylim=(len(actions) - 0.5, -0.5))
+    lower.set(xscale="log", xlabel="ms that a call took")
+    lower.xaxis.set(major_formatter=StrMethodFormatter("{x:,g}"), minor_formatter=NullFormatter())
+    lower.xaxis.set_major_locator(LogLocator(numticks=4))
+    legend(figure)
+    figure.caption = _latency_caption(result, len(totals))
     return figure
 
 
+def _latency_caption(result: Result, actions: int) -> str:
+    sentences = [
+        "Above, how often a try of each kind of call failed or got no answer. Below, the mean time "
+        "of such a call in a run: the mark is the median run, and the line ends at the 99th "
+        "percentile."
+    ]
+    if not all(each.is_live for each in result.record.scenarios):
+        sentences.append(
+            "Simulated code takes no time, so these are waits for the network, storage and retries."
+        )
+    if actions > _MOST_ACTIONS:
+        sentences.append(f"Only the {_MOST_ACTIONS} most common of {actions} kinds are drawn.")
+    return " ".join(sentences)
+
+
 def confidence(result: Result) -> Html:
-    """With 95% confidence, a bug that n clean runs missed shows in fewer than about 3 in n."""
-    if result.summary["exploration"]:
-        return markup.paragraph("These runs were enumerated, not sampled: see the bound, below.")
+    if result.record.exploration:
+        return markup.paragraph("These runs were enumerated, not sampled, so they give no odds.")
     rows = []
-    for each in result.summary["scenarios"]:
-        runs = result.runs[result.runs.scenario == each["scenario"]]
-        if each["verdict"] == "pass" and len(runs) > 1 and (runs.outcome == "clean").all():
-            rarest = 1 / (1 - 0.05 ** (1 / len(runs)))
-            shown = f"{len(runs):,}", f"{(runs.faults > 0).mean():.0%}", f"1 run in {rarest:,.0f}"
-            rows.append((each["scenario"], *shown, ", ".join(each["not_checked"])))
+    for each in result.record.scenarios:
+        runs = result.runs[result.runs.scenario == each.scenario]
+        if rarest := rarest_missed_bug(result, each, runs):
+            shown = f"{len(runs):,}", f"{(runs.faults > 0).mean():.0%}", f"1 run in {rarest:,}"
+            rows.append((each.scenario, *shown, ", ".join(each.not_checked)))
     if not rows:
-        return markup.paragraph("No scenario passed with clean runs alone.")
+        return markup.paragraph(
+            f"No scenario passed with {_FEWEST_RUNS_FOR_ODDS} or more runs that were all clean."
+        )
     head = "Scenario", "Clean runs", "With faults", "A missed bug is rarer than", "Not checked"
     return markup.table(head, rows)
 
 
-def difference(result: Result, baseline: Result | None) -> Html:
-    if baseline is None:
-        return markup.paragraph(
-            "There is no baseline. To add one: wavetank report DIR --baseline OLD"
-        )
-    old, new = (
-        {s["scenario"]: s for s in each.summary["scenarios"]} for each in (baseline, result)
-    )
-    both = states(baseline).merge(
-        states(result), on=["scenario", "invariant"], suffixes=("_old", "_new")
-    )
-    rows = [(name, "scenario", "absent", "present") for name in new if name not in old]
-    rows += [(name, "scenario", "present", "absent") for name in old if name not in new]
-    for name in (name for name in new if name in old):
-        for key in "verdict", "subject", "runs":
-            if old[name][key] != new[name][key]:
-                rows.append((name, key, old[name][key], new[name][key]))
-        lost = [m for m in new[name]["missed_marks"] if m in old[name]["marks"]]
-        if lost and new[name]["verdict"] != "fail":
-            rows.append((name, ", ".join(lost), "reached", "missed"))
-    changed = both[(both.state_old != both.state_new) & ~(both == "not broken").any(axis=1)]
-    rows += list(changed.itertuples(index=False, name=None))
-    if not rows:
-        is_same = baseline.summary["digest"] == result.summary["digest"]
-        return markup.paragraph(
-            "Every trace is the same." if is_same else "Traces differ; no verdict does."
-        )
-    return markup.table(
-        ("Scenario", "What", "Baseline", "Now"), sorted(rows, key=lambda row: row[0])
-    )
+def rarest_missed_bug(result: Result, scenario: ScenarioRecord, runs: pd.DataFrame) -> int | None:
+    """With 95% confidence, a bug that these clean runs missed shows in fewer than 1 in so many."""
+    is_clean = scenario.verdict == "pass" and (runs.outcome == "clean").all()
+    if result.record.exploration or not is_clean or len(runs) < _FEWEST_RUNS_FOR_ODDS:
+        return None
+    return int(1 / (1 - 0.05 ** (1 / len(runs))))

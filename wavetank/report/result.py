@@ -7,12 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import pandas as pd
 
 from wavetank.errors import BadInput
-from wavetank.report import markup
 from wavetank.search.failure import Failure
 from wavetank.search.outcome import RESULT_FILE, RESULT_FORMAT
+from wavetank.search.record import Record, Sighting
 from wavetank.search.tables import COLUMNS, SERIES_FILE, from_cell, table_path
 
 _TEXT = ("scenario", "outcome", "problem", "kind", "action", "invariant", "headline", "mark")
@@ -35,7 +36,26 @@ class Result:
     @cached_property
     def failures(self) -> list[Failure]:
         """The shrunk failures that were not expected."""
-        return [Failure.load(self._find(each)) for each in self.summary["violations"]]
+        return list(map(self.failure_of, self.record.violations))
+
+    @cached_property
+    def record(self) -> Record:
+        """`summary` as typed data."""
+        try:
+            record = Record.of(self.summary)
+        except (msgspec.ValidationError, RecursionError) as error:
+            raise BadInput(f"{self.folder / RESULT_FILE} is damaged: {error}") from None
+        broken_pins = (each.name for each in record.checks if each.verdict == "fail")
+        for place, each in enumerate(record.violations):
+            # An earlier release lists the failures of pins first, and does not say so.
+            is_pin = "pins" in Path(each.file).parts[-3:-2] and not each.path
+            if is_pin and (name := next(broken_pins, None)):
+                path = f"pins/{each.in_folder}"
+                record.violations[place] = msgspec.structs.replace(each, pin=name, path=path)
+        return record
+
+    def failure_of(self, sighting: Sighting) -> Failure:
+        return Failure.load(self.folder / sighting.in_folder)
 
     def series(self, name: str) -> tuple[str, pd.DataFrame] | None:
         """The richest sample of a kind, with the scenario and seed that it is from."""
@@ -58,14 +78,9 @@ class Result:
         return f"<Result {self.verdict}: {len(self.runs):,} runs in {self.folder}>"
 
     def _repr_html_(self) -> str:
-        return markup.verdict(self.summary)
+        from wavetank.report.page.opening import overview  # which imports this module
 
-    def _find(self, violation: dict[str, Any]) -> Path:
-        """The folder may have moved since the path was written."""
-        name = Path(*Path(violation["file"]).parts[-2:])
-        is_pin = Path(violation["file"]).parent.parent.name == "pins"
-        pinned = self.folder / "pins" / name
-        return pinned if is_pin and pinned.exists() else self.folder / name
+        return overview(self)._repr_html_()
 
 
 def load(folder: str | os.PathLike[str]) -> Result:
@@ -83,7 +98,7 @@ def _summary(folder: Path) -> dict[str, Any]:
         raise BadInput(f"{folder} holds no result; `wavetank run --out {folder}` makes one")
     try:
         summary = json.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise BadInput(f"{path} cannot be read: {error}") from None
     if not isinstance(summary, dict) or summary.get("kind") != "wavetank-result":
         raise BadInput(f"{path} is not a result of wavetank")

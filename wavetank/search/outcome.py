@@ -238,6 +238,7 @@ class ScenarioResult:
             "not_checked": list(self.not_checked),
             "reasons": self.not_checked,
             "sample_seed": self.sample.seed if self.sample else None,
+            "counted": self.is_counted or self.problem_runs >= self.runs,
             "remedies": [remedy for _, remedy in self._doubts()],
             "untold": msgspec.to_builtins(self.untold),
         }

@@ -86,7 +86,8 @@ def untold_of(record: Record) -> list[tuple[str, Untold]]:
 
 
 def heading(problems: Sequence[Problem]) -> str:
-    return "1 problem" if len(problems) == 1 else f"{len(problems):,} problems, worst first"
+    is_ranked = len(problems) > 1 and problems[0].harm
+    return counted(len(problems), "problem") + (", worst first" if is_ranked else "")
 
 
 def lines(record: Record) -> Iterator[str]:
@@ -95,8 +96,10 @@ def lines(record: Record) -> Iterator[str]:
         yield f"{heading(problems)}:"
     for problem in problems:
         yield f"{problem.number:>3}  {problem.title}"
-        yield f"     {problem.lead.invariant}; seen in {problem.extent}"
-        yield f"     {shlex.quote(problem.lead.file)}"
+        if problem.lead.cause:
+            yield f"     cause: {problem.lead.cause}"
+        yield f"     breaks {problem.lead.invariant}; seen in {problem.extent}"
+        yield f"     story: {shlex.quote(problem.lead.file)}"
     if untold := untold_of(record):
         kinds = counted(len(untold), "more kind")
         yield f"     With no story, and perhaps other problems: {kinds} of violation, listed above."

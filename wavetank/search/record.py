@@ -130,6 +130,7 @@ class ScenarioRecord(Struct):
     lacks: dict[str, str] = {}
     reasons: dict[str, str] = {}
     recipe: _Recipe | None = None
+    counted: bool = True  # the runs in a shard of format 1 do not count their cases
     remedies: list[Remedy] = []  # one for each doubt
     untold: list[Untold] | None = None
 
