@@ -74,7 +74,7 @@ def versions(scenario: str = "offload/operator", invariant: str = "hot-state-bou
         _head(axes, f"{name} {'breaks' if is_broken else 'keeps'} {invariant}")
     grid[-1].set_xlabel("time, counted in changes of state")
     legend(figure, *grid[0].get_legend_handles_labels())
-    figure.caption = f"Both versions in {scenario}, seed {seed}. {_HOT_AND_COLD}"
+    figure.caption = f"Both versions during seed {seed} of {scenario}. {_HOT_AND_COLD}"
     return figure
 
 

@@ -11,6 +11,8 @@ import msgspec
 import pandas as pd
 
 from wavetank.errors import BadInput
+from wavetank.report.replaying import Replayer
+from wavetank.report.run import Run
 from wavetank.search.failure import Failure
 from wavetank.search.outcome import RESULT_FILE, RESULT_FORMAT
 from wavetank.search.record import Record, Sighting
@@ -57,22 +59,44 @@ class Result:
     def failure_of(self, sighting: Sighting) -> Failure:
         return Failure.load(self.folder / sighting.in_folder)
 
+    def replay(
+        self,
+        what: Failure | str,
+        seed: int | None = None,
+        *,
+        project: str | os.PathLike[str] | None = None,
+        **subjects: str,
+    ) -> Run:
+        """Runs one of `failures` again, or one seed of a scenario, in a worker process.
+
+        `handlers="repair.py:Handlers"`, or any other role, runs it on other code. `project` is the
+        folder in which wavetank was run, if the code under test is not found without it.
+        """
+        if isinstance(what, str):
+            return self._replayer.seed(what, seed, subjects, project)
+        if not isinstance(what, Failure) or seed is not None:
+            raise BadInput("replay takes one of result.failures, or a scenario's name and a seed")
+        return self._replayer.failure(what, subjects, project)
+
     def series(self, name: str) -> tuple[str, pd.DataFrame] | None:
-        """The richest sample of a kind, with the scenario and seed that it is from."""
+        """The richest sample of a kind, with the scenario, seed and code that it is from."""
         path = self.folder / SERIES_FILE
         stored = json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
-        frames = {
-            scenario: pd.DataFrame(each[name])
-            for scenario, each in stored.items()
-            if each.get(name)
-        }
-        if not frames:
+        record = self.record
+        sampled = [each for each in record.scenarios if stored.get(each.scenario, {}).get(name)]
+        if not all(map(record.expects_to_break, record.scenarios)):
+            # These show a known bug in other code, and say nothing of the code under test.
+            sampled = [each for each in sampled if not record.expects_to_break(each)]
+        if not sampled:
             return None
-        scenario = max(frames, key=lambda each: frames[each].nunique().clip(upper=6).sum())
-        seed = next(
-            s["sample_seed"] for s in self.summary["scenarios"] if s["scenario"] == scenario
-        )
-        return f"{scenario}, seed {seed}", frames[scenario]
+        frames = {each.scenario: pd.DataFrame(stored[each.scenario][name]) for each in sampled}
+        best = max(sampled, key=lambda each: frames[each.scenario].nunique().clip(upper=6).sum())
+        tested = ", ".join(f"{role} {code}" for role, code in best.subject.items())
+        return f"seed {best.sample_seed} of {best.scenario} ({tested})", frames[best.scenario]
+
+    @cached_property
+    def _replayer(self) -> Replayer:
+        return Replayer(self.folder, self.record, self.summary)
 
     def __repr__(self) -> str:
         return f"<Result {self.verdict}: {len(self.runs):,} runs in {self.folder}>"

@@ -60,7 +60,8 @@ class Plot(Figure):
         self.savefig(buffer := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
         source = f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
         width = round(self.get_figwidth() * _PIXELS_IN_AN_INCH)
-        image = f'<img src="{source}" alt="{text(self)}" style="width:{width}px;max-width:100%">'
+        name = text(self.get_label())
+        image = f'<img src="{source}" alt="{name}" style="width:{width}px;max-width:100%">'
         look = "flex:1 1 18em;min-width:0;max-width:36em;text-align:left;overflow-wrap:anywhere"
         caption = f'<figcaption style="{look}">{text(self.caption)}</figcaption>'
         return Html(

@@ -40,12 +40,17 @@ def load(scenarios: Sequence[Scenario]) -> str:
     """Loads the code of each. Returns a hash of every file under test that this imported."""
     for scenario in scenarios:
         runner_for(scenario)
-    files = {str(getattr(module, "__file__", "")) for module in list(sys.modules.values())}
-    files |= {name.partition(":")[0] for s in scenarios for name in s.subject_names.values()}
-    files |= {file for each in named_programs for file in each.bundle.inputs}
-    paths = {Path(file).resolve() for file in files if is_under_test(file)}
+    named = {name.partition(":")[0] for s in scenarios for name in s.subject_names.values()}
+    paths = loaded_files() | {Path(file).resolve() for file in named if is_under_test(file)}
     hashes = sorted(hashlib.sha256(path.read_bytes()).digest() for path in paths if path.is_file())
     return hashlib.sha256(b"".join(hashes)).hexdigest()
+
+
+def loaded_files() -> set[Path]:
+    """Those of the code under test that this worker has imported or bundled."""
+    files = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
+    files |= {file for each in named_programs for file in each.bundle.inputs}
+    return {Path(str(file)).resolve() for file in files if file and is_under_test(str(file))}
 
 
 def survey(scenario: Scenario) -> Survey:

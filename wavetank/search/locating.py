@@ -26,20 +26,35 @@ def found_in(folder: Path, names: Iterable[str]) -> list[str]:
     return [name for name in names if any(exists(folder / path) for path in _paths(name))]
 
 
-def missing_from(folder: Path, saved: Failure, replaced: Collection[str]) -> list[str]:
-    """The code of a failure that this folder does not have, leaving out the roles replaced."""
-    subjects = saved.definition.get("subject")
+def files_of(folder: Path, name: str) -> list[str]:
+    """The files in this folder that a name leads to."""
+    return [path for path in _paths(name) if os.path.isfile(folder / path)]  # noqa: PTH113
+
+
+def names_in(definition: Mapping[str, object], replaced: Collection[str]) -> list[str]:
+    """The code of a recorded scenario, leaving out the roles replaced."""
+    subjects = definition.get("subject")
     subjects = subjects if isinstance(subjects, dict) else {}
     names = [str(name) for role, name in subjects.items() if role not in replaced]
-    names.append(str(saved.definition.get("workload")))
-    if saved.origin:
-        names.append(saved.origin.node)
+    return [*names, str(definition.get("workload"))]
+
+
+def missing(folder: Path, names: Iterable[str]) -> list[str]:
     return [name for name in names if _paths(name) and not found_in(folder, [name])]
 
 
-def project_of(saved: Failure, file: Path, replaced: Collection[str]) -> Path:
+def missing_from(folder: Path, saved: Failure, replaced: Collection[str]) -> list[str]:
+    """The code of a failure that this folder does not have, leaving out the roles replaced."""
+    return missing(folder, _names_of(saved, replaced))
+
+
+def project_with(names: Collection[str], file: Path) -> Path:
     """The first of the likely folders that lacks the least. An installed module is in none."""
-    return min(_likely_folders(file), key=lambda each: len(missing_from(each, saved, replaced)))
+    return min(_likely_folders(file), key=lambda each: len(missing(each, names)))
+
+
+def project_of(saved: Failure, file: Path, replaced: Collection[str]) -> Path:
+    return project_with(_names_of(saved, replaced), file)
 
 
 def advice(file: Path, command: str) -> str:
@@ -56,6 +71,11 @@ def anchored(name: str) -> str:
     """The name of a file's code, so that it still holds in another working directory."""
     is_a_file = _file_of(name) is not None
     return str(Path.cwd() / name) if is_a_file and found_in(Path.cwd(), [name]) else name
+
+
+def _names_of(saved: Failure, replaced: Collection[str]) -> list[str]:
+    names = names_in(saved.definition, replaced)
+    return [*names, saved.origin.node] if saved.origin else names
 
 
 def _file_of(name: str) -> str | None:

@@ -124,7 +124,7 @@ class ScenarioResult:
         self.hasher.update(run.digest)
         self.notes = self.notes or run.notes
         self.unfaulted = self.unfaulted or run.unfaulted
-        if run.series and (self.sample is None or len(run.marks) > len(self.sample.marks)):
+        if run.series and (self.sample is None or _richness(run) > _richness(self.sample)):
             self.sample = run
         if run.problem:
             self.problem_runs += 1
@@ -406,3 +406,8 @@ def terms_of(workload: Outline) -> Terms:
         {kind.name: kind.summary for kind in workload.faults},
         {name: mark.summary for name, mark in workload.marks.items()},
     )
+
+
+def _richness(run: RunSummary) -> tuple[int, int]:
+    """The sample of a scenario is the run that has data for most figures, and then most marks."""
+    return sum(bool(rows) for rows in (run.series or {}).values()), len(run.marks)

@@ -13,6 +13,7 @@ import os
 import pickle
 import signal
 import sys
+import time
 import traceback
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
@@ -26,6 +27,8 @@ from wavetank.sim.blame import Unsupported, accuse, is_under_test, raised_at
 # In the worker's own folder: all that it prints, and its stack at the moment of its death. The
 # second is also touched as a sign of life.
 OUTPUT_FILE, STACK_FILE = "output", "stack"
+
+STARTED_AT = time.time()  # before it loaded any code under test
 
 _TAIL_BYTES, _TAIL_LINES = 2_000, 20
 _MOST_OUTPUT_BYTES = 1024 * 1024

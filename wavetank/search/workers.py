@@ -163,6 +163,12 @@ def stop_all() -> None:
         worker.stop()
 
 
+def start_afresh() -> None:
+    """The next call loads all code anew, and makes its own probes and bundles."""
+    stop_all()
+    _shared_folder.cache_clear()
+
+
 def _import(module: str) -> None:
     importlib.import_module(module)
 

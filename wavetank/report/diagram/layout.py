@@ -12,11 +12,12 @@ from typing import Literal, NamedTuple
 
 from wavetank.search.failure import Failure
 from wavetank.search.story import Line, happens_before
+from wavetank.search.story.attribution import calls_of
 from wavetank.sim.clock import SECOND
 from wavetank.sim.happenings import Invoked, Restarted, Struck
 from wavetank.sim.trace import NETWORK, Event
 
-MOST_STEPS = 150
+_MOST_STEPS = 150
 _MOST_HOPS = 4  # of the messages that lead to one step: client, server, handler, and back
 
 Shape = Literal["step", "several", "fault", "harm", "witness"]
@@ -89,20 +90,42 @@ class Layout:
 
 def of_failure(failure: Failure) -> Layout:
     steps = list(enumerate(failure.story, 1))
-    layout = of_steps(failure.events, steps[-MOST_STEPS:])
-    if len(steps) > MOST_STEPS:
-        layout.remark = f"Only the last {MOST_STEPS} of {len(steps):,} steps are drawn."
+    layout = _of_steps(failure.events, steps[-_MOST_STEPS:])
+    if len(steps) > _MOST_STEPS:
+        layout.remark = f"Only the last {_MOST_STEPS} of {len(steps):,} steps are drawn."
     elif not failure.events:
         layout.remark = "This failure holds no trace, so its messages and calls cannot be drawn."
     if steps:
         last = next(row for row in reversed(layout.rows) if row.shape)
         last.shape = "witness"
-        moment = " after this" if failure.story[-1].fault else ""
+        moment = "" if _ends_with_an_answer(failure) else " after this"
         last.flags.append(("witness", MEANINGS["witness"] + moment))
     return layout
 
 
-def of_steps(events: Sequence[Event], steps: Sequence[tuple[int, Line]]) -> Layout:
+def of_trace(events: Sequence[Event], places: Sequence[int]) -> Layout:
+    layout = _of_steps(events, [(p, _line_of(events[p], p)) for p in places[:_MOST_STEPS]])
+    layout.remark = "Each number is that of an event in the trace."
+    if len(places) > _MOST_STEPS:
+        layout.remark += f" Only the first {_MOST_STEPS} of {len(places):,} events are drawn."
+    return layout
+
+
+def _ends_with_an_answer(failure: Failure) -> bool:
+    """If not, it was a later look at the system that found the violation, or a wait in vain."""
+    last = failure.story[-1]
+    if failure.harm == "stall" or last.fault:
+        return False
+    return all(e.kind in ("end", "read") for e in failure.events[last.event : last.event + 1])
+
+
+def _line_of(event: Event, place: int) -> Line:
+    words = f"{event.text} {event.value}".rstrip()
+    what, result = (event.topic, words) if event.topic else (words, "")
+    return Line(event.node, what, result, event.kind == "fault", place)
+
+
+def _of_steps(events: Sequence[Event], steps: Sequence[tuple[int, Line]]) -> Layout:
     """`steps` are lines with their numbers, in the order in which they are to be read."""
     if steps and all(0 <= line.event < len(events) for _, line in steps):
         return _Traced(events, steps).layout()
@@ -130,9 +153,10 @@ class _Traced:
         self.told = {line.event for _, line in steps}
         self.events = events[: max(self.told) + 1]
         self.graph = happens_before(self.events)
+        self.call_of = _with_copies_joined(self.events)
         self.places_of: dict[str, list[int]] = defaultdict(list)
-        for place, event in enumerate(self.events):
-            self.places_of[event.topic].append(place)
+        for place, call in enumerate(self.call_of):
+            self.places_of[call].append(place)
         self.calls = dict(self._calls())
         self.messages = sorted(set(self._messages()))
         shown = self.told | self.calls.keys() | {end for pair in self.messages for end in pair}
@@ -146,7 +170,7 @@ class _Traced:
     def layout(self) -> Layout:
         self._fill_rows()
         messages = {(self.row_of[sent], self.row_of[heard]) for sent, heard in self.messages}
-        calls = [self._span(*pair, self.events[pair[0]].topic) for pair in self.calls.items()]
+        calls = [self._span(*pair, self.call_of[pair[0]]) for pair in self.calls.items()]
         outages = [self._span(*pair, self.events[pair[0]].node) for pair in self.outages.items()]
         return Layout(
             self.lanes,
@@ -159,19 +183,20 @@ class _Traced:
     def _calls(self) -> Iterator[tuple[int, int | None]]:
         """Where each call that a step belongs to begins, and where it ends if it does."""
         invoked = {e.what.topic for e in self.events if isinstance(e.what, Invoked)}
-        for topic in sorted({self.events[place].topic for place in self.told} - {""}):
-            own = self.places_of[topic]
+        for call in sorted({self.call_of[place] for place in self.told} - {""}):
+            own = self.places_of[call]
             first = self.events[own[0]]
             ends = [p for p in own if self.events[p].kind == "end"]
+            ends = [p for p in ends if self.events[p].node == first.node]  # and not of a copy
             # What a node does by itself, such as starting up, has a topic and is no call.
-            if first.kind == "start" or ends or topic in invoked:
+            if first.kind == "start" or ends or call in invoked:
                 yield own[0], ends[-1] if ends else None
 
     def _messages(self) -> Iterator[tuple[int, int]]:
         """The first request of each call, and the last few messages that led to each step."""
         for start in self.calls:
             if self.events[start].kind == "start":
-                own = self.places_of[self.events[start].topic]
+                own = self.places_of[self.call_of[start]]
                 heard = next((place for place in own if self._sender(place) == start), None)
                 if heard is not None:
                     yield start, heard
@@ -185,7 +210,7 @@ class _Traced:
 
     def _hops(self, step: int) -> int:
         """A call that is told by its ending alone is background, and shows only its answer."""
-        own = self.places_of[self.events[step].topic]
+        own = self.places_of[self.call_of[step]]
         is_only_step = len(self.told.intersection(own)) == 1
         if self.events[step].kind != "end" or not is_only_step or step == len(self.events) - 1:
             return _MOST_HOPS
@@ -193,8 +218,8 @@ class _Traced:
 
     def _last_heard(self, place: int) -> tuple[int, int] | None:
         """The last message of this event's call that its node had got by then."""
-        event = self.events[place]
-        for earlier in reversed(self.places_of[event.topic] if event.topic else []):
+        event, call = self.events[place], self.call_of[place]
+        for earlier in reversed(self.places_of[call] if call else []):
             is_own = earlier <= place and self.events[earlier].node == event.node
             if is_own and (sender := self._sender(earlier)) is not None:
                 return sender, earlier
@@ -202,14 +227,23 @@ class _Traced:
 
     def _sender(self, place: int) -> int | None:
         """The event whose message this one heard, if it is of the same call."""
+        if self.events[place].node == NETWORK:
+            # The graph puts a fault after the latest event of its call. If the message got through,
+            # the event that heard it knows better.
+            for later in self.graph.successors(place):
+                if 0 <= (cause := self.events[later].cause) < place and self._tells(cause, later):
+                    return cause
         senders = (cause for cause in self.graph.predecessors(place) if self._tells(cause, place))
         return max(senders, default=None)
 
     def _tells(self, cause: int, place: int) -> bool:
         """The graph also leads to and from a crash or a disk's fault, which is no message."""
         sent, heard = self.events[cause], self.events[place]
-        is_a_message = cause == heard.cause or NETWORK in (sent.node, heard.node)
-        return is_a_message and sent.node != heard.node and sent.topic == heard.topic
+        if sent.node == heard.node or self.call_of[cause] != self.call_of[place]:
+            return False
+        if sent.node == NETWORK:
+            return 0 <= heard.cause < cause  # or else the message was lost
+        return cause == heard.cause or heard.node == NETWORK
 
     def _lanes(self, shown: set[int]) -> list[str]:
         """Clients first, then the network, then what they talk to."""
@@ -244,7 +278,7 @@ class _Traced:
         is_neighbour = (
             before is not None
             and self.rows[-1].lane == row.lane
-            and self.events[before].topic == self.events[place].topic
+            and self.call_of[before] == self.call_of[place]
             and before not in self.calls
         )
         if is_neighbour and _is_silent(self.rows[-1]):
@@ -260,7 +294,7 @@ class _Traced:
         if endings and row.shape == "step":
             row.shape = "several"
         row.notes.append(f"at {event.time_us / SECOND:,.3f} s")
-        start = self.places_of[event.topic][0]
+        start = self.places_of[self.call_of[line.event]][0]
         if self.calls.get(start) == line.event and not endings:
             row.notes.append(f"took {_duration(event.time_us - self.events[start].time_us)}")
         return row
@@ -273,7 +307,7 @@ class _Traced:
         if place in self.calls:
             end = self.calls[place]
             if end not in self.told or any(place < step < end for step in self.told):
-                return f"{event.topic} begins"
+                return f"{self.call_of[place]} begins"
         return ""
 
     def _lane(self, place: int) -> int:
@@ -282,6 +316,16 @@ class _Traced:
     def _span(self, first: int, last: int | None, name: str) -> Span:
         end = len(self.rows) if last is None else self.row_of[last]
         return Span(self._lane(first), self.row_of[first], end, name)
+
+
+def _with_copies_joined(events: Sequence[Event]) -> list[str]:
+    """The call of each event. Restate knows a client's second try as `history r1 #2`."""
+    of_clients = {event.topic for event in events if event.kind == "start"}
+    calls = []
+    for call in calls_of(events):
+        first_try = call.rpartition(" #")[0]
+        calls.append(first_try if first_try in of_clients and call not in of_clients else call)
+    return calls
 
 
 def _is_silent(row: Row) -> bool:

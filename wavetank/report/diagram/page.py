@@ -15,7 +15,7 @@ from wavetank.report.style import BLUE, GREY, ORANGE, VERMILION
 
 # Up to so many lanes have their names side by side, where the diagram is at least so wide.
 # Otherwise the names form a staircase, which gives each a whole line.
-_ROOM_PX = {3: 560, 5: 720, 7: 880, 10: 1100}
+_ROOM_PX = {3: 480, 5: 680, 6: 780, 8: 1000}
 _LONGEST_NAME_ABOVE_A_LANE = 24
 
 _STYLE = f"""
