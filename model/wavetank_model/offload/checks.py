@@ -132,20 +132,25 @@ class EventuallyDelivered(Ends):
         history: Sequence[Operation],
         faulty: Faulty,
         ledger: Ledger | None,
+        acknowledged: Acknowledged,
     ) -> Iterator[Answer]:
         answers = list(super().judge(stall, history))
         for read in history:
             if isinstance(read, Read) and read.error and faulty.end < read.start:
                 headline = "With no fault left, a read of the history still fails."
                 answers.append(_failed(self.invariant, headline, read))
-        return telling_losses(answers, history, ledger)
+        return telling_losses(answers, history, ledger, acknowledged)
 
 
 class FailsOnlyForCause(Stated):
     """A case is a call that met no fault: it ended before the first, or began after the last."""
 
     def judge(
-        self, history: Sequence[Append | Read], faulty: Faulty, ledger: Ledger | None
+        self,
+        history: Sequence[Append | Read],
+        faulty: Faulty,
+        ledger: Ledger | None,
+        acknowledged: Acknowledged,
     ) -> Iterator[Answer]:
         for call in (call for call in history if call.error or call.outcome == "ok"):
             if min(call.end, call.failed_at) < faulty.start or call.start > faulty.end:
@@ -154,7 +159,7 @@ class FailsOnlyForCause(Stated):
                     what = "An append" if isinstance(call, Append) else "A read of the history"
                     headline = f"{what} fails, though no fault touched it."
                     failed = _failed(self.invariant, headline, call)
-                    yield from telling_losses([failed], history, ledger)
+                    yield from telling_losses([failed], history, ledger, acknowledged)
             elif call.error:
                 yield self.unjudged("a fault may have made the call fail")
 

@@ -1,12 +1,13 @@
 """A read that fails or never ends is only a symptom, if messages that it needs are gone."""
 
+import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from wavetank_model.check import Answer
 from wavetank_model.history import Operation
 from wavetank_model.offload.invariants import NO_LOST_MESSAGE
-from wavetank_model.offload.ledger import Ledger, append_of
+from wavetank_model.offload.ledger import Ledger, append_of, in_order
 from wavetank_model.offload.views import NOT_IN_ARCHIVE, Append, Read
 from wavetank_model.verdict import Contrast, Violation, excerpt, quote
 
@@ -14,22 +15,36 @@ _MISSING_FILE = re.compile("FileNotFoundError|ENOENT|NoSuchKey")
 
 
 def telling_losses(
-    answers: Iterable[Answer], history: Sequence[Operation], ledger: Ledger | None
+    answers: Iterable[Answer],
+    history: Sequence[Operation],
+    ledger: Ledger | None,
+    acknowledged: Mapping[str, str],
 ) -> Iterator[Answer]:
-    """The same answers, with each such violation told as the loss behind it."""
+    """The same answers, with each such violation told as the loss behind it.
+
+    `acknowledged` gives the conversation of each message, also of those that a run starts with.
+    """
     for answer in answers:
-        loss = _loss_behind(answer, history, ledger) if isinstance(answer, Violation) else None
-        yield loss or answer
+        if isinstance(answer, Violation):
+            yield _loss_behind(answer, history, ledger, acknowledged) or answer
+        else:
+            yield answer
 
 
 def _loss_behind(
-    violation: Violation, history: Sequence[Operation], ledger: Ledger | None
+    violation: Violation,
+    history: Sequence[Operation],
+    ledger: Ledger | None,
+    acknowledged: Mapping[str, str],
 ) -> Violation | None:
     read = next((each for each in reversed(history) if each.name in violation.witnesses[-1:]), None)
     if not isinstance(read, Read) or read.outcome == "ok":
         return None
-    appends = (each for each in history if isinstance(each, Append) and each.end < violation.time)
-    due = [each.message for each in appends if each.conversation == read.conversation]
+    later = {
+        a.message for a in history if isinstance(a, Append) and violation.time < a.end < math.inf
+    }
+    own = {message for message, key in acknowledged.items() if key == read.conversation}
+    due = in_order(own - later)
     assert violation.contrast
     _, got, note = violation.contrast
     gone = ledger.reclaimed - ledger.archived.keys() if ledger else set()
