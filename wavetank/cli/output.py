@@ -48,13 +48,17 @@ def conclude(result: dict[str, Any], as_json: bool, totals: bool) -> NoReturn:
     record = Record.of(result)
     if not as_json:
         _show_coverage(result["scenarios"])
-        for line in problems.lines(record):
-            show(line)
+        show_problems(record)
     if totals and not as_json:
         counts = f"{counted(result['runs'], 'run')}, {result['operations']:,} operations"
         tested = subjects_in_words(record.tested)
         show(f"{result['verdict'].upper()}: {counts}, digest {result['digest'][:12]}; {tested}")
     finish(result["verdict"], result if as_json else None)
+
+
+def show_problems(record: Record) -> None:
+    for line in problems.lines(record):
+        show(line)
 
 
 def _show_coverage(scenarios: list[dict[str, Any]]) -> None:

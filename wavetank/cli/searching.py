@@ -8,12 +8,12 @@ import msgspec
 import typer
 
 from wavetank.cli import options
-from wavetank.cli.output import TerminalProgress, finish, show
+from wavetank.cli.output import TerminalProgress, finish, show, show_problems
 from wavetank.cli.recording import this_command
 from wavetank.errors import BadInput, unknown
 from wavetank.search.campaign import Budget, Source, run_campaign
 from wavetank.search.catalog import customize, select
-from wavetank.search.record import Verdict
+from wavetank.search.record import Record, Verdict
 from wavetank.search.spans import seconds
 from wavetank.search.tables import SERIES_FILE
 from wavetank.search.text import counted
@@ -66,6 +66,7 @@ def explore(
     saved = campaign.save(out)
     if not as_json:
         progress.show(result)
+        show_problems(Record.of(saved))
         limits = exploration.bound
         show(
             f"bound: {facts['bound']['clients']} clients, faults ≤ {limits.faults} "

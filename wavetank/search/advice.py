@@ -76,6 +76,6 @@ def _advice(record: Record, scenario: ScenarioRecord, remedy: Remedy) -> str:
     seeds = max(max(each.definition.seeds, _MORE_SEEDS * each.runs) for each in short)
     option = "--wavetank-seeds" if command.startswith("pytest") else "--seeds"
     return (
-        f"Run more seeds, such as `{option} {seeds}`. If that does not help, the settings or the "
-        "fault rates keep the runs from getting there."
+        f"Run more seeds, such as `{option} {seeds}`. If that does not help, raise the rates of "
+        "the faults, or change the scenario's settings."
     )

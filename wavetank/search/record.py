@@ -206,17 +206,20 @@ class Record(Struct):
         return bool(scenario.definition.expect or scenario.absent or has_shown)
 
     @property
-    def tested(self) -> dict[str, list[str]]:
-        """The code that the verdict is about, by role.
+    def deciding(self) -> list[ScenarioRecord]:
+        """The scenarios that a pass vouches for: not those of known bugs, unless all are."""
+        others = [each for each in self.scenarios if not self.expects_to_break(each)]
+        return others or self.scenarios
 
-        Code that ran only to show a known bug has not passed, so it is left out if other code ran.
-        """
-        judged = [each for each in self.scenarios if not self.expects_to_break(each)]
-        return _subjects(judged or self.scenarios)
+    @property
+    def tested(self) -> dict[str, list[str]]:
+        """The code that the verdict is about, by role."""
+        failed = [each for each in self.scenarios if each.verdict == "fail"]
+        return _subjects(self.deciding + failed)
 
     @property
     def known_faulty(self) -> dict[str, list[str]]:
-        """The code that `tested` leaves out."""
+        """The code that ran only to show a known bug."""
         tested = self.tested
         others = {
             role: [name for name in names if name not in tested.get(role, ())]

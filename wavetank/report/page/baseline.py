@@ -61,7 +61,7 @@ class Comparison:
     def _newly_failing(self) -> Iterator[Entry]:
         for problem in self.new.problems:
             sightings = list(problem.sightings)
-            title = problem.lead.headline
+            title = _title(problem)
             if _is_among(problem, self.old):
                 sightings = [each for each in sightings if self._had_passed(each)]
                 title += " It is not new, but it has spread."
@@ -101,7 +101,7 @@ class Comparison:
         details = list(dict.fromkeys(why for _, why in answers))
         is_fixed = any(is_proof for is_proof, _ in answers)
         is_fixed &= not any(self._may_persist(each) for each in problem.sightings)
-        (self.fixed if is_fixed else self.unproved).append(Entry(problem.lead.headline, details))
+        (self.fixed if is_fixed else self.unproved).append(Entry(_title(problem), details))
 
     def _may_persist(self, sighting: Sighting) -> bool:
         """Only some runs are shrunk, so this bug may be behind others that broke its invariant."""
@@ -115,11 +115,11 @@ class Comparison:
         place, rule = sighting.place, sighting.invariant
         if sighting.pin:
             if pin := self.new.pins.get(sighting.pin):
-                return pin.verdict == "pass" and rule not in self._waived, f"{place}: {pin.detail}"
-            return False, f"{place}: it was not replayed."
+                return pin.verdict == "pass" and rule not in self._waived, f"{place}: {pin.detail}."
+            return False, f"{place} was not replayed."
         before, fate = self.old.scenarios.get(place), self.new.fate(sighting)
         if before is None or fate is None:
-            return False, f"{place}: it did not run."
+            return False, f"{place} did not run."
         if fate.state not in _NOT_BROKEN:
             state = "still breaks" if fate.state in ("broken", "expected") else f"is {fate.state}"
             return False, f"{place}: {rule} {state}."
@@ -161,16 +161,16 @@ class Comparison:
             if not before.runs:
                 continue
             if now is None:
-                yield Entry(name, ["This scenario did not run."])
+                yield Entry(name, ["did not run."])
             elif not now.runs:
                 why = "; ".join(now.omissions + now.doubts)
-                yield Entry(name, [f"This scenario had no run: {why}."], scenario=name)
+                yield Entry(name, [f"had no run: {why}."], scenario=name)
             elif details := list(self._lost_in(name)):
                 yield Entry(name, details, scenario=name)
         for name, pin in self.old.pins.items():
             now_pin = self.new.pins.get(name)
             if now_pin is None:
-                yield Entry(f"pin {name}", ["It was not replayed."])
+                yield Entry(f"pin {name}", ["was not replayed."])
             elif now_pin.verdict == "inconclusive" and pin.verdict != "inconclusive":
                 yield Entry(f"pin {name}", [now_pin.detail])
 
@@ -192,6 +192,11 @@ def difference(result: Result, baseline: Result | None) -> Html:
         advice = "To add one: wavetank report DIR --baseline OLD"
         return markup.paragraph(f"There is no baseline. {advice}")
     return render("baseline.html", comparison=Comparison(result, baseline))
+
+
+def _title(problem: Problem) -> str:
+    lead = problem.lead
+    return f"{lead.headline} Cause: {lead.cause}." if lead.cause else lead.headline
 
 
 def _is_among(problem: Problem, side: _Side) -> bool:

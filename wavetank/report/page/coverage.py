@@ -146,10 +146,10 @@ def _section(
 
 
 def _spans(seeds: "pd.Series[int]") -> str:
-    """`0 to 199 and 5000 to 5199`"""
+    """`0 to 199, and 5000 to 5199`"""
     ordered = seeds.drop_duplicates().sort_values()
     spans = ordered.groupby((ordered.diff() != 1).cumsum()).agg(["min", "max"])
     if len(spans) > _MOST_SPANS:
         return f"{ordered.min()} to {ordered.max()}, with gaps"
     words = (f"{a}" if a == b else f"{a} to {b}" for a, b in spans.itertuples(index=False))
-    return " and ".join(words)
+    return ", and ".join(words)

@@ -10,29 +10,37 @@ from wavetank.report.page.baseline import Comparison
 from wavetank.report.page.rendering import render
 from wavetank.report.page.stories import Told
 from wavetank.report.result import Result
-from wavetank.search import advice
+from wavetank.search import advice, reach
+from wavetank.search.outcome import STORAGE
 from wavetank.search.outline import outline_of
 from wavetank.search.problems import heading, problems_of
 from wavetank.search.record import Record
+
+_BUILT_IN = "built into wavetank"
 
 
 def overview(result: Result, baseline: Result | None = None) -> Html:
     """The verdict, the difference from a baseline, the next step and the list of problems."""
     record = result.record
     problems = problems_of(record)
+    tested = list(_code(record))
+    handlers = reach.of_all(result.summary["scenarios"])
     limits = {
         "waived": list(_waived(result)),
         "omissions": _omissions(record),
         "unjudged": _unjudged(result),
         "unstruck": _unstruck(result),
+        "unserved": [name for name, each in handlers.items() if not each.successes],
+        "unfaulted": sorted({s.reasons[STORAGE] for s in record.scenarios if STORAGE in s.reasons}),
     }
     return render(
         "opening.html",
         record=record,
         verdicts=Counter(each.verdict for each in record.scenarios),
-        tested=list(_code(record, record.tested)),
-        known_faulty=list(_code(record, record.known_faulty)),
+        tested=tested,
+        is_all_built_in=all(note == _BUILT_IN for *_, note in tested),
         first_seed=int(result.runs.seed.min()) if len(result.runs) else None,
+        last_seed=int(result.runs.seed.max()) if len(result.runs) else None,
         comparison=Comparison(result, baseline) if baseline else None,
         problems=problems,
         heading=heading(problems),
@@ -45,18 +53,18 @@ def overview(result: Result, baseline: Result | None = None) -> Html:
     )
 
 
-def _code(record: Record, subjects: dict[str, list[str]]) -> Iterator[tuple[str, str, str]]:
+def _code(record: Record) -> Iterator[tuple[str, str, str]]:
     """Each role and name, with what the name alone does not tell."""
-    for role, names in subjects.items():
+    for role, names in record.tested.items():
         for name in names:
             scenario = next(each for each in record.scenarios if each.subject.get(role) == name)
             note = ""
-            if scenario.is_live:
-                note = "a real server" if "://" in name else "built into wavetank"
+            if scenario.is_live and "://" in name:
+                note = "a real server"
             elif scenario.workload not in WORKLOADS:
                 note = f"with the workload {scenario.workload}"
             elif name in outline_of(scenario.workload).subjects.get(role, ()):
-                note = "built into wavetank"
+                note = _BUILT_IN
             yield role, name, note
 
 
@@ -73,7 +81,7 @@ def _unjudged(result: Result) -> dict[str, dict[str, str]]:
     """By workload, the invariants that no scenario put to the test, each with one that lists it."""
     idle: dict[tuple[str, str], str] = {}
     judged = set()
-    for scenario in result.record.scenarios:
+    for scenario in result.record.deciding:
         for name, fate in rules.fates_of(result, scenario).items():
             if fate.state in ("not exercised", "not checked"):
                 idle.setdefault((scenario.workload, name), scenario.scenario)

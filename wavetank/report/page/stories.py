@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from wavetank.protocols.stock import WORKLOADS
+from wavetank.protocols.underway import HARNESS
 from wavetank.report.diagram import diagram_html
 from wavetank.report.markup import Html
 from wavetank.report.page import rules
@@ -13,6 +15,13 @@ from wavetank.search.failure import Failure
 from wavetank.search.problems import problems_of
 from wavetank.search.record import Sighting
 from wavetank.search.text import command_in_folder
+
+_PARTIES = {
+    HARNESS: "is wavetank's own client, which sets the stage and looks at the result",
+    "restate": "is the Restate server, which keeps the state",
+    "endpoint": "is the process that runs the handlers",
+    "operator": "is a person who acts on the system by hand",
+}
 
 
 class Told(NamedTuple):
@@ -32,6 +41,13 @@ class Told(NamedTuple):
             if stated := rules.terms(result, workload).invariants.get(failure.invariant):
                 rule, source = stated.holds, stated.source
         return cls(failure, command_in_folder(failure, sighting.in_folder), rule, source)
+
+    @property
+    def parties(self) -> dict[str, str]:
+        """Those in the story whose names do not explain themselves. A user's own may be any."""
+        is_built_in = str(self.failure.definition.get("workload")) in WORKLOADS
+        known = _PARTIES if is_built_in else {HARNESS: _PARTIES[HARNESS]}
+        return {line.node: known[line.node] for line in self.failure.story if line.node in known}
 
     @property
     def diagram(self) -> Markup:
