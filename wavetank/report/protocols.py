@@ -181,7 +181,7 @@ def fork_tree(result: Result) -> Plot | Html:
 
 def _outline(tree: "nx.DiGraph[str]") -> dict[str, int]:
     """The depth of each stream, with each source before its forks."""
-    depths = {}
+    depths: dict[str, int] = {}
     for root in (node for node in tree if not tree.in_degree(node)):
         from_root = nx.shortest_path_length(tree, root)
         depths |= {node: int(from_root[node]) for node in nx.dfs_preorder_nodes(tree, root)}

@@ -5,18 +5,20 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import pandas as pd
 
 from wavetank.errors import BadInput
-from wavetank.report.replaying import Replayer
-from wavetank.report.run import Run
 from wavetank.search.failure import Failure
 from wavetank.search.outcome import RESULT_FILE, RESULT_FORMAT
 from wavetank.search.record import Record, Sighting
 from wavetank.search.tables import COLUMNS, SERIES_FILE, from_cell, table_path
+
+if TYPE_CHECKING:
+    from wavetank.report.replaying import Replayer
+    from wavetank.report.run import Run
 
 _TEXT = ("scenario", "outcome", "problem", "kind", "action", "invariant", "headline", "mark")
 
@@ -66,7 +68,7 @@ class Result:
         *,
         project: str | os.PathLike[str] | None = None,
         **subjects: str,
-    ) -> Run:
+    ) -> "Run":
         """Runs one of `failures` again, or one seed of a scenario, in a worker process.
 
         `handlers="repair.py:Handlers"`, or any other role, runs it on other code. `project` is the
@@ -95,7 +97,9 @@ class Result:
         return f"seed {best.sample_seed} of {best.scenario} ({tested})", frames[best.scenario]
 
     @cached_property
-    def _replayer(self) -> Replayer:
+    def _replayer(self) -> "Replayer":
+        from wavetank.report.replaying import Replayer  # matplotlib is slow to import
+
         return Replayer(self.folder, self.record, self.summary)
 
     def __repr__(self) -> str:

@@ -35,7 +35,7 @@ _TITLE_LETTERS_IN_AN_INCH = 9
 _PIXELS_IN_AN_INCH = 115  # where there is room
 _EMS_OF_A_LETTER = 0.6
 _EMS_OF_A_FOREIGN_LETTER = 1.3  # one that another font will draw; an emoji is the widest
-_SVG = {"svg.fonttype": "none", "svg.hashsalt": "wavetank"}
+_SVG: dict[Any, str] = {"svg.fonttype": "none", "svg.hashsalt": "wavetank"}
 # For the letters that matplotlib's own font lacks, in a format that needs their outlines.
 _OTHER_FONTS = (
     *("Noto Sans CJK JP", "Noto Sans CJK SC", "Arial Unicode MS", "Microsoft YaHei"),

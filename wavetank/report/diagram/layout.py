@@ -95,6 +95,8 @@ def of_failure(failure: Failure) -> Layout:
         layout.remark = f"Only the last {_MOST_STEPS} of {len(steps):,} steps are drawn."
     elif not failure.events:
         layout.remark = "This failure holds no trace, so its messages and calls cannot be drawn."
+    elif failure.requests:
+        layout.remark = "What a real server does inside is not recorded, and so not drawn."
     if steps:
         last = next(row for row in reversed(layout.rows) if row.shape)
         last.shape = "witness"
