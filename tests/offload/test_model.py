@@ -47,6 +47,10 @@ HISTORIES = {
         "history-is-prefix",
     ),
     "skipped": ([A, B, read("b", 0.5, 3), read("ab", 4, 5)], "history-is-prefix"),
+    "shrank for good": (
+        [A, append("b", 2), read("ab", 3, 4), read("a", 5, 6)],
+        "history-is-prefix",
+    ),
     "shrank": (
         [A, append("b", 2), read("ab", 3, 4), read("a", 5, 6), read("ab", 7, 8)],
         "history-is-prefix",

@@ -7,6 +7,7 @@ other view against it. There is no search: the cost is the total length of the v
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from operator import itemgetter
 
 from wavetank_model.check import Judgement
 from wavetank_model.history import Operation
@@ -156,14 +157,14 @@ def _check_against_order(
 ) -> Iterator[Violation]:
     positions = {value: index for index, value in reversed(list(enumerate(order.messages)))}
     # Once an append or a view has ended, every later view must reach at least that far.
-    floors: list[tuple[float, int, str]] = [(v.end, len(v.messages), v.name) for v in views]
-    floors += [(sent[value].acknowledged, index + 1, "") for value, index in positions.items()]
-    floors.sort(reverse=True)
-    acknowledged, seen, seen_by = 0, 0, ""
+    floors: list[tuple[float, int, Read | None]] = [(v.end, len(v.messages), v) for v in views]
+    floors += [(sent[value].acknowledged, index + 1, None) for value, index in positions.items()]
+    floors.sort(key=itemgetter(0, 1), reverse=True)
+    acknowledged, seen, seen_by = 0, 0, order
     for view in views:
         while floors and floors[-1][0] < view.start:
             _, length, reader = floors.pop()
-            if not reader:
+            if reader is None:
                 acknowledged = max(acknowledged, length)
             elif length > seen:
                 seen, seen_by = length, reader
@@ -173,9 +174,10 @@ def _check_against_order(
         elif length < acknowledged:
             yield _lost(order.messages[acknowledged - 1], sent, view)
         elif length < seen:
-            headline = f"The conversation shrank: {seen_by} had already shown {seen} messages."
-            contrast = differing(order.messages[:seen], view.messages)
-            names = sent[order.messages[length]].name, seen_by, view.name
+            headline = f"The conversation shrank: {seen_by.name} had already shown {seen} messages."
+            contrast = differing(seen_by.messages, view.messages)
+            gone = [sent[value].name for value in seen_by.messages[length:] if value in sent]
+            names = *gone[:1], seen_by.name, view.name
             yield HISTORY_IS_PREFIX.broken(view.end, headline, contrast, *names)
         elif length and sent[view.messages[-1]].sent > view.end:
             yield from _check_order(sent, view)
@@ -184,8 +186,12 @@ def _check_against_order(
 def _diverged(sent: dict[str, _Message], view: Read, order: Read) -> Violation:
     at = first_difference(view.messages, order.messages)
     value = view.messages[at]
-    if value not in order.messages:
-        headline = f"{view.name} shows {quote(value)}, which {order.name} does not have."
+    is_gone = value not in order.messages
+    is_displaced = at < len(order.messages) and sent[order.messages[at]].sent > view.end
+    if is_gone or (is_displaced and value not in view.messages[:at]):
+        headline = f"{view.name} shows {quote(value)}, which {order.name} has in another place."
+        if is_gone:
+            headline = f"{view.name} shows {quote(value)}, which {order.name} does not have."
         contrast = differing(view.messages, order.messages)
         names = [sent[value].name] if value in sent else []
         time = max(view.end, order.end)

@@ -204,7 +204,8 @@ class Existence:
             for put, fork in () if call.live else self.forks:
                 if put.status and put.end < call.start and fork.outlives(put, call.end):
                     headline = f"{call.path} is cleaned up while its fork {put.path} lives."
-                    expected = f"410, as the fork {put.path} still needs its data"
+                    status = 409 if call.method == "PUT" else 410
+                    expected = f"{status}, as the fork {put.path} still needs its data"
                     yield _broken(rules.SOFT_DELETE, headline, expected, put, call)
 
     def outlives(self, birth: Call, time: float) -> bool:

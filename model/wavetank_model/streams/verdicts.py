@@ -11,7 +11,7 @@ _WORDS: dict[spec.Verdict, str] = {
     "taken": "accepted",
     "repeat": "called a duplicate",
     "closed": "refused as closed",
-    "fenced": "refused for its old epoch",
+    "fenced": "refused as an old epoch",
     "gap": "refused as a gap",
     "conflict": "refused as a conflict",
     "invalid": "refused as invalid",

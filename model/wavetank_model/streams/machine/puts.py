@@ -11,6 +11,7 @@ from wavetank_model.verdict import quote
 # By status: why it is due, or None if a server may also create the fork.
 Refusals = dict[int, spec.Ground | None]
 
+_FREE_PATH = rules.CLEAN_UP.under(invariants.FAILS_ONLY_FOR_CAUSE)
 _CREATED_ONCE = rules.SAME_PUT.under(invariants.LINEARIZABLE)
 
 
@@ -42,7 +43,7 @@ class Puts:
                 headline = f"The fork {path} is answered {put.status}, and not {status}."
                 raise Misfit(ground.rule, headline, f"{status}, as {ground.why}", harmed=origin)
         if put.status not in (201, None):
-            rule = rules.FORK_IS_CREATED if put.source else rules.CLEAN_UP
+            rule = rules.FORK_IS_CREATED if put.source else _FREE_PATH
             headline = f"{path} is refused for no reason."
             raise Misfit(rule, headline, "201, as its path is free", harmed=origin)
         is_raced = self._first_post_at.get(path, put.end) < put.end
