@@ -54,6 +54,7 @@ print(json.dumps({
         assert order[0] == order[2] == "append set"
         assert order[1].startswith("history messageCount=")
     assert sum("A space-time diagram" in each for each in shown) == 3
+    assert "\x1b" not in "".join(shown)  # a progress bar
     assert "Both versions during seed" in shown[-1]
 
 

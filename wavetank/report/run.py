@@ -83,7 +83,8 @@ class Run:
         return printable("\n".join([*told, *self._remarks()]))
 
     def _repr_html_(self) -> str:
-        look = "white-space:pre-wrap;overflow-wrap:anywhere"
+        # JupyterLab's own style would use the font of prose, and break lines within words.
+        look = "font:13px/1.4 monospace;white-space:pre-wrap;word-break:break-word"
         story = f'<pre style="{look}">{text(repr(self))}</pre>'
         return Html(story + self.diagram() if self.failure else story)._repr_html_()
 
