@@ -21,7 +21,7 @@ _LONGEST_NAME_ABOVE_A_LANE = 24
 _STYLE = f"""
 .wt-d{{container-type:inline-size;margin:1em 0;font:14px/20px system-ui,sans-serif;text-align:left}}
 .wt-d *{{box-sizing:border-box}}
-.wt-d .wt-grid,.wt-d .wt-names{{--lanes:min(var(--n)*max(26px,7cqw),52cqw)}}
+.wt-d .wt-grid,.wt-d .wt-names{{--lanes:min(var(--n)*max(23px,6.5cqw),52cqw)}}
 .wt-d .wt-grid{{display:grid;position:relative;grid-template-columns:var(--lanes) minmax(0,1fr)}}
 .wt-d .wt-grid>svg{{position:absolute;grid-column:1/2;top:13px;left:0;width:100%;height:100%}}
 .wt-d .wt-grid>.wt-lanes{{top:0}}
@@ -38,6 +38,7 @@ _STYLE = f"""
 padding-right:.5em;text-align:right;white-space:nowrap}}
 .wt-d .wt-note{{display:inline-block;font-size:12px;opacity:.75}}
 .wt-d .wt-row>:not(b,:last-child){{margin-right:.3em}}
+.wt-d .wt-note>bdi{{display:inline-block}}
 .wt-d .wt-what{{font-weight:600}}
 .wt-d .wt-flag{{display:inline-block;font-size:12px;line-height:16px;font-weight:700;padding:0 .4em;
 border-radius:3px;border:1.5px solid {VERMILION}}}
