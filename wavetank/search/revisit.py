@@ -7,6 +7,7 @@ each call first asks the worker, and replaces it if a file has changed.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from wavetank.errors import BadInput, unknown
@@ -16,6 +17,8 @@ from wavetank.search.failure import Failure
 from wavetank.search.scenario import Scenario
 from wavetank.search.trial import Trial
 from wavetank.sim.trace import Event
+
+_files: set[Path] = set()  # in a worker: of the code under test that it holds
 
 
 @dataclass
@@ -61,10 +64,13 @@ def _on_current_code(
 
 
 def _has_old_code() -> bool:
-    return any(
-        not path.exists() or path.stat().st_ctime >= worker.STARTED_AT
-        for path in jobs.loaded_files()
-    )
+    _note_the_files()
+    return any(not file.exists() or file.stat().st_ctime >= worker.STARTED_AT for file in _files)
+
+
+def _note_the_files() -> None:
+    """A bundle also lists inputs that never were files, which must not pass for deleted ones."""
+    _files.update(path for path in jobs.loaded_files() if path.is_file())
 
 
 def _run_seed(
@@ -99,6 +105,7 @@ def _scenario(name: str, definition: Mapping[str, Any], subjects: Mapping[str, s
 
 
 def _revisited(scenario: Scenario, trial: Trial, doubts: list[str]) -> Revisited:
+    _note_the_files()
     findings = trial.findings
     broken = dict.fromkeys(violation.invariant for violation in findings.violations)
     return Revisited(
