@@ -43,6 +43,7 @@ benchmarks: test-peers
 	$(BIN)/python -m benchmarks.stream_limits
 	$(BIN)/python -m benchmarks.stream_check
 	$(BIN)/python -m benchmarks.strategies
+	$(BIN)/python -m benchmarks.report
 	PATH=$(dir $(NODE)):$$PATH $(BIN)/python -m benchmarks.typescript
 
 docs: install

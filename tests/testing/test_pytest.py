@@ -1,8 +1,14 @@
 """A user's project, in a pytest of its own. Each printed command is run as it is printed."""
 
+import html
 import re
+import shlex
+import shutil
+from pathlib import Path
 
+import wavetank
 from tests.support import EXAMPLES
+from wavetank import plots
 
 ORDERS = """
     import os, pytest, wavetank
@@ -23,7 +29,7 @@ ORDERS = """
 """
 
 
-def test_a_test_with_fixtures_replays_until_it_is_repaired(project):
+def test_a_test_with_fixtures_replays_until_it_is_repaired(project, cli, monkeypatch):
     project.write("test_orders.py", ORDERS.replace("REPAIRED", "False"))
     found = project.run("PYTHONHASHSEED=7 pytest -n 2")
     assert (found.status, len(found.commands)) == (1, 2), found.text
@@ -38,6 +44,14 @@ def test_a_test_with_fixtures_replays_until_it_is_repaired(project):
     file = command.partition("--wavetank-replay=")[2]
     refused = project.run(f"wavetank replay {file}")
     assert (refused.status, command in refused.text) == (2, True), refused.text
+
+    # The command of its report works from a copy of the folder, outside the project.
+    folder = project.folder / Path(shlex.split(file)[0]).parents[1]
+    monkeypatch.chdir(shutil.copytree(folder, f"{project.folder}-moved"))
+    page = html.unescape(plots.overview(wavetank.load(".")))
+    assert "<code>pytest 'test_orders.py::TestOrders::test_once[a b]'</code>" in page
+    printed = re.search(r'<pre class="command">wavetank (.*? --pytest)</pre>', page)[1]
+    assert cli(*shlex.split(printed)).status == 1
 
     project.write("test_orders.py", ORDERS.replace("REPAIRED", "True"))
     repaired = project.run(command)

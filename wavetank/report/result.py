@@ -11,6 +11,7 @@ import msgspec
 import pandas as pd
 
 from wavetank.errors import BadInput
+from wavetank.protocols.workload import Series
 from wavetank.search.failure import Failure
 from wavetank.search.outcome import RESULT_FILE, RESULT_FORMAT
 from wavetank.search.record import Record, Sighting
@@ -82,9 +83,7 @@ class Result:
 
     def series(self, name: str) -> tuple[str, pd.DataFrame] | None:
         """The richest sample of a kind, with the scenario, seed and code that it is from."""
-        path = self.folder / SERIES_FILE
-        stored = json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
-        record = self.record
+        record, stored = self.record, self._samples
         sampled = [each for each in record.scenarios if stored.get(each.scenario, {}).get(name)]
         if not all(map(record.expects_to_break, record.scenarios)):
             # These show a known bug in other code, and say nothing of the code under test.
@@ -95,6 +94,17 @@ class Result:
         best = max(sampled, key=lambda each: frames[each.scenario].nunique().clip(upper=6).sum())
         tested = ", ".join(f"{role} {code}" for role, code in best.subject.items())
         return f"seed {best.sample_seed} of {best.scenario} ({tested})", frames[best.scenario]
+
+    @cached_property
+    def _samples(self) -> dict[str, Series]:
+        """By scenario."""
+        if not (path := self.folder / SERIES_FILE).exists():
+            return {}
+        try:
+            stored = json.loads(path.read_text(encoding="utf-8-sig"))
+            return msgspec.convert(stored, dict[str, Series])
+        except (OSError, ValueError, RecursionError) as error:
+            raise BadInput(f"{path} cannot be read: {error}") from None
 
     @cached_property
     def _replayer(self) -> "Replayer":

@@ -239,9 +239,15 @@ class ScenarioResult:
             "reasons": self.not_checked,
             "sample_seed": self.sample.seed if self.sample else None,
             "counted": self.is_counted or self.problem_runs >= self.runs,
-            "remedies": [remedy for _, remedy in self._doubts()],
+            "remedies": self._remedies,
             "untold": msgspec.to_builtins(self.untold),
         }
+
+    @property
+    def _remedies(self) -> list[Remedy]:
+        """More seeds would not help if the time did not allow those that it had."""
+        lack: Remedy = "more-time" if self.cut_short else "more-seeds"
+        return [lack if remedy == "more-seeds" else remedy for _, remedy in self._doubts()]
 
     @property
     def _why_skipped(self) -> list[str]:

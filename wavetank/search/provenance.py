@@ -13,6 +13,7 @@ import msgspec
 
 from wavetank.search import locating
 from wavetank.search.scenario import Scenario
+from wavetank.search.text import printable
 
 
 class Provenance(msgspec.Struct, frozen=True):
@@ -40,10 +41,10 @@ def here(
         date=datetime.now(UTC).date().isoformat(),
         commit=commit(folder),
         uncommitted=bool(changes),
-        command=command,
+        command=printable(command),
         seed=seed,
         fixed_seeds=fixed_seeds,
-        project=str(folder) if home or locating.found_in(folder, names) else "",
+        project=printable(str(folder)) if home or locating.found_in(folder, names) else "",
     )
 
 
