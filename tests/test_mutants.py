@@ -20,7 +20,7 @@ from wavetank_model.verdict import Rule
 
 
 @pytest.mark.parametrize("mutant", MUTANTS.values(), ids=MUTANTS)
-def test_random_search_catches(mutant):
+def test_random_search_catches_it_and_its_story_tells_the_damage(mutant):
     [scenario] = customize(select([mutant.scenario]), {mutant.role: mutant.subject})
     assert not scenario.script
     runner = Runner(scenario)
