@@ -1,22 +1,29 @@
 import inspect
 import json
+import re
+import tomllib
 from itertools import chain
 from pathlib import Path
 
 import pytest
 
 from docs.tables import stated_in
+from tests.stories.causality import lines_before_their_causes, untold_faults
 from wavetank.gate import power
 from wavetank.gate.budget import GateBudget
 from wavetank.protocols.mutants import MUTANTS
 from wavetank.protocols.stock import WORKLOADS
 from wavetank.search.catalog import choose, customize, select
+from wavetank.search.failure import Failure
 from wavetank.search.outline import outline_of
 from wavetank.search.runner import Runner
 from wavetank.search.subjects import load_subject
 from wavetank.search.summary import RunSummary
 from wavetank.search.survey import Survey
 from wavetank_model.verdict import Rule
+
+TESTS = Path(__file__).parent
+DAMAGES = tomllib.loads((TESTS / "stories/damages.toml").read_text("utf-8"))
 
 
 @pytest.mark.parametrize("mutant", MUTANTS.values(), ids=MUTANTS)
@@ -27,13 +34,23 @@ def test_random_search_catches_it_and_its_story_tells_the_damage(mutant):
     trials = map(runner.run_seed, range(1500))
     first = next(trial for trial in trials if trial.findings.violations)
     assert first.plan.seed < scenario.document.seeds, "the gate's fixed seeds must catch it"
-    found = (each for trial in chain([first], trials) for each in trial.findings.violations)
-    fitting = (v for v in found if v.invariant == mutant.breaks and mutant.rule in ("", v.rule))
-    for violation in *first.findings.violations, next(fitting):
+    fitting = next(trial for trial in chain([first], trials) if violations_of(mutant, trial))
+    trial = runner.run_plan(fitting.plan)
+    for violation in *first.findings.violations, violations_of(mutant, trial)[0]:
         expected, got, _ = violation.contrast
         assert "" != expected != got != ""
         assert violation.witnesses
-        assert str(Path(__file__).parents[1]) not in violation.evidence
+    trial.findings.violations.insert(0, violations_of(mutant, trial)[0])
+    failure = Failure.of(scenario, trial, mutant.breaks)
+    story = failure.render().partition("\n")[2].replace(failure.rule, "")
+    assert (lines_before_their_causes(failure), untold_faults(failure)) == ([], []), story
+    assert re.search(DAMAGES[mutant.name], story, re.DOTALL), story
+    assert str(TESTS.parent) not in story
+
+
+def violations_of(mutant, trial):
+    own = [each for each in trial.findings.violations if each.invariant == mutant.breaks]
+    return [each for each in own if mutant.rule in ("", each.rule)]
 
 
 def test_every_invariant_has_a_mutant():

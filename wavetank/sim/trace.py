@@ -26,7 +26,7 @@ class Event(msgspec.Struct, array_like=True, gc=False):
     code: str = ""  # the line of the code under test that did it
     value: str = ""  # what it wrote, in a few words
     holds: tuple[str, ...] = ()  # the names of steps in what it wrote
-    seen_at: float = -1  # the latest stamp that was taken before the next event
+    seen_at: float = -1.0  # the latest stamp that was taken before the next event
 
     @property
     def kind(self) -> EventKind:
