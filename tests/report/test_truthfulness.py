@@ -59,7 +59,7 @@ def test_a_pass_does_not_vouch_for_code_that_showed_its_known_bug(tmp_path):
     known = {TORN: [Bug("history-is-prefix", "It skips.")]}
     campaign = campaign_of(tmp_path, {CRASHES: []} | known)
     assert ("PASS" in opening(tmp_path), "original" in opening(tmp_path)) == (True, False)
-    assert "Under test&#58; handlers hardened." in ci.markdown(campaign)
+    assert "Under test: handlers hardened." in ci.markdown(campaign)
     assert "Found as expected, in 1 run: It skips." in words(
         plots.scenarios(wavetank.load(tmp_path))
     )

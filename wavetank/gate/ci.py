@@ -63,15 +63,15 @@ def markdown(campaign: Campaign, max_bytes: float = math.inf) -> str:
     counts = f"{counted(totals['runs'], 'run')}, {totals['operations']:,} operations"
     heading = f"## wavetank: {campaign.verdict}{shard}\n\n"
     record = Record.of(totals)
-    facts = f"{counts}. Under test: {subjects_in_words(record.tested)}.{_made(record)}"
-    blocks = [Block(f"{_as_text(facts)}\n\n", []), *_problems(campaign, record), *_changes(record)]
+    facts = f"{counts}. Under test: {_as_text(subjects_in_words(record.tested))}.{_made(record)}"
+    blocks = [Block(f"{facts}\n\n", []), *_problems(campaign, record), *_changes(record)]
     return fitted(heading, [*blocks, *_tables(campaign, totals["scenarios"])], max_bytes)
 
 
 def _made(record: Record) -> str:
     if not (made := record.provenance):
         return ""
-    commit = f" at commit {made.commit[:12]}" if made.commit else ""
+    commit = f" at commit {_as_text(made.commit[:12])}" if made.commit else ""
     changed = ", with uncommitted changes" if made.uncommitted else ""
     return f" Run on {made.date}{commit}{changed}. Fresh seeds start at {made.seed}."
 
@@ -80,23 +80,26 @@ def _problems(campaign: Campaign, record: Record) -> Iterator[Block]:
     """Their list, and then for each its shortest story and its other sightings."""
     if not (distinct := problems.problems_of(record)):
         return
-    items = [f"{each.number}. {_as_text(_described(each))}\n" for each in distinct]
+    items = [f"{each.number}. {_described(each)}\n" for each in distinct]
     yield Block(f"### {problems.heading(distinct)}\n\n", items, "\n")
     by_file = {str(found.file): found for found in campaign.found}
     for problem in distinct:
         story = [_story(by_file[problem.lead.file])]
         for other in problem.sightings[1:]:
-            story.append(f"Also in {other.place}, {counted(other.runs, 'run')}: {other.headline}")
-            story[-1] += f"\n{_replay(by_file[other.file])}"
+            seen = f"Also in {other.place}, {counted(other.runs, 'run')}: {other.headline}"
+            story.append(f"{seen}\n{_replay(by_file[other.file])}")
         yield _fenced(f"#### Problem {problem.number}\n\n", "\n\n".join(story))
 
 
 def _described(problem: problems.Problem) -> str:
-    cause = f" Cause: {problem.lead.cause}." if problem.lead.cause else ""
-    return f"{problem.title}{cause} Seen in {problem.extent}."
+    lead = problem.lead
+    harm = f"**{problem.harm}**: " if problem.harm else ""
+    cause = f" Cause: {_as_text(lead.cause)}." if lead.cause else ""
+    return f"{harm}{_as_text(lead.headline)}{cause} Seen in {_as_text(problem.extent)}."
 
 
 def _changes(record: Record) -> Iterator[Block]:
+    """The table below has the doubts themselves."""
     if record.verdict == "inconclusive":
         items = [f"- {_as_text(each.advice.replace('`', ''))}\n" for each in advice.changes(record)]
         yield Block("### What to change\n\n", items, "\n")

@@ -102,7 +102,7 @@ def discovery(result: Result) -> Plot | Html:
     if firsts.empty:
         return markup.paragraph("No run reached a mark.")
     longest = int(runs.number.max())
-    figure, [axes] = plot("When new situations stopped coming", NARROW, 2.6)
+    figure, [axes] = plot("How soon each mark was reached", NARROW, 2.6)
     axes.step(
         [*firsts, longest], [*range(1, len(firsts) + 1), len(firsts)], where="post", color=BLUE
     )
@@ -179,7 +179,7 @@ def latency(result: Result) -> Plot | Html:
 def _latency_caption(result: Result, actions: int) -> str:
     sentences = [
         "Above, how often a try of each kind of call failed or got no answer. Below, the mean time "
-        "of such a call in a run: the mark is the median run, and the line ends at the 99th "
+        "of such a call in a run: the symbol is the median run, and the line ends at the 99th "
         "percentile."
     ]
     if not all(each.is_live for each in result.record.scenarios):

@@ -25,6 +25,7 @@ from wavetank.search.record import (
     Terms,
     Untold,
     Verdict,
+    by_role,
 )
 from wavetank.search.scenario import Scenario
 from wavetank.search.summary import UNREPEATABLE, RunSummary
@@ -363,11 +364,7 @@ class Campaign:
     @property
     def subjects(self) -> dict[str, list[str]]:
         """The names of all the code that was tested, by role."""
-        names: dict[str, dict[str, None]] = {}
-        for result in self.results:
-            for role, name in result.scenario.subject_names.items():
-                names.setdefault(role, {})[name] = None
-        return {role: list(each) for role, each in names.items()}
+        return by_role(result.scenario.subject_names for result in self.results)
 
     @property
     def found(self) -> list[Found]:

@@ -33,10 +33,6 @@ class Problem:
         return (self.lead.harm or "").replace("-", " ")
 
     @property
-    def title(self) -> str:
-        return f"{self.harm}: {self.lead.headline}" if self.harm else self.lead.headline
-
-    @property
     def extent(self) -> str:
         """`27 runs of 3 scenarios, and 1 pin`"""
         runs, is_exact = _runs(self.sightings)
@@ -55,7 +51,7 @@ def problems_of(record: Record) -> list[Problem]:
     groups: list[list[Sighting]] = []
     for sighting in sorted(record.violations, key=lambda s: (_severity(s), s.steps)):
         for group in groups:
-            if all(is_same_bug(sighting, s) and _is_same_code(sighting, s) for s in group):
+            if all(_is_same_bug(sighting, s) and _is_same_code(sighting, s) for s in group):
                 group.append(sighting)
                 break
         else:
@@ -64,7 +60,7 @@ def problems_of(record: Record) -> list[Problem]:
     return [Problem(number, tuple(group)) for number, group in enumerate(groups, 1)]
 
 
-def is_same_bug(one: Sighting, other: Sighting) -> bool:
+def _is_same_bug(one: Sighting, other: Sighting) -> bool:
     """Where neither has a known cause, only the rule and the wording can tell."""
     if one.cause or other.cause:
         return one.cause == other.cause
@@ -95,7 +91,8 @@ def lines(record: Record) -> Iterator[str]:
     if problems := problems_of(record):
         yield f"{heading(problems)}:"
     for problem in problems:
-        yield f"{problem.number:>3}  {problem.title}"
+        harm = f"{problem.harm}: " if problem.harm else ""
+        yield f"{problem.number:>3}  {harm}{problem.lead.headline}"
         if problem.lead.cause:
             yield f"     cause: {problem.lead.cause}"
         yield f"     breaks {problem.lead.invariant}; seen in {problem.extent}"

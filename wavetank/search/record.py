@@ -4,6 +4,7 @@ Fields are only ever added to that file. Those with a default here are missing f
 earlier releases, and None stands for "not recorded".
 """
 
+from collections.abc import Iterable
 from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
@@ -215,7 +216,7 @@ class Record(Struct):
     def tested(self) -> dict[str, list[str]]:
         """The code that the verdict is about, by role."""
         failed = [each for each in self.scenarios if each.verdict == "fail"]
-        return _subjects(self.deciding + failed)
+        return by_role(each.subject for each in self.deciding + failed)
 
     @property
     def known_faulty(self) -> dict[str, list[str]]:
@@ -223,14 +224,15 @@ class Record(Struct):
         tested = self.tested
         others = {
             role: [name for name in names if name not in tested.get(role, ())]
-            for role, names in _subjects(self.scenarios).items()
+            for role, names in by_role(each.subject for each in self.scenarios).items()
         }
         return {role: names for role, names in others.items() if names}
 
 
-def _subjects(scenarios: list[ScenarioRecord]) -> dict[str, list[str]]:
+def by_role(subjects: Iterable[dict[str, str]]) -> dict[str, list[str]]:
+    """The distinct names in the subjects of several scenarios."""
     names: dict[str, dict[str, None]] = {}
-    for scenario in scenarios:
-        for role, name in scenario.subject.items():
+    for subject in subjects:
+        for role, name in subject.items():
             names.setdefault(role, {})[name] = None
     return {role: list(each) for role, each in names.items()}

@@ -161,16 +161,16 @@ class Comparison:
             if not before.runs:
                 continue
             if now is None:
-                yield Entry(name, ["did not run."])
+                yield Entry(f"{name} did not run.", [])
             elif not now.runs:
                 why = "; ".join(now.omissions + now.doubts)
-                yield Entry(name, [f"had no run: {why}."], scenario=name)
+                yield Entry(name, [f"It had no run: {why}."], scenario=name)
             elif details := list(self._lost_in(name)):
                 yield Entry(name, details, scenario=name)
         for name, pin in self.old.pins.items():
             now_pin = self.new.pins.get(name)
             if now_pin is None:
-                yield Entry(f"pin {name}", ["was not replayed."])
+                yield Entry(f"pin {name} was not replayed.", [])
             elif now_pin.verdict == "inconclusive" and pin.verdict != "inconclusive":
                 yield Entry(f"pin {name}", [now_pin.detail])
 
