@@ -27,7 +27,7 @@ def drop_unsynced(
     node.sync(world.clock.now_us - (0 if is_spared else WRITEBACK_US))
     if is_spared and isinstance(node, Inode):
         node.always_hold(bytes(node.content))  # also what a failed fsync gave up
-    name = basename(path)[:_LONGEST_NAME]
+    name = "the top directory" if path == "." else basename(path)[:_LONGEST_NAME]
     if node.dirty:
         world.marks.add("unsynced-data-dropped")
         if fault := world.chooser.choose((TORN_WRITE,), f"unsynced {path}"):

@@ -153,33 +153,34 @@ def cut_for(events: Sequence[Event], violation: Violation) -> Cut:
 
 def step_that_breaks(events: Sequence[Event], violation: Violation) -> int | None:
     """The place of the change that a check objected to as soon as it was made, if it did."""
-    certain_us = round(violation.time * SECOND)
-    instant = [place for place, event in enumerate(events) if event.time_us == certain_us]
-    if any(_is_heard_by_a_client(events[place], violation) for place in instant):
+    length = _length_until(events, violation)
+    if not length or events[length - 1].seen_at < violation.time:
         return None
-    for place in instant:
-        if events[place].seen_at >= violation.time:
-            what = events[place].what
-            return place if isinstance(what, StateWritten | StorageChanged | Changed) else None
-    return None
-
-
-def _is_heard_by_a_client(event: Event, violation: Violation) -> bool:
-    return isinstance(event.what, Answered | Ended) and event.topic in violation.witnesses
+    last = events[length - 1]
+    is_at_once = last.time_us == round(violation.time * SECOND)
+    is_a_change = isinstance(last.what, StateWritten | StorageChanged | Changed)
+    return length - 1 if is_at_once and is_a_change else None
 
 
 def _length_until(events: Sequence[Event], violation: Violation) -> int:
-    """How many events there were when the violation became certain."""
-    if (step := step_that_breaks(events, violation)) is not None:
-        return step + 1
+    """How many events there were when the violation became certain.
+
+    Many events can share its instant. Of those, the last that counts is the one after which the
+    violation got its time, or else the one in which a witness then hears its answer.
+    """
     certain_us = round(violation.time * SECOND)
     length = sum(event.time_us <= certain_us for event in events)
-    for place in reversed(range(length)):
-        if events[place].time_us < events[length - 1].time_us:
-            break
-        if _ends_with_a_witness(events, [place], violation.witnesses):
-            return place + 1
-    return length
+    instant = [
+        place for place in range(length) if events[place].time_us == events[length - 1].time_us
+    ]
+    seen = [place for place in instant if events[place].seen_at >= violation.time][:1]
+    heard = [
+        place
+        for place in instant
+        if isinstance(events[place].what, Answered | Ended)
+        and events[place].topic in violation.witnesses
+    ]
+    return 1 + max(seen + heard, default=length - 1)
 
 
 def _ends_with_a_witness(

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from wavetank.search.story.attribution import file_of, step_name
 from wavetank.search.story.graph import Cut
 from wavetank.search.story.harm.diagnosis import Diagnosis, verb_of
-from wavetank.sim.happenings import Confirmed, Lost, StorageChanged
+from wavetank.sim.happenings import Arrived, Confirmed, Lost, StorageChanged
 from wavetank.sim.trace import Event
 
 _IRREVERSIBLE = ("rename", "remove", "truncate")
@@ -28,7 +28,7 @@ def lost_changes(cut: Cut, harmless_paths: Collection[str]) -> dict[int, int]:
 
 
 def find(cut: Cut, losses: dict[int, int]) -> Diagnosis | None:
-    for explain in _confirmed_too_early, _named_too_lightly, _built_upon:
+    for explain in _confirmed_too_early, _named_too_lightly, _built_upon, _under_a_witness:
         remarks = {change: explain(cut, change, loss) for change, loss in losses.items()}
         if suspects := [change for change in sorted(remarks) if remarks[change]]:
             change = _likeliest(cut, suspects)
@@ -68,7 +68,8 @@ def _built_upon(cut: Cut, change: int, loss: int) -> str:
         is_its_own_rename = verb_of(event) == "open" and verb_of(step) == "rename"
         if is_its_own_rename and file_of(event) == _last_opened(later, step, event):
             return ""
-        if verb_of(step) in _IRREVERSIBLE:
+        is_a_commit = verb_of(step) == "fsync" and verb_of(event) == "write"
+        if verb_of(step) in _IRREVERSIBLE or (is_a_commit and file_of(step) != file_of(event)):
             return f"not durable yet when the code goes on to {step.text}"
     return ""
 
@@ -87,6 +88,17 @@ def _named_too_lightly(cut: Cut, change: int, loss: int) -> str:
         is_there = change < place < loss and file_of(cut.events[place]) == file
         if is_there and _is_confirmed(cut, place, loss):
             return f"its directory is not synced before {cut.calls[place]} relies on the file"
+    return ""
+
+
+def _under_a_witness(cut: Cut, change: int, loss: int) -> str:
+    """With group commit, one request's task writes for others, and the data may not say whose."""
+    if verb_of(cut.events[change]) != "write":
+        return ""
+    for witness in cut.witnesses:
+        has_arrived = any(place < change for place in cut.of_type(Arrived, witness))
+        if has_arrived and any(change < each < loss for each in cut.of_type(Confirmed, witness)):
+            return f"not durable yet when {witness} reports success"
     return ""
 
 
