@@ -114,7 +114,7 @@ class Socket:
         if world.chooser.active and (
             fault := world.chooser.choose(_FRAME, f"{self._topic}: sending {what}")
         ):
-            text = f"delays {what} by {duration(fault.amount)}"
+            text = f"delays a message ({what}) by {duration(fault.amount)}"
             world.inject(fault, "network", self._topic, text)
             leaves_us += fault.amount * MS
         self._free_at_us = arrives_us = leaves_us + (

@@ -129,5 +129,5 @@ class Clients:
             messages = list(map(message_of, view))
             return Rebuilt(messages), excerpt(messages)
         count = view.archive.message_count if view.archive else 0
-        text = f"messageCount={count}, recent={excerpt(list(map(message_of, view.recent)))}"
+        text = f"archive.messageCount={count}, recent={excerpt(list(map(message_of, view.recent)))}"
         return rebuild(view, deployment.archive.peek_names, deployment.archive.peek), text

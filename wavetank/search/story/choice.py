@@ -53,14 +53,14 @@ def choose(cut: Cut, diagnosis: Diagnosis) -> Choice:
 
 def _open_witnesses(cut: Cut) -> set[str]:
     """One that was harmed, and to which nothing happened while it ran, reads like any other."""
-    return {
-        witness
-        for witness in cut.witnesses
-        if witness == cut.last_call
-        or cut.troubled_nodes
-        or not cut.of_kind("end", witness)
-        or cut.of_type(Answered, witness)
-    }
+    opened = set()
+    for witness in cut.witnesses:
+        stored_on = {cut.events[place].node for place in cut.of_type(StorageChanged, witness)}
+        saw_it = cut.ends_with_a_witness and witness == cut.last_call
+        is_unusual = cut.of_type(Answered, witness) or not cut.of_kind("end", witness)
+        if saw_it or is_unusual or stored_on & cut.troubled_nodes:
+            opened.add(witness)
+    return opened
 
 
 def _racing(cut: Cut) -> set[str]:
@@ -176,12 +176,17 @@ def _is_an_effect_on(cut: Cut, place: int, node: str) -> bool:
     return cut.events[place].kind == "effect" and cut.events[place].node == node
 
 
+def _is_of_a_client(cut: Cut, place: int) -> bool:
+    return cut.calls[place] not in cut.invokers
+
+
 def _starts(cut: Cut, shown: set[int]) -> set[int]:
-    """Where a witness begins, if nothing else is told of it, or other calls come in between."""
+    """Where a witness begins, if nothing else is told of it, or other clients come in between."""
     starts = set()
     for witness in cut.witnesses:
         own = sorted(shown.intersection(cut.by_call.get(witness, [])))
         for start in cut.of_kind("start", witness)[:1]:
-            if not own or any(start < place < own[0] for place in shown):
+            between = [place for place in shown if own and start < place < own[0]]
+            if not own or any(_is_of_a_client(cut, place) for place in between):
                 starts.add(start)
     return starts

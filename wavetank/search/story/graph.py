@@ -173,14 +173,16 @@ def _length_until(events: Sequence[Event], violation: Violation) -> int:
     instant = [
         place for place in range(length) if events[place].time_us == events[length - 1].time_us
     ]
-    seen = [place for place in instant if events[place].seen_at >= violation.time][:1]
+    seen = [place for place in range(length) if events[place].seen_at >= violation.time][:1]
     heard = [
         place
         for place in instant
         if isinstance(events[place].what, Answered | Ended)
         and events[place].topic in violation.witnesses
     ]
-    return 1 + max(seen + heard, default=length - 1)
+    if not heard and not set(seen) & set(instant):
+        return length
+    return 1 + max(seen + heard)
 
 
 def _ends_with_a_witness(
