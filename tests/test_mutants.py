@@ -42,7 +42,7 @@ def test_random_search_catches_it_and_its_story_tells_the_damage(mutant):
         assert violation.witnesses
     trial.findings.violations.insert(0, violations_of(mutant, trial)[0])
     failure = Failure.of(scenario, trial, mutant.breaks)
-    story = failure.render().partition("\n")[2].replace(failure.rule, "")
+    story = failure.render().partition("\n")[2].partition("\n     rule  ")[0]
     assert (lines_before_their_causes(failure), untold_faults(failure)) == ([], []), story
     assert re.search(DAMAGES[mutant.name], story, re.DOTALL), story
     assert str(TESTS.parent) not in story

@@ -140,8 +140,8 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
         title = f"{label} {self.scenario}  seed {self.plan.seed}  {self.invariant}"
         lines = [title, self.headline, "", *_steps(self.story)]
         if self.contrast:
-            rule = ("rule", f"{self.rule} ({self.source})")
-            lines += ["", *_labelled([*self.ending, rule])]
+            rows = [*self.ending, ("rule", self.rule), ("source", self.source)]
+            lines += ["", *_labelled(rows)]
         else:
             lines.append(textwrap.indent(self.evidence, _INDENT))
         if self.requests:
