@@ -6,22 +6,20 @@
       <failure message="history-is-prefix: A reader that follows the read contract skips &quot;m3&quot;.">FAIL offload/crashes  seed 24  history-is-prefix
 A reader that follows the read contract skips "m3".
 
-  1  writer-2  append m1..m2       ok
-  2  restate   append m3           set history/segment/0 to {"messages":["m1","m2","m3"]}, set history/meta (messageSequence=3, tailSegment=1)
-  3  writer-2  append m3           ok
-  4  clients   append m4..m6       ok
-  5  restate   offloadPrefix 0..0  ok
-  6  restate   applyOffload 0..0   ok
-  7  restate   append m7           set history/segment/2 to {"messages":["m7"]}
+  1  clients   append m1..m6       ok
+  2  restate   offloadPrefix 0..0  ok
+  3  restate   applyOffload 0..0   ok
+  4  restate   append m7           set history/segment/2 to {"messages":["m7"]}
                                    at impl/wavetank_impl/offload/state.py:76 from original.py:24
-  8  endpoint  append m7           crashes, down for 1 ms  &lt;- fault
-  9  restate   history r1          gets a copy of the state
+  5  endpoint  append m7           crashes, down for 1 ms  &lt;- fault
+  6  restate   history r1          gets a copy of the state
                                    ^ between two writes of append m7, which has yet to set history/meta
- 10  reader-2  history r1          messageCount=2, recent=[m4, m5, m6, m7]
+  7  reader-2  history r1          archive.messageCount=2, recent=[m4, m5, m6, m7]
 
      expected  [m1, m2, m3, m4, m5, m6, m7]
      got       [m1, m2, m4, m5, m6, m7]
-     rule      Every read of the history (the archived messages, then the recent ones) gives the conversation from its start, in the order of the appends, with no gap and no repeat (Section "Read contract" (MUST) of the comment that opens the published offload.ts)
+     rule      Every read of the history (the archived messages, then the recent ones) gives the conversation from its start, in the order of the appends, with no gap and no repeat
+     source    Section "Read contract" (MUST) of the comment that opens the published offload.ts
 
 In the result folder, wherever it is now:
 replay: wavetank replay offload-crashes/history-is-prefix-24.json</failure>
@@ -49,11 +47,12 @@ fails-only-for-cause            held in 381 cases</system-out>
   2  operator   append m1      kills it  &lt;- fault
   3  writer-20  append m1      409 killed
   4  harness    append m2..m5  ok, and likewise offloadPrefix 0..1; applyOffload 0..1
-  5  harness    history last   messageCount=3, recent=[m5]
+  5  harness    history last   archive.messageCount=3, recent=[m5]
 
      expected  [m1, m2, m3, m4, m5]
      got       [m1, m2, m3, m5]
-     rule      Once an append is acknowledged, every later read of the history has its message (Section "Read contract" (MUST) of the comment that opens the published offload.ts)
+     rule      Once an append is acknowledged, every later read of the history has its message
+     source    Section "Read contract" (MUST) of the comment that opens the published offload.ts
 
 In the result folder, wherever it is now:
 replay: wavetank replay offload-burst/no-lost-message-0.json
@@ -75,7 +74,8 @@ Offloading has stopped with 6 messages in state.
      expected  fewer than 2 messages in the state of "chat"
      got       6 messages: [m1, m2, m3, m4, m5, m6]
                no invocation is at work on it
-     rule      Offloading goes on: after the faults stop and two more segments fill, Restate's state holds fewer messages than set off an offload (Section "What is stored" (SHOULD) of the comment that opens the published offload.ts)
+     rule      Offloading goes on: after the faults stop and two more segments fill, Restate's state holds fewer messages than set off an offload
+     source    Section "What is stored" (SHOULD) of the comment that opens the published offload.ts
 
 In the result folder, wherever it is now:
 replay: wavetank replay offload-burst/hot-state-bounded-13.json</failure>
@@ -99,17 +99,16 @@ fails-only-for-cause            held in 1,034 cases
 Offloading has stopped with 4 messages in state.
 
   1  harness  the archive hangs
-  2  harness  append m1..m5       ok
-  3  restate  append m6           set history/segment/2 to {"messages":["m5","m6"]}, set history/meta (messageSequence=6, tailSegment=3)
-  4  harness  append m6           ok
-  5  harness  the archive answers again
-  6  restate  offloadPrefix 0..0  ok
-  7  restate  applyOffload 0..0   ok
+  2  harness  append m1..m6       ok
+  3  harness  the archive answers again
+  4  restate  offloadPrefix 0..0  ok
+  5  restate  applyOffload 0..0   ok
 
      expected  fewer than 4 messages in the state of "chat"
      got       4 messages: [m3, m4, m5, m6]
                no invocation is at work on it
-     rule      After the faults stop, the messages that are due for the archive are offloaded without waiting for another append (Section "What is stored" (SHOULD) of the comment that opens the published offload.ts)
+     rule      After the faults stop, the messages that are due for the archive are offloaded without waiting for another append
+     source    Section "What is stored" (SHOULD) of the comment that opens the published offload.ts
 
 In the result folder, wherever it is now:
 replay: wavetank replay offload-slow-archive/backlog-drains-0.json
@@ -125,11 +124,12 @@ A reader that follows the read contract skips "m2".
   5  network   append m5           breaks the connection to the endpoint  &lt;- fault
   6  restate   history r1          gets a copy of the state
                                    ^ between two writes of append m5, which has yet to set history/meta
-  7  reader-2  history r1          messageCount=1, recent=[m3, m4, m5]
+  7  reader-2  history r1          archive.messageCount=1, recent=[m3, m4, m5]
 
      expected  [m1, m2, m3, m4, m5]
      got       [m1, m3, m4, m5]
-     rule      Every read of the history (the archived messages, then the recent ones) gives the conversation from its start, in the order of the appends, with no gap and no repeat (Section "Read contract" (MUST) of the comment that opens the published offload.ts)
+     rule      Every read of the history (the archived messages, then the recent ones) gives the conversation from its start, in the order of the appends, with no gap and no repeat
+     source    Section "Read contract" (MUST) of the comment that opens the published offload.ts
 
 In the result folder, wherever it is now:
 replay: wavetank replay offload-slow-archive/history-is-prefix-20.json</failure>

@@ -98,7 +98,7 @@ def test_the_page_tells_the_steps_and_words_of_the_terminal(nasty):
     for failure in result.failures:
         plain = printable(failure.render()).split("\n")[1:]
         pieces = [piece.strip() for line in plain for piece in re.split(r"  +|\^ ", line)]
-        rule = f"{failure.rule} ({failure.source})"
-        for piece in set(pieces) - {"", "<- fault", "rule", rule}:
+        stated = {failure.rule, failure.source}  # in which backticks mark code
+        for piece in set(pieces) - {"", "<- fault", "rule", "source", *stated}:
             assert piece in told
-        assert failure.source.replace("`", "") in told
+        assert all(each.replace("`", "") in told for each in stated)
