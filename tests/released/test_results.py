@@ -111,4 +111,4 @@ def test_a_history_of_the_offload_gets_the_same_verdict(cli):
     [found] = result["violations"]
     assert (done.status, result["operations"]) == (1, 8)
     assert found["invariant"] == stored["invariant"] == "no-duplicate-message"
-    assert found["witnesses"] == stored["witnesses"]
+    assert found["witnesses"] == ["line 3", *stored["witnesses"]]  # and the append that is doubled

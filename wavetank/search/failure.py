@@ -66,11 +66,6 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
     def of(cls, scenario: Scenario, trial: Trial, invariant: str) -> "Failure":
         violation = trial.violation(invariant)
         assert violation
-        # Every setting and subject is spelled out, so that a later change of defaults is harmless.
-        definition = msgspec.to_builtins(scenario.document)
-        definition["settings"] = msgspec.to_builtins(scenario.settings)
-        del definition["explore"]
-        definition["subject"] = scenario.subject_names
         stated = next(each for each in scenario.workload.invariants if each.name == invariant)
         earlier = [each for each in trial.findings.violations if each.time < violation.time]
         known = Known(stated.harm, earlier, harmless_paths(trial, invariant))
@@ -82,7 +77,7 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
             evidence=violation.evidence,
             story=story,
             digest=trial.digest().hex(),
-            definition=definition,
+            definition=scenario.definition,
             plan=trial.plan,
             events=trial.events[: max((line.event for line in story), default=0) + 1],
             contrast=violation.contrast,
