@@ -133,3 +133,14 @@ def test_the_check_of_causal_order_can_fail():
     failure = finding("10-power-loss", "archive-before-reclaim")
     first, second, *rest = failure.story
     assert lines_before_their_causes(replace(failure, story=[second, first, *rest])) == [1]
+
+
+def test_a_replay_in_another_process_ends_the_story(tmp_path):
+    sound = (EXAMPLES / "orders_agent.py").read_text()
+    drawn = 'await durably("draw a number", new_number, str)'
+    (app := tmp_path / "careless_shop.py").write_text(sound.replace(drawn, "uuid.uuid4().hex"))
+    [scenario] = customize(select(["sessions/app"]), {"app": f"{app}:shop"})
+    runner = Runner(scenario)
+    trial = runner.run_plan(replace(runner.run_seed(0).plan, faults=[]))
+    story = Failure.of(scenario, trial, "replay-gives-same").story
+    assert story[-1].result.startswith("replays its journal a year later")

@@ -44,7 +44,9 @@ def step_name(call: str) -> str:
 
 
 def action_of(call: str) -> str:
-    return call.partition(" ")[0]
+    """`append`, of `append m3`. Of a test's `POST /orders #3`, the method alone says too little."""
+    request, _, number = call.rpartition(" #")
+    return request if request and number.isdigit() else call.partition(" ")[0]
 
 
 def file_of(event: Event) -> str:

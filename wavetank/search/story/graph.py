@@ -180,9 +180,18 @@ def _length_until(events: Sequence[Event], violation: Violation) -> int:
         if isinstance(events[place].what, Answered | Ended)
         and events[place].topic in violation.witnesses
     ]
+    # A replay in another process is recorded after the run, and after the violation that it gave.
+    if 0 < length == len(events) and _ends_in_another_process(events, violation):
+        return length
     if not heard and not set(seen) & set(instant):
         return length
     return 1 + max(seen + heard)
+
+
+def _ends_in_another_process(events: Sequence[Event], violation: Violation) -> bool:
+    *run, last = events
+    is_of_a_witness = isinstance(last.what, Changed) and last.topic in violation.witnesses
+    return is_of_a_witness and all(event.node != last.node for event in run)
 
 
 def _ends_with_a_witness(

@@ -10,6 +10,7 @@ from wavetank.search.story.attribution import step_name
 from wavetank.search.story.choice import Choice
 from wavetank.search.story.graph import STORAGE_NODES, Cut
 from wavetank.search.story.harm import Diagnosis
+from wavetank.search.story.harm.diagnosis import is_a_commit_or_a_request
 from wavetank.search.story.names import span
 from wavetank.sim.happenings import (
     Arrived,
@@ -89,10 +90,12 @@ def _line_of(cut: Cut, places: list[int], diagnosis: Diagnosis) -> Line:
 
 
 def _is_worth_a_look(cut: Cut, place: int, diagnosis: Diagnosis) -> bool:
-    """A story names the code of the harmful steps. If it knows none, where the faults met it."""
+    """A story names the code of the harmful steps. Or else of suspects, and where faults met it."""
     if diagnosis.remarks:
         return place in diagnosis.places
     event = cut.events[place]
+    if place in diagnosis.places and is_a_commit_or_a_request(event):
+        return True
     if event.node in STORAGE_NODES or event.kind == "detail" or isinstance(event.what, Raised):
         return True
     call = cut.calls[place]

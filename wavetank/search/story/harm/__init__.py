@@ -28,13 +28,12 @@ def diagnose(cut: Cut, known: Known) -> Diagnosis:
     repeat = repeats.find(cut, suspects_every_write=is_a_repeat)
     if repeat and is_a_repeat:
         return repeat
+    sure = repeat if repeat and repeat.remarks else None
     lost = losses.lost_changes(cut, known.harmless_paths)
-    found = losses.find(cut, lost) or repeat or races.find(cut) or endings.find_half_done(cut)
+    found = losses.find(cut, lost) or sure or races.find(cut) or endings.find_half_done(cut)
     breaking = watched.find(cut, known.earlier)
     if found and breaking:
         found.remarks = breaking.remarks | found.remarks
     found = found or breaking or endings.find_error(cut)
     found = found or endings.find_never_done(cut) or endings.find_straggler(cut)
-    if found:
-        return found
-    return Diagnosis(context=losses.innocent(cut, lost))
+    return found or repeat or Diagnosis(context=losses.innocent(cut, lost))

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from wavetank.search.story.attribution import action_of
-from wavetank.sim.happenings import Invoked, StorageCalled
+from wavetank.sim.happenings import Invoked, Sent, StorageCalled
 from wavetank.sim.trace import Event
 
 _NUMBERED_WORD = re.compile(r"[\w-]*\d[\w-]*")
@@ -26,6 +26,10 @@ def shape_of(event: Event) -> str:
     if isinstance(event.what, Invoked):
         return event.text.replace(event.what.topic, action_of(event.what.topic))
     return _NUMBERED_WORD.sub("N", event.text)
+
+
+def is_a_commit_or_a_request(event: Event) -> bool:
+    return isinstance(event.what, Sent) or verb_of(event) == "commit"
 
 
 def verb_of(event: Event) -> str:

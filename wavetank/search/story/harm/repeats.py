@@ -2,9 +2,16 @@
 
 from wavetank.search.story.attribution import step_name
 from wavetank.search.story.graph import Cut
-from wavetank.search.story.harm.diagnosis import Diagnosis, shape_of, verb_of
-from wavetank.sim.happenings import Arrived, Sent, StateWritten
+from wavetank.search.story.harm.diagnosis import (
+    Diagnosis,
+    is_a_commit_or_a_request,
+    shape_of,
+    verb_of,
+)
+from wavetank.sim.happenings import Arrived, StateWritten
 from wavetank.sim.trace import Event
+
+_IDEMPOTENT = tuple(f"sends {method} " for method in ("GET", "HEAD", "OPTIONS", "PUT", "DELETE"))
 
 
 def find(cut: Cut, suspects_every_write: bool) -> Diagnosis | None:
@@ -19,8 +26,24 @@ def find(cut: Cut, suspects_every_write: bool) -> Diagnosis | None:
         place for place in of_witnesses if step_name(cut.calls[place]) in cut.events[place].holds
     ]
     repeat = (with_payload or of_witnesses)[0]
+    if not with_payload and (rivals := _rivals(cut, repeat, of_witnesses)):
+        suspects = [repeat, *rivals]
+        return Diagnosis(context={*suspects, *(repeats[place] for place in suspects)})
     cause = f"twice for one request: {shape_of(cut.events[repeat])}"
     return Diagnosis(cause, {repeat: "a second time, for the same request"}, {repeats[repeat]})
+
+
+def _rivals(cut: Cut, repeat: int, repeats: list[int]) -> list[int]:
+    """If a retry commits or sends several things again, the trace cannot say which one hurts."""
+    first = cut.events[repeat]
+    return [
+        place
+        for place in repeats
+        if is_a_commit_or_a_request(first)
+        and is_a_commit_or_a_request(cut.events[place])
+        and (cut.calls[place], cut.events[place].node) == (cut.calls[repeat], first.node)
+        and shape_of(cut.events[place]) != shape_of(first)
+    ]
 
 
 def _repeats(cut: Cut, suspects_every_write: bool) -> dict[int, int]:
@@ -40,15 +63,20 @@ def _repeats(cut: Cut, suspects_every_write: bool) -> dict[int, int]:
                 continue
             request, arrival = current
             original, its_arrival = first.setdefault((request, shape_of(event)), (place, arrival))
-            if its_arrival != arrival:
+            if its_arrival != arrival and not _is_safe_to_repeat(cut.events[original], event):
                 repeats[place] = original
     return repeats
+
+
+def _is_safe_to_repeat(original: Event, repeat: Event) -> bool:
+    """HTTP says so of these methods. If the other host disagrees, its own commit is the repeat."""
+    return repeat.text == original.text and repeat.text.startswith(_IDEMPOTENT)
 
 
 def _is_suspect(event: Event, suspects_every_write: bool) -> bool:
     if event.kind != "effect":
         return False
-    if isinstance(event.what, Sent) or verb_of(event) == "commit":
+    if is_a_commit_or_a_request(event):
         return True
     is_a_write = isinstance(event.what, StateWritten) or verb_of(event) == "write"
     return suspects_every_write and is_a_write
