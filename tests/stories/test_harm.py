@@ -142,5 +142,38 @@ def test_a_replay_in_another_process_ends_the_story(tmp_path):
     [scenario] = customize(select(["sessions/app"]), {"app": f"{app}:shop"})
     runner = Runner(scenario)
     trial = runner.run_plan(replace(runner.run_seed(0).plan, faults=[]))
-    story = Failure.of(scenario, trial, "replay-gives-same").story
+    shrunk = Shrinker(runner, trial, "replay-gives-same").shrink()
+    story = Failure.of(scenario, shrunk, "replay-gives-same").story
     assert story[-1].result.startswith("replays its journal a year later")
+
+
+OUTSIDE_A_RUN = """
+from datetime import timedelta
+import httpx, restate
+
+mail = restate.Service("Mail")
+
+@mail.handler()
+async def send(ctx):
+    {effect}
+    await ctx.sleep(timedelta(seconds=90))
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "effect"),
+    [
+        ("sends", 'await httpx.AsyncClient().put("http://mail.test/1")'),
+        ("writes", 'with open("sent", "a") as file: file.write("x")'),
+    ],
+)
+def test_an_effect_outside_a_run_is_marked_where_a_replay_repeats_it(tmp_path, name, effect):
+    (app := tmp_path / f"mail_{name}.py").write_text(OUTSIDE_A_RUN.format(effect=effect))
+    subject, answers = {"handlers": f"{app}:mail"}, ['answers={"mail.test" = {}}']
+    [scenario] = customize(select(["restate/crashes"]), subject, answers)
+    runner = Runner(scenario)
+    plan = runner.run_seed(0).plan
+    trial = runner.run_plan(replace(plan, steps=plan.steps[:1], faults=[]))
+    story = Failure.of(scenario, trial, "effects-inside-run").story
+    assert [line for line in story if line.harm] == story[-1:]
+    assert story[-1].result.startswith(f"gets the same request again, {name} ")

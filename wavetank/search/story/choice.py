@@ -14,6 +14,7 @@ from wavetank.sim.happenings import (
     Answered,
     Arrived,
     Called,
+    Changed,
     Lost,
     Raised,
     StateCopied,
@@ -58,7 +59,8 @@ def _open_witnesses(cut: Cut) -> set[str]:
         stored_on = {cut.events[place].node for place in cut.of_type(StorageChanged, witness)}
         saw_it = cut.ends_with_a_witness and witness == cut.last_call
         is_unusual = cut.of_type(Answered, witness) or not cut.of_kind("end", witness)
-        if saw_it or is_unusual or stored_on & cut.troubled_nodes:
+        is_changed_last = any(place == cut.places[-1] for place in cut.of_type(Changed, witness))
+        if saw_it or is_unusual or is_changed_last or stored_on & cut.troubled_nodes:
             opened.add(witness)
     return opened
 

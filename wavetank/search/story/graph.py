@@ -16,6 +16,7 @@ from wavetank.sim.happenings import (
     Invoked,
     Lost,
     Restarted,
+    Sent,
     StateWritten,
     StorageChanged,
     Struck,
@@ -185,7 +186,19 @@ def _length_until(events: Sequence[Event], violation: Violation) -> int:
         return length
     if not heard and not set(seen) & set(instant):
         return length
-    return 1 + max(seen + heard)
+    last = max(seen + heard)
+    if violation.harm == "repeated-effect" and not heard and events[last].kind != "effect":
+        last = _effect_about_to_happen(events, last, violation.witnesses)
+    return 1 + last
+
+
+def _effect_about_to_happen(events: Sequence[Event], last: int, witnesses: Sequence[str]) -> int:
+    """A replay's request is noticed when the code asks for it, before it is recorded."""
+    for place in range(last + 1, len(events)):
+        event = events[place]
+        if event.topic in witnesses and event.kind in ("effect", "fault", "end"):
+            return place if isinstance(event.what, Sent) else last
+    return last
 
 
 def _ends_in_another_process(events: Sequence[Event], violation: Violation) -> bool:

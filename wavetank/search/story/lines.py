@@ -69,7 +69,8 @@ def _go_together(cut: Cut, one: int, other: int) -> bool:
     first, second = cut.events[one], cut.events[other]
     is_one_call = cut.calls[one] == cut.calls[other] != ""
     are_steps = {first.kind, second.kind} <= {"effect", "read", "detail"}
-    return is_one_call and are_steps and first.node == second.node
+    is_one_try = not isinstance(second.what, Arrived)
+    return is_one_call and is_one_try and are_steps and first.node == second.node
 
 
 def _line_of(cut: Cut, places: list[int], diagnosis: Diagnosis) -> Line:

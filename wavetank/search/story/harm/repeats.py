@@ -16,9 +16,10 @@ _IDEMPOTENT = tuple(f"sends {method} " for method in ("GET", "HEAD", "OPTIONS", 
 
 def find(cut: Cut, suspects_every_write: bool) -> Diagnosis | None:
     """To write a file or a key again is often harmless. To commit or to send again seldom is."""
-    if not cut.faults:  # then the client itself has chosen to ask twice
-        return None
     repeats = _repeats(cut, suspects_every_write)
+    # With no fault the client has chosen to ask twice, unless a check objects to this very repeat.
+    if not cut.faults and not (suspects_every_write and repeats.keys() & cut.places[-1:]):
+        return None
     if not repeats:
         return None
     of_witnesses = [place for place in repeats if cut.calls[place] in cut.witnesses] or [*repeats]
@@ -63,7 +64,8 @@ def _repeats(cut: Cut, suspects_every_write: bool) -> dict[int, int]:
                 continue
             request, arrival = current
             original, its_arrival = first.setdefault((request, shape_of(event)), (place, arrival))
-            if its_arrival != arrival and not _is_safe_to_repeat(cut.events[original], event):
+            is_safe = not suspects_every_write and _is_safe_to_repeat(cut.events[original], event)
+            if its_arrival != arrival and not is_safe:
                 repeats[place] = original
     return repeats
 
