@@ -150,7 +150,7 @@ def test_the_gate_tells_an_application_from_an_offload(cli):
     assert (done.status, "stores-the-clock" in done.out) == (0, True)
     for name in "summary.md", "junit.xml", "report.html":
         text = Path("reports/latest", name).read_text()
-        assert re.search(r"App/login.{1,80}succeeded in \d+ of", text), name
+        assert re.search(r"App/login.{1,160}succeeded in \d+ of", text), name
 
 
 @pytest.mark.parametrize(

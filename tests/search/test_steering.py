@@ -64,4 +64,4 @@ def test_a_steered_seed_is_the_same_in_any_order_and_its_plan_replays_it():
     trials = {seed: forwards.run_seed(seed) for seed in seeds}
     for seed in reversed(seeds):
         assert backwards.run_seed(seed).events == trials[seed].events
-        assert backwards.run_plan(trials[seed].plan).events == trials[seed].events
+        assert backwards.run_plan(trials[seed].plan).digest() == trials[seed].digest()

@@ -132,7 +132,8 @@ def test_a_story_names_an_invocation_that_a_handler_made_over_http(failure_of):
         await sim.http.post("/Jobs/counts_over_http")
         assert await sim.state("Counter", "a") == {"count": 1}
 
-    assert "sends POST 127.0.0.1:8080/Counter/a/add, gets 200" in story_of(failure_of(counts))
+    story = story_of(failure_of(counts))
+    assert "sends POST 127.0.0.1:8080/Counter/a/add\nrestate add of Counter/a set count" in story
 
 
 HOSTS = {"restate.test": SYSTEM, "approvals.example": apps.create_approvals}

@@ -18,6 +18,7 @@ from wavetank.search.story import Known, Line, explain
 from wavetank.search.trial import Trial
 from wavetank.sim.plan import Plan
 from wavetank.sim.trace import Event
+from wavetank_model.general import ASSERTION
 from wavetank_model.verdict import Contrast, Harm
 
 FORMAT = 2
@@ -66,7 +67,9 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
     def of(cls, scenario: Scenario, trial: Trial, invariant: str) -> "Failure":
         violation = trial.violation(invariant)
         assert violation
-        stated = next(each for each in scenario.workload.invariants if each.name == invariant)
+        # A test may assert something of any workload, also of one that does not list that rule.
+        rules = (*scenario.workload.invariants, ASSERTION)
+        stated = next(each for each in rules if each.name == invariant)
         earlier = [each for each in trial.findings.violations if each.time < violation.time]
         known = Known(stated.harm, earlier, harmless_paths(trial, invariant))
         story, cause = explain(trial.events, violation, known)

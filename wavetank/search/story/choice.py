@@ -37,6 +37,7 @@ def choose(cut: Cut, diagnosis: Diagnosis) -> Choice:
     told = cut.by_call.keys() - asides(cut, involved)
     racing = _racing(cut)
     opened = {"", *involved, *racing, *_overtaking(cut), *_open_witnesses(cut), *_unfinished(cut)}
+    opened |= {cut.calls[place] for place in cut.of_type(Raised)}
     opened &= told
     opened |= _ending_after_their_effects(cut, told - opened, told)
     shown = diagnosis.places | set(_cleanups(cut))
