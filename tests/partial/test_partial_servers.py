@@ -14,8 +14,8 @@ from wavetank.protocols.streams.probe import declared_by, missing_in
 from wavetank.report import build
 from wavetank.search.catalog import customize, select
 from wavetank.search.hunt import own_scenario
-from wavetank.search.outcome import ScenarioResult
 from wavetank.search.runner import Runner
+from wavetank.search.scenario_result import ScenarioResult
 from wavetank.search.summary import summary_of
 from wavetank_impl.streams import StreamServer
 from wavetank_model.streams.choices import CHOICES

@@ -7,7 +7,7 @@ from tests.report.made_up import LOST, STUCK, TWICE, Bug, campaign_of
 from tests.report.pages import words
 from wavetank import plots
 from wavetank.report.page.baseline import Comparison
-from wavetank.search.outcome import Found
+from wavetank.search.found import Found
 from wavetank.search.record import GateCheck
 
 CRASHES, BURST = "offload/crashes", "offload/burst"

@@ -12,7 +12,8 @@ from wavetank.cli.recording import this_command
 from wavetank.errors import BadInput
 from wavetank.gate import ci, config, pins, shards
 from wavetank.gate.budget import GateBudget, parse_shard, seed_of_commit
-from wavetank.search.outcome import Campaign, Found
+from wavetank.search.found import Found
+from wavetank.search.outcome import Campaign
 from wavetank.search.record import GateCheck
 from wavetank.search.spans import seconds
 from wavetank.search.text import counted

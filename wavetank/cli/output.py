@@ -12,9 +12,10 @@ from rich.text import Text
 
 from wavetank.search import coverage, problems, reach
 from wavetank.search.campaign import Progress
-from wavetank.search.outcome import Found, ScenarioResult
+from wavetank.search.found import Found
 from wavetank.search.record import Record, Verdict
 from wavetank.search.scenario import Scenario
+from wavetank.search.scenario_result import ScenarioResult
 from wavetank.search.text import counted, printable, replay_command, subjects_in_words
 
 EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "fail": 1, "inconclusive": 3}

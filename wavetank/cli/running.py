@@ -17,7 +17,7 @@ from wavetank.search import replay as replaying
 from wavetank.search.campaign import Budget, run_campaign
 from wavetank.search.catalog import choose, customize
 from wavetank.search.failure import Failure
-from wavetank.search.outcome import Found
+from wavetank.search.found import Found
 from wavetank.search.spans import seconds
 from wavetank.search.text import replay_command
 

@@ -10,8 +10,10 @@ from xml.etree import ElementTree
 
 from wavetank.gate.fitting import Block, fitted
 from wavetank.search import advice, coverage, problems, reach
-from wavetank.search.outcome import Campaign, Found, ScenarioResult
+from wavetank.search.found import Found
+from wavetank.search.outcome import Campaign
 from wavetank.search.record import Record, ScenarioVerdict
+from wavetank.search.scenario_result import ScenarioResult
 from wavetank.search.text import command_in_folder, counted, printable, subjects_in_words
 
 _ELEMENTS = {"fail": "failure", "inconclusive": "error", "skipped": "skipped"}

@@ -13,7 +13,7 @@ from wavetank.gate.config import Config
 from wavetank.search import deadline, jobs, workers
 from wavetank.search.catalog import files_in
 from wavetank.search.failure import Failure, file_name
-from wavetank.search.outcome import Found
+from wavetank.search.found import Found
 from wavetank.search.record import GateCheck
 from wavetank.search.replay import hash_seed_of, run_again
 from wavetank.search.scenario import Scenario

@@ -13,8 +13,9 @@ from wavetank.gate.budget import GateBudget
 from wavetank.gate.config import Config
 from wavetank.gate.shards import Keeping, Part, Shard
 from wavetank.search.campaign import Progress, Source, run_campaign
+from wavetank.search.found import Found
 from wavetank.search.live.source import LiveSource
-from wavetank.search.outcome import Campaign, Found
+from wavetank.search.outcome import Campaign
 from wavetank.search.provenance import Provenance, commit
 from wavetank.search.record import GateCheck
 from wavetank.search.scenario import Scenario

@@ -10,8 +10,10 @@ from wavetank.errors import BadInput
 from wavetank.search import deadline, tables
 from wavetank.search.distinct import MOST_KINDS, Kind, Tally
 from wavetank.search.failure import Failure
-from wavetank.search.outcome import Campaign, Found, ScenarioResult
+from wavetank.search.found import Found
+from wavetank.search.outcome import Campaign
 from wavetank.search.scenario import Scenario
+from wavetank.search.scenario_result import ScenarioResult
 from wavetank.search.source import Runs, Source
 from wavetank.search.summary import RunSummary
 from wavetank.search.survey import Survey

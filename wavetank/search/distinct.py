@@ -3,7 +3,7 @@
 import re
 
 from wavetank.search.failure import Failure
-from wavetank.search.outcome import Found
+from wavetank.search.found import Found
 from wavetank.search.record import Untold
 
 Kind = tuple[str, str]

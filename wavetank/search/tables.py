@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from wavetank.search.folder import clear_verdicts
-from wavetank.search.outcome import ScenarioResult
+from wavetank.search.scenario_result import ScenarioResult
 from wavetank.search.summary import RunSummary
 
 # Each table starts with the columns `scenario` and `seed`.

@@ -8,9 +8,9 @@ from wavetank.errors import BadInput
 from wavetank.search import folder, provenance
 from wavetank.search.campaign import Budget, Runs, Source, run_campaign
 from wavetank.search.failure import Failure
-from wavetank.search.outcome import STORAGE
 from wavetank.search.runner import Runner
 from wavetank.search.scenario import Scenario
+from wavetank.search.scenario_result import STORAGE
 from wavetank.search.shrink import Shrinker
 from wavetank.search.summary import RunSummary, summarize
 from wavetank.search.survey import Survey

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from wavetank.errors import BadInput
 from wavetank.search.failure import Failure, Origin
-from wavetank.search.outcome import Found
+from wavetank.search.found import Found
 from wavetank.search.text import printable, pytest_command, replay_command
 from wavetank.search.trial import Trial
 from wavetank.search.workers import fixed_hash_seed

@@ -11,10 +11,10 @@ from wavetank.report.page.rendering import render
 from wavetank.report.page.stories import Told
 from wavetank.report.result import Result
 from wavetank.search import advice, reach
-from wavetank.search.outcome import STORAGE
 from wavetank.search.outline import outline_of
 from wavetank.search.problems import heading, problems_of
 from wavetank.search.record import Record
+from wavetank.search.scenario_result import STORAGE
 
 _BUILT_IN = "built into wavetank"
 
