@@ -48,9 +48,8 @@ def test_a_seed_is_the_same_alone_and_its_plan_replays_it(name, strategy):
     assert any(trial.plan.faults for trial in trials)
     assert Runner(scenario).run_seed(11).events == trials[11].events
     for trial in trials:
-        again = runner.run_plan(trial.plan)  # it adds code and values, which the digest leaves out
-        assert again.digest() == trial.digest()
-        assert [each.causes for each in again.events] == [each.causes for each in trial.events]
+        # A replay adds code and values to its events, which the digest leaves out.
+        assert runner.run_plan(trial.plan).digest() == trial.digest()
 
 
 def test_shrinking_drops_operations_and_faults():

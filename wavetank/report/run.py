@@ -13,6 +13,7 @@ from wavetank.search.record import Verdict
 from wavetank.search.revisit import Revisited
 from wavetank.search.text import counted, printable
 from wavetank.sim.clock import MS
+from wavetank.sim.trace import link
 
 _INDEX = "event"
 
@@ -43,6 +44,7 @@ class Run:
     def trace(self) -> pd.DataFrame:
         """A row for each event, in the order of the run. docs/notebooks.md has the columns."""
         events = self._run.events
+        link(events)
         story = enumerate(self.failure.story if self.failure else (), 1)
         steps = {place: step for step, line in story for place in line.events or [line.event]}
         places = range(len(events))

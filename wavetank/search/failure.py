@@ -17,7 +17,7 @@ from wavetank.search.scenario import Scenario
 from wavetank.search.story import Known, Line, explain
 from wavetank.search.trial import Trial
 from wavetank.sim.plan import Plan
-from wavetank.sim.trace import Event
+from wavetank.sim.trace import Event, link
 from wavetank_model.general import ASSERTION
 from wavetank_model.verdict import Contrast, Harm
 
@@ -72,6 +72,7 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
         stated = next(each for each in rules if each.name == invariant)
         earlier = [each for each in trial.findings.violations if each.time < violation.time]
         known = Known(stated.harm, earlier, harmless_paths(trial, invariant))
+        link(trial.events)
         story, cause = explain(trial.events, violation, known)
         return cls(
             scenario=scenario.name,

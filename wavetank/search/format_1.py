@@ -8,7 +8,7 @@ import msgspec
 from wavetank.protocols.offload import prefill
 from wavetank.sim import happenings
 from wavetank.sim.happenings import AnyHappening, EventKind
-from wavetank.sim.trace import Trace
+from wavetank.sim.trace import Trace, link
 
 # Time, node, topic, kind, text and cause. Format 1 stored an event as its text alone.
 _Row = tuple[int, str, str, EventKind, str, int]
@@ -20,6 +20,7 @@ def migrated(table: dict[str, Any]) -> dict[str, Any]:
         table.get("events", []), list[_Row]
     ):
         trace.add(time_us, node, topic, _happening(topic, kind, text), cause)
+    link(trace.events)
     # The appends that a run began with were no part of its plan.
     topics = {event.topic for event in trace.events if event.node == "harness"}
     if count := sum(bool(re.fullmatch(r"append p\d+", topic)) for topic in topics):

@@ -21,10 +21,11 @@ class _Call(partial[object]):
 
 
 class Clock(simpy.Environment):
+    __slots__ = ("_now",)
+
     _now: int
     _queue: list[Any]
-
-    now_us: int = property(operator.attrgetter("_now"))  # type: ignore[assignment]
+    now_us: int  # another name for `_now`; see below
 
     def after(self, delay_us: int, function: Callable[..., object], *arguments: Any) -> None:
         """Calls that fall due together run in the order in which they were scheduled."""
@@ -43,3 +44,7 @@ class Clock(simpy.Environment):
 
     def clear(self) -> None:
         self._queue.clear()
+
+
+# The time is read several times for each event, and a slot is read faster than any property.
+Clock.now_us = Clock._now

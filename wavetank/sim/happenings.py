@@ -68,7 +68,6 @@ class Arrived(_Described, frozen=True):
     """The code under test begins one try of a call."""
 
     kind = "detail"
-    request: int = 0  # in a run that explains: a checksum, which copies of one request share
 
 
 class Called(_Described, frozen=True):

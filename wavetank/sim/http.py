@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import zlib
 from collections import deque
 from collections.abc import Callable
 from contextvars import Context
@@ -229,8 +228,9 @@ class Connection:
             "server": _name_and_port(scheme, host),
             "state": dict(self.server.state),
         }
-        checksum = zlib.crc32(ascii(self.request[:4]).encode()) if self._world.explains else 0
-        self.server.process.record(topic, Arrived(method, checksum))
+        self.server.process.record(topic, Arrived(method))
+        if self._world.explains:
+            self._world.explain_arrival(self.request[:4])
         serving = self.server.process.serving
         if serving is None:  # its storage calls are not told by request
             serving = []

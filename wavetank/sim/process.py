@@ -10,7 +10,7 @@ from wavetank.sim.clock import MS, SECOND
 from wavetank.sim.faults import Fault
 from wavetank.sim.happenings import AnyHappening, Restarted
 from wavetank.sim.loop import Loop, set_running
-from wavetank.sim.trace import duration
+from wavetank.sim.trace import Event, duration
 
 if TYPE_CHECKING:
     from wavetank.sim.network import Socket
@@ -33,6 +33,7 @@ class Process:
         self.serving: list[str] | None = None  # for an HTTP server, the topics of open requests
         self.last_event = -1
         self.heard = -1  # the remote event behind the latest message, until an event records it
+        self._events, self._clock = world.events, world.clock
         self._skew_ms = 0
         self._resumes_at_us = 0
         self._retired = False
@@ -49,8 +50,9 @@ class Process:
         return 1000 * (WALL_CLOCK_START * SECOND + self.world.clock.now_us + self._skew_ms * MS)
 
     def record(self, topic: str, what: AnyHappening) -> None:
-        world = self.world
-        self.last_event = world.trace.add(world.clock.now_us, self.name, topic, what, self.heard)
+        events = self._events
+        self.last_event = len(events)
+        events.append(Event(self._clock.now_us, self.name, topic, what, self.heard))
         self.heard = -1
 
     def spawn(self, coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

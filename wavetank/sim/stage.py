@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, TypeVar
@@ -61,6 +62,9 @@ class Stage(ABC):
         event = self.events[-1]
         event.code, event.holds = code, names_in(written)
         event.value = value or short_value(written)
+
+    def explain_arrival(self, request: object) -> None:
+        self.events[-1].request = zlib.crc32(ascii(request).encode())
 
     def inject(
         self, fault: Fault, node: str, topic: str, text: str, stops_node: bool = False

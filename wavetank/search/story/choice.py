@@ -166,12 +166,11 @@ def _second_tries(cut: Cut, shown: set[int]) -> set[int]:
         requests = set()
         for arrival in cut.of_type(Arrived, call):
             event = cut.events[arrival]
-            assert isinstance(event.what, Arrived)
             following = [place for place in places if place > arrival and place in shown][:1]
             acts_there = any(_is_an_effect_on(cut, place, event.node) for place in following)
-            if event.what.request in requests and event.what.request and acts_there:
+            if event.request in requests and event.request and acts_there:
                 tries.add(arrival)
-            requests.add(event.what.request)
+            requests.add(event.request)
     return tries
 
 

@@ -21,7 +21,7 @@ from wavetank.sim.happenings import (
     StorageChanged,
     Struck,
 )
-from wavetank.sim.trace import Event
+from wavetank.sim.trace import Event, link
 from wavetank_model.verdict import Violation
 
 STORAGE_NODES = ("disk", "store")
@@ -30,6 +30,7 @@ _GOAL = -1
 
 def happens_before(events: Sequence[Event]) -> "nx.DiGraph[int]":
     """Nodes are places in the trace, and an edge leads from a cause to its effect."""
+    link(events)
     graph: nx.DiGraph[int] = nx.DiGraph()
     graph.add_nodes_from(range(len(events)))
     graph.add_edges_from(_edges(events))

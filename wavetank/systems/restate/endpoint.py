@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-import zlib
 from collections.abc import Awaitable, Callable
 from contextvars import Context, ContextVar
 from typing import Any
@@ -204,8 +203,9 @@ class Stream:
 
     def _begin(self, opening: bytes) -> None:
         process = self._endpoint.process
-        checksum = zlib.crc32(ascii(self._call).encode()) if self.explains else 0
-        self.record(Arrived("replays" if self._is_replay else "runs the handler", checksum))
+        self.record(Arrived("replays" if self._is_replay else "runs the handler"))
+        if self.explains:
+            self._world.explain_arrival(self._call)
         if self._is_replay:
             self._endpoint.on_replay()
         self._socket.on_frame = self._inbox.put

@@ -8,7 +8,7 @@ from wavetank.search.story.harm.diagnosis import (
     shape_of,
     verb_of,
 )
-from wavetank.sim.happenings import Arrived, StateWritten
+from wavetank.sim.happenings import StateWritten
 from wavetank.sim.trace import Event
 
 _IDEMPOTENT = tuple(f"sends {method} " for method in ("GET", "HEAD", "OPTIONS", "PUT", "DELETE"))
@@ -54,8 +54,8 @@ def _repeats(cut: Cut, suspects_every_write: bool) -> dict[int, int]:
     repeats = {}
     for place in cut.places:
         event, call = cut.events[place], cut.calls[place]
-        if isinstance(event.what, Arrived) and event.what.request:
-            tries[call, event.node] = event.what.request, place
+        if event.request:
+            tries[call, event.node] = event.request, place
             tries.setdefault((call, ""), tries[call, event.node])
         elif _is_suspect(event, suspects_every_write):
             # Restate's server writes the state, and a request arrives only at the endpoint.
