@@ -92,6 +92,11 @@ def refreshed(page: str) -> str:
 
 if __name__ == "__main__":
     from wavetank import load, plots
+    from wavetank.gate.init import job
+
+    jobs = Path(__file__).parents[1] / "examples/ci"
+    (jobs / "github.yml").write_text(job.example("github"), encoding="utf-8")
+    (jobs / "gitlab.yml").write_text(job.example("gitlab"), encoding="utf-8")
 
     sample = load(Path(__file__).parents[1] / "reports/sample").failures[0]
     plots.diagram(sample).savefig(

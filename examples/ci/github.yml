@@ -1,45 +1,23 @@
-# Copy to .github/workflows/wavetank.yml. It assumes that your `test` extra installs wavetank.
+# Runs the release gate, as [tool.wavetank] in pyproject.toml says. Made by `wavetank init`.
 name: wavetank
 on: [push, pull_request]
 permissions:
   contents: read
 
 jobs:
-  shard:
-    runs-on: ubuntu-latest
-    strategy:
-      fail-fast: false
-      matrix:
-        shard: [1, 2]
-    steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.12"
-      - run: pip install '.[test]'
-      - run: wavetank gate --shard ${{ matrix.shard }}/2 --out shards/${{ matrix.shard }}
-      - uses: actions/upload-artifact@v4
-        if: ${{ !cancelled() }}
-        with:
-          name: shard-${{ matrix.shard }}
-          path: shards/${{ matrix.shard }}
-
-  # Make this job the required one: only the merge can judge the marks.
   gate:
-    needs: shard
-    if: ${{ !cancelled() }}
     runs-on: ubuntu-latest
+    env:
+      # wavetank is not on PyPI. Set this repository variable to its git+https URL, or to a wheel.
+      WAVETANK_SOURCE: ${{ vars.WAVETANK_SOURCE }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: pip install '.[test]'
-      - uses: actions/download-artifact@v4
-        with:
-          pattern: shard-*
-          path: shards
-      - run: wavetank merge shards/*
+      - run: 'pip install "${WAVETANK_SOURCE:?set it to the URL or the path of wavetank}"'
+      - run: pip install -e .
+      - run: wavetank gate
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

@@ -165,7 +165,7 @@ def test_a_put_undoes_a_delete(http):
 
 
 def test_the_sample_workflow_is_sound():
-    assert subprocess.run(["actionlint", EXAMPLES / "ci/github.yml"]).returncode == 0
+    assert subprocess.run(["actionlint", *EXAMPLES.glob("ci/github*.yml")]).returncode == 0
 
 
 def test_a_put_that_closes_in_capitals_matches_an_open_stream(either):

@@ -2,7 +2,7 @@
 
 import typer
 
-from wavetank.cli import checking, gating, listing, outside, running, searching, serving
+from wavetank.cli import checking, gating, listing, outside, running, searching, serving, starting
 
 app = typer.Typer(
     help="Runs protocol code under simulated faults, and explains what breaks. "
@@ -11,6 +11,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(starting.init)
 app.command("list")(listing.list_all)
 app.command()(running.run)
 app.command()(running.replay)

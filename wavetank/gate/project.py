@@ -15,10 +15,10 @@ _LIKENESS = 0.85  # "wavetnak" has 0.875, and "wavetank-ui" 0.84
 
 def table() -> Any:
     """The table in the working directory, or an empty one if the project has none."""
-    if (own := _table_in(FILE)) is not None:
+    if (own := table_in(FILE)) is not None:
         return own
-    for folder in _folders_above():
-        if _table_in(folder / FILE) is not None:
+    for folder in folders_above():
+        if table_in(folder / FILE) is not None:
             raise BadInput(
                 f"{folder / FILE} has the settings of this project, so run this in {folder}; "
                 f"or give this folder a {FILE} with a [tool.wavetank] of its own"
@@ -26,7 +26,7 @@ def table() -> Any:
     return {}
 
 
-def _folders_above() -> Iterator[Path]:
+def folders_above() -> Iterator[Path]:
     """As far as the root of the repository."""
     folder = Path.cwd()
     while not (folder / ".git").exists() and folder != folder.parent:
@@ -34,7 +34,8 @@ def _folders_above() -> Iterator[Path]:
         yield folder
 
 
-def _table_in(path: Path) -> Any:
+def table_in(path: Path) -> Any:
+    """None if there is no such file, or it has no table."""
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
