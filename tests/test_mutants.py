@@ -10,7 +10,6 @@ import pytest
 from docs.tables import stated_in
 from tests.stories.causality import lines_before_their_causes, untold_faults
 from wavetank.gate import power
-from wavetank.gate.budget import GateBudget
 from wavetank.protocols.mutants import MUTANTS
 from wavetank.protocols.stock import WORKLOADS
 from wavetank.search.catalog import choose, customize, select
@@ -102,6 +101,7 @@ def test_the_gate_gets_a_plain_factory_and_chooses_the_scenarios_and_seeds():
     tried = []
     catch = power.try_gate(MUTANTS["torn-read"], 0, Blind())
     assert [s.name for s in tried] == [s.name for s in choose([], {"handlers": "mine.py:chat"})]
-    assert catch == power.GateCatch(False, sum(map(GateBudget().count, tried)))
+    runs = [min(each.document.seeds + 32, each.document.max_seeds) for each in tried]
+    assert catch == power.GateCatch(False, sum(runs))
     factory = load_subject(tried[0].subject_names["handlers"], {}, "handlers")
     assert inspect.isfunction(factory)

@@ -1,4 +1,8 @@
-"""Which seeds the gate runs: the same ones every time, and then fresh ones."""
+"""Which seeds the gate runs: the same ones every time, and then fresh ones.
+
+With no number of seeds, no time and no shards, the gate decides how many fresh ones a scenario
+gets. It goes on while they reach new situations, so the runs go where they still find something.
+"""
 
 import hashlib
 import re
@@ -10,9 +14,12 @@ from wavetank.errors import BadInput
 from wavetank.search.campaign import Budget
 from wavetank.search.provenance import commit
 from wavetank.search.scenario import Scenario
+from wavetank.search.situations import Situations
 from wavetank.search.strategies.base import BLOCK
 
-_DEFAULT_MULTIPLE = 2  # of a scenario's own number of seeds
+# Of a scenario's own number of seeds. Shards cannot see what the others reach, so theirs is fixed.
+_MOST_MULTIPLE, _SHARDED_MULTIPLE = 3, 2
+_PATIENCE = BLOCK  # fresh runs in a row that reach no new situation
 _MOST_SHARDS = 256
 
 
@@ -40,14 +47,27 @@ class GateBudget(Budget):
         starts = range(self.shard * BLOCK, fixed, self.shards * BLOCK)
         return max(0, sum(min(BLOCK, fixed - start) for start in starts) - runs)
 
+    def is_enough(self, scenario: Scenario, situations: Situations) -> bool:
+        if not self._adapts(scenario):
+            return False
+        waiting_since = max(self._fixed(scenario), situations.runs_at_last_news)
+        return situations.runs >= waiting_since + _PATIENCE
+
     def has_seeds_for(self, scenario: Scenario) -> bool:
         """Seeds go to shards in blocks, so a small budget leaves some shards none."""
         return next(iter(self.seeds_for(scenario)), None) is not None
 
+    def _adapts(self, scenario: Scenario) -> bool:
+        is_stated = self.seeds or self.seconds or self.shards > 1
+        return not is_stated and scenario.name not in self.live
+
     def _total(self, scenario: Scenario) -> int:
+        """The most seeds that it gets."""
         document = scenario.document
-        default = document.max_seeds if self.seconds else _DEFAULT_MULTIPLE * document.seeds
-        return min(self.seeds or default, document.max_seeds)
+        if self.seeds or self.seconds:
+            return min(self.seeds or document.max_seeds, document.max_seeds)
+        multiple = _MOST_MULTIPLE if self._adapts(scenario) else _SHARDED_MULTIPLE
+        return min(multiple * document.seeds, document.max_seeds)
 
     def _fixed(self, scenario: Scenario) -> int:
         return min(scenario.document.seeds, (self._total(scenario) + 1) // 2)

@@ -7,6 +7,7 @@ from wavetank.gate import factories
 from wavetank.gate.budget import GateBudget
 from wavetank.gate.config import Config
 from wavetank.protocols.mutants import Mutant
+from wavetank.search.situations import Situations
 from wavetank.search.source import Source
 
 
@@ -31,9 +32,13 @@ def try_gate(mutant: Mutant, first_seed: int, source: Source) -> GateCatch:
     for scenario in Config().overridden({mutant.role: address(mutant)}).simulated([]):
         if source.survey(scenario).skipped:
             continue
+        situations = Situations()
         with contextlib.closing(source.runs(scenario, budget.seeds_for(scenario))) as runs:
             for run in runs:
                 count += 1
                 if run.broken and not run.problem:
                     return GateCatch(True, count, scenario.name, run.seed, next(iter(run.broken)))
+                situations.add(run.marks)
+                if budget.is_enough(scenario, situations):
+                    break
     return GateCatch(False, count)

@@ -14,6 +14,7 @@ from wavetank.search.found import Found
 from wavetank.search.outcome import Campaign
 from wavetank.search.scenario import Scenario
 from wavetank.search.scenario_result import ScenarioResult
+from wavetank.search.situations import Situations
 from wavetank.search.source import Runs, Source
 from wavetank.search.summary import RunSummary
 from wavetank.search.survey import Survey
@@ -43,6 +44,10 @@ class Budget:
     def unreached(self, scenario: Scenario, runs: int) -> int:
         """How many fixed seeds were left out, if the time allowed only so many runs."""
         return 0
+
+    def is_enough(self, scenario: Scenario, situations: Situations) -> bool:
+        """Whether the scenario may end before its last seed, having reached these."""
+        return False
 
 
 class Progress:
@@ -128,7 +133,7 @@ class _Search:
         if result.survey.skipped:
             return
         lost = in_a_row = 0
-        seeds = self.budget.seeds_for(scenario)
+        seeds, situations = self.budget.seeds_for(scenario), Situations()
         with contextlib.closing(self.source.runs(scenario, seeds)) as runs:
             for run in runs:
                 self._take(run)
@@ -138,6 +143,10 @@ class _Search:
                     result.add_problem(f"stopped after {result.runs:,} runs", "as-above")
                     return
                 if time.monotonic() > self.share_ends:
+                    break
+                situations.add(run.marks)
+                # A scenario that has yet to reach all that a pass needs gets every seed.
+                if self.budget.is_enough(scenario, situations) and not result.doubts:
                     break
         result.survey = self.source.survey(scenario)  # a real server shows what it has as it runs
         self._note_unreached_seeds()

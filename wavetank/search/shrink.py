@@ -25,6 +25,7 @@ T = TypeVar("T")
 _BUDGET = 600_000
 _COST_OF_A_RUN = 100
 _SHORT_STORY = 14
+_MOST_MISSES = 150  # runs in a row with other faults, of which none fails
 
 _NAME = re.compile(r"\b[a-z]\d+\b")
 _COUNTER = re.compile(r"\b\d+\b")
@@ -69,23 +70,27 @@ class Shrinker:
         runner, plan, budget = self._runner, self.best.plan, _BUDGET
         random, stated = Random(plan.seed), runner.scenario.document.faults
         kinds = sorted({fault.kind for fault in plan.faults})
-        while kinds and budget > 0 and self._length() > _SHORT_STORY:
+        misses, length = 0, self._length()
+        while kinds and budget > 0 and misses < _MOST_MISSES and length > _SHORT_STORY:
             rates = {kind: 3 * stated.get(kind, 0.01) for kind in kinds if random.random() < 0.8}
             chooser = Chooser((), (), rates, random, len(self.best.plan.faults))
             trial = runner.execute(plan.seed, self.best.plan.steps, chooser)
             budget -= _COST_OF_A_RUN + len(trial.events)
+            misses += 1
             if trial.violation(self._invariant):
+                misses = 0
                 rival = Shrinker(runner, trial, self._invariant)
                 rival._budget = allowance = _BUDGET // 4
                 rival._descend()
                 budget -= allowance - rival._budget
-                if rival._length() < self._length():
-                    self.best = rival.best
+                if rival._length() < length:
+                    self.best, length = rival.best, rival._length()
 
     def _descend(self) -> None:
         with contextlib.suppress(Spent):
             size = None
-            while size != (size := self._size()):
+            while size != self._size():
+                size = self._size()
                 self._drop_faults()
                 self._soften_faults()
                 self._pin_start_times()
