@@ -93,7 +93,9 @@ class Memory:
         while self.imported:
             _forget_module(self.imported.pop())
         for each in self.known.reach.saved.values():
-            if each.is_changed() and (each.is_by_name or id(each.holder) not in self._others.saved):
+            if not each.needs_restoring():
+                continue
+            if each.is_by_name or id(each.holder) not in self._others.saved:
                 each.restore(self._others.names)
         self._clear_caches()
 

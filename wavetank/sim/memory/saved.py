@@ -5,6 +5,7 @@ import itertools
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, MutableSet
+from functools import cached_property
 from types import CellType, MemberDescriptorType
 from typing import Any
 
@@ -24,6 +25,9 @@ class Saved(ABC):
 
     @abstractmethod
     def is_changed(self) -> bool: ...
+
+    def needs_restoring(self) -> bool:
+        return self.is_changed()
 
     @abstractmethod
     def restore(self, kept_names: Collection[tuple[int, str]]) -> None:
@@ -82,6 +86,20 @@ class Names(Entries):
     @property
     def is_by_name(self) -> bool:
         return self.assigned is not None
+
+    def needs_restoring(self) -> bool:
+        """Most names are functions and imports, which the host's code never assigns."""
+        now, before = self.read(), self.entries
+        if len(now) != len(before):
+            return True
+        for name in self._own_names:  # noqa: SIM110  # a generator costs more than most of these loops
+            if now.get(name, _ABSENT) is not before[name]:
+                return True
+        return False
+
+    @cached_property
+    def _own_names(self) -> list[str]:
+        return [name for name in self.entries if self.assigned is None or name in self.assigned]
 
     def write(self, name: str, value: object) -> None:
         if value is _ABSENT:
