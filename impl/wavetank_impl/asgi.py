@@ -123,7 +123,7 @@ class Application:
         headers = self.common_headers | response.headers
         if isinstance(body, bytes) and status not in (204, 304) and request.method != "HEAD":
             headers["content-length"] = str(len(body))
-        fields = list(map(_encode_field, headers.items()))
+        fields = [(name.encode(), value.encode("latin-1")) for name, value in headers.items()]
         await send({"type": "http.response.start", "status": status, "headers": fields})
         if not isinstance(body, bytes):
             try:
@@ -136,11 +136,25 @@ class Application:
         )
 
     async def _handle_with_body(self, request: Request) -> Response:
+        declared = request.headers.get("content-length", "")
+        if declared.isdecimal():
+            self._check_size(float(declared))
+        piece, has_more = await _receive_piece(request)
+        takes_a_body = request.method in ("PUT", "POST")
+        if not has_more and len(piece) <= _SMALL_BODY_BYTES:
+            self._check_size(len(piece))
+            request.body = piece if takes_a_body else b""
+            return await self.handle(request)
         with _spool() as spool:
-            size = await self._receive_body(request, spool)
-            if request.method not in ("PUT", "POST"):
-                spool.close()  # so a read that waits holds nothing
+            self._add_to(spool, piece)
+            while has_more:
+                piece, has_more = await _receive_piece(request)
+                self._add_to(spool, piece)
+            del piece  # a request that waits holds no part of its body in memory
+            if not takes_a_body:
+                spool.close()
                 return await self.handle(request)
+            size = spool.tell()
             if size <= _SMALL_BODY_BYTES:
                 return await self._handle_from(spool, request)
             async with self._turns[size > _LARGE_BODY_BYTES].take():
@@ -160,19 +174,22 @@ class Application:
             request.body = spool.read()
         return await self.handle(request)
 
-    async def _receive_body(self, request: Request, spool: IO[bytes]) -> int:
-        declared, size = request.headers.get("content-length", ""), 0
-        too_large = declared.isdecimal() and float(declared) > self.max_body_bytes
-        while not too_large:
-            message = await request.receive()
-            if message["type"] == "http.disconnect":
-                raise ClientGone
-            with _spooling():
-                size += spool.write(message.get("body", b""))
-            too_large = size > self.max_body_bytes
-            if not too_large and not message.get("more_body"):
-                return size
-        raise Refusal(413, f"a body is at most {self.max_body_bytes:,} bytes")
+    def _add_to(self, spool: IO[bytes], piece: bytes) -> None:
+        with _spooling():
+            spool.write(piece)
+        self._check_size(spool.tell())
+
+    def _check_size(self, body_bytes: float) -> None:
+        if body_bytes > self.max_body_bytes:
+            raise Refusal(413, f"a body is at most {self.max_body_bytes:,} bytes")
+
+
+async def _receive_piece(request: Request) -> tuple[bytes, bool]:
+    """The next piece of the body, and whether more follows."""
+    message = await request.receive()
+    if message["type"] == "http.disconnect":
+        raise ClientGone
+    return bytes(message.get("body", b"")), bool(message.get("more_body"))
 
 
 @contextmanager
@@ -192,11 +209,6 @@ def _spooling() -> Iterator[None]:
     except OSError as error:
         reason = f"a large body cannot wait in a temporary file: {error.strerror}"
         raise Refusal(503, reason, {"retry-after": "1"}) from None
-
-
-@functools.lru_cache(maxsize=256)
-def _encode_field(field: tuple[str, str]) -> tuple[bytes, bytes]:
-    return field[0].encode(), field[1].encode("latin-1")
 
 
 async def _pour(pieces: AsyncGenerator[bytes, None], send: Send) -> None:

@@ -12,7 +12,7 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Protocol, runtime_checkable
+from typing import Protocol
 
 
 class File(Protocol):
@@ -50,7 +50,6 @@ class Files(Protocol):
     async def sync_directory(self, path: str) -> None: ...
 
 
-@runtime_checkable
 class SeekableFiles(Files, Protocol):
     """With these, the stream server need not hold its data in memory."""
 

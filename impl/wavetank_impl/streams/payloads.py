@@ -7,6 +7,7 @@ is looked at in windows, and no message becomes an object.
 import asyncio
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from itertools import accumulate, compress, count
 from operator import not_, or_
@@ -22,6 +23,7 @@ WINDOW_BYTES = 16 * 1024
 
 _WINDOWS_BETWEEN_RESTS, _REST_SECONDS = 16, 0.001
 _SPACES = b" \t\r\n"
+_SPACE = re.compile(b"[%b]" % _SPACES)
 _validate = msgspec.json.Decoder(msgspec.Raw).decode
 _Utf8Decoder = codecs.getincrementaldecoder("utf-8")
 
@@ -58,6 +60,8 @@ def is_json(content_type: str) -> bool:
 
 def as_chunk(body: bytes) -> bytes:
     """An array is a batch, and any other value is one message."""
+    if _is_plain(body):
+        return body[1:-1] if body.startswith(b"[") else body
     return b"".join(_chunk_pieces(body))
 
 
@@ -91,6 +95,17 @@ def first_messages(chunk: bytes, wanted: int) -> tuple[int, int]:
 
 def as_array(chunk: bytes) -> bytes:
     return b"[%b]" % chunk
+
+
+def _is_plain(body: bytes) -> bool:
+    """Whether a body is valid, too short to nest deeply, and without spaces to take out."""
+    if len(body) > 2 * MAX_NESTING or _SPACE.search(body):
+        return False
+    try:
+        _validate(body.decode())
+    except (UnicodeDecodeError, msgspec.DecodeError):
+        return False
+    return True
 
 
 def _chunk_pieces(body: bytes) -> Iterator[bytes]:

@@ -45,7 +45,8 @@ class Reads:
             headers = {"content-type": "text/event-stream", "cache-control": "no-cache"}
             if not _is_text(stream):
                 headers["stream-sse-data-encoding"] = "base64"
-            await anext(events := self.events(stream, position, query.cursor))
+            events = self.events(stream, position, query.cursor)
+            await anext(events)
             return Response(200, headers, events)
         if query.live and self.must_wait(stream, position):
             self.admit(stream)
@@ -90,7 +91,8 @@ class Reads:
         page = Page(b"", position, end, end == stream.tail, end == stream.tail and stream.closed)
         if self.is_large(page):
             return page
-        return page._replace(body=_piece(stream, page, position, end))
+        body = _piece(stream, page, position, end)
+        return Page(body, position, end, page.up_to_date, page.closed)
 
     def is_large(self, page: Page) -> bool:
         return not page.body and page.end - page.start > self.limits.piece_bytes
@@ -119,7 +121,12 @@ class Reads:
         return headers
 
     def etag(self, stream: Stream, page: Page) -> str:
-        state = ":c" if page.closed else "" if page.up_to_date else ":m"
+        if page.closed:
+            state = ":c"
+        elif page.up_to_date:
+            state = ""
+        else:
+            state = ":m"
         return f'"{stream.id:x}:{page.start}:{page.end}{state}"'
 
     async def events(
@@ -185,7 +192,8 @@ class Reads:
                 await asyncio.sleep(0)
 
     def _pieces(self, stream: Stream, page: Page) -> Iterator[bytes]:
-        for start in range(page.start, page.end, size := self.limits.piece_bytes):
+        size = self.limits.piece_bytes
+        for start in range(page.start, page.end, size):
             yield _piece(stream, page, start, min(start + size, page.end))
 
 

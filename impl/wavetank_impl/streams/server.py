@@ -104,12 +104,15 @@ class StreamServer(Application):
         if method == "PUT":
             response = self.writes.create(request)
         elif method == "HEAD":
-            response = self.reads.head(stream := self.existing(request.path))
+            stream = self.existing(request.path)
+            response = self.reads.head(stream)
         elif method == "GET":
-            self.touch(stream := self.existing(request.path))
+            stream = self.existing(request.path)
+            self.touch(stream)
             return await self.reads.get(stream, request)
         elif method == "POST":
-            self.touch(stream := self.existing(request.path))
+            stream = self.existing(request.path)
+            self.touch(stream)
             if rate := self.limits.appends_per_second:
                 stream.admits_at = admit(stream.admits_at, rate, "appends to a stream")
             response = self.writes.append(stream, request)

@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import random
 from collections.abc import Iterator
+from typing import cast
 
 from wavetank_impl.files import File, Files, SeekableFiles
 from wavetank_impl.streams import frames
@@ -45,7 +46,9 @@ class Store:
 
     def __init__(self, files: Files | None, limits: Limits) -> None:
         self.limits = limits
-        self._empty(files if files is None or isinstance(files, SeekableFiles) else Mirror(files))
+        if files is not None and not hasattr(files, "read_at"):
+            files = Mirror(files)
+        self._empty(cast(SeekableFiles | None, files))
 
     def _empty(self, files: SeekableFiles | None) -> None:
         limits = self.limits
@@ -99,7 +102,8 @@ class Store:
         self.commit(
             Created(identity, path, content_type, expiry, source.id if source else None, origin)
         )
-        self._watch_expiry(stream := self.by_id[identity])
+        stream = self.by_id[identity]
+        self._watch_expiry(stream)
         return stream
 
     def commit(self, record: Record) -> None:
@@ -164,7 +168,8 @@ class Store:
         unused: Stream | None = stream
         while unused and unused.deleted and not unused.forks:
             self._drop(unused)
-            if unused := unused.source:
+            unused = unused.source
+            if unused:
                 unused.forks -= 1
 
     def snapshot(self) -> Iterator[Record]:

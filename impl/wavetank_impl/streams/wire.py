@@ -5,7 +5,7 @@ import re
 import time
 from datetime import UTC, datetime
 from typing import NamedTuple
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import unquote, unquote_plus
 
 from wavetank_impl.asgi import Headers, Refusal
 from wavetank_impl.streams.records import Expiry, Producer
@@ -45,10 +45,14 @@ def position(text: str) -> int:
 
 
 def query(text: str) -> Query:
-    pairs = parse_qsl(text, keep_blank_values=True)
-    values = dict(pairs)
-    if sum(name == "offset" for name, _ in pairs) > 1:
-        raise Refusal(400, "there is more than one offset")
+    values: dict[str, str] = {}
+    for parameter in text.split("&"):
+        name, _, value = parameter.partition("=")
+        if "%" in parameter or "+" in parameter:
+            name, value = unquote_plus(name), unquote_plus(value)
+        if name == "offset" and name in values:
+            raise Refusal(400, "there is more than one offset")
+        values[name] = value
     live = values.get("live")
     if live not in (None, "long-poll", "sse"):
         raise Refusal(400, "live is long-poll or sse")

@@ -142,7 +142,8 @@ class Writes:
     def answer_when_closed(
         self, stream: Stream, producer: Producer | None, body: bytes
     ) -> Response:
-        if producer == stream.closed_by if producer else not body:
+        is_repeat = producer == stream.closed_by if producer else not body
+        if is_repeat:
             return self.acknowledge(204, stream, producer)
         raise Refusal(409, "the stream is closed", tail_headers(stream))
 

@@ -5,7 +5,7 @@ import contextlib
 import math
 import re
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from functools import partial
@@ -20,6 +20,8 @@ from wavetank_impl.streams.client.errors import DurableStreamError, ErrorKind, F
 T = TypeVar("T")
 
 MAX_BATCH_BYTES = 8 * 1024 * 1024
+
+_NUMBER = re.compile(r"[0-9]{1,16}")
 
 
 @dataclass(frozen=True)
@@ -62,14 +64,9 @@ class Link:
     def error(self, kind: ErrorKind, message: str) -> DurableStreamError:
         return self._named(DurableStreamError(kind, message))
 
-    @contextlib.contextmanager
-    def naming_the_stream(self) -> Iterator[None]:
-        """Adds the URL to an error of code that does not know it."""
-        try:
-            yield
-        except DurableStreamError as error:
-            self._named(error)
-            raise
+    def naming_the_stream(self) -> "_Naming":
+        """A context that adds the URL to an error of code that does not know it."""
+        return _Naming(self._named)
 
     async def persist(
         self, label: str, action: Callable[[], Awaitable[T]], result_type: Any, wait: float = 0
@@ -174,6 +171,20 @@ class Link:
         return left
 
 
+class _Naming:
+    """It is a class since each append enters one, and a generator costs four times as much."""
+
+    def __init__(self, name: Callable[[DurableStreamError], object]) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, DurableStreamError):
+            self._name(error)
+
+
 def check_size(size: int, what: str, max_bytes: int) -> None:
     if size > max_bytes:
         problem = f"{what} is larger than the option max_bytes, which is {max_bytes:,}"
@@ -183,12 +194,14 @@ def check_size(size: int, what: str, max_bytes: int) -> None:
 def number(headers: dict[str, str], name: str) -> int | None:
     """None unless the header holds a plain decimal integer."""
     text = headers.get(name, "")
-    return int(text) if re.fullmatch(r"[0-9]{1,16}", text) else None
+    return int(text) if _NUMBER.fullmatch(text) else None
 
 
 def _seconds(retry_after: str) -> float:
     if retry_after.isdecimal():
         return min(float(retry_after), 1e9)
+    if not retry_after:
+        return 0
     try:
         return max(0, parsedate_to_datetime(retry_after).timestamp() - time.time())
     except ValueError:

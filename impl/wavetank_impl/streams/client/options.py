@@ -13,7 +13,7 @@ _HEADER_VALUE = re.compile(r"[!-~]([ -~]*[!-~])?")
 
 
 def check_integer(name: str, value: object) -> None:
-    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    is_whole = isinstance(value, (int, Integral)) and not isinstance(value, bool)
     if not (is_whole and 0 <= _number(value) <= MAX_INTEGER):
         refuse(f"{name} must be a whole number from 0 to {MAX_INTEGER}, not {value!r}")
 
@@ -52,4 +52,4 @@ def refuse(problem: str) -> NoReturn:
 
 def _number(value: object) -> float:
     """NaN, which fails every comparison, for what is no number."""
-    return cast(float, value) if isinstance(value, Real) else math.nan
+    return cast(float, value) if isinstance(value, (int, float, Real)) else math.nan

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 from functools import partial
+from itertools import chain
 from typing import Any, Generic, Self, TypeVar
 
 import msgspec
@@ -134,10 +135,11 @@ class Reader(Generic[T]):
             link.deadline = await link.effects.now() + self._seconds
         live = self._live if last and last.caught_up else None
         fetch = partial(self._request, live)
-        batch = await link.persist(f"read {self.offset}", fetch, Batch, _LIVE_SECONDS * bool(live))
+        wait = _LIVE_SECONDS if live else 0
+        batch = await link.persist(f"read {self.offset}", fetch, Batch, wait)
         if self._error:  # it was abandoned meanwhile, so its checkpoint stays
             return
-        self._items = deque(item for part in batch.parts for item in self.decode(part))
+        self._items = deque(chain.from_iterable(map(self.decode, batch.parts)))
         self._batch = batch
         if self._catch_up:
             has_moved = bool(self._items) or batch.offset != self.offset
