@@ -1,6 +1,7 @@
 """A shared HTTP cache that now and then gives an answer that it was allowed to keep."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from wavetank.sim.clock import SECOND
@@ -12,11 +13,13 @@ _LIFETIME = re.compile(r"(?:max-age|stale-while-revalidate)=(\d+)")
 
 
 def is_cacheable(headers: dict[str, str]) -> bool:
-    return "public" in headers.get("cache-control", "") and _lifetime(headers) > 0
+    control = headers.get("cache-control", "")
+    return "public" in control and _lifetime(control) > 0
 
 
-def _lifetime(headers: dict[str, str]) -> int:
-    return sum(map(int, _LIFETIME.findall(headers["cache-control"])))
+@lru_cache(maxsize=64)
+def _lifetime(cache_control: str) -> int:
+    return sum(map(int, _LIFETIME.findall(cache_control)))
 
 
 class _Kept:
@@ -54,7 +57,7 @@ class Cache:
         if method == "GET" and url in self._kept:
             kept_at_us, kept_headers, kept_body = self._kept[url]
             age = (world.clock.now_us - kept_at_us) // SECOND
-            is_fresh = age < _lifetime(kept_headers)
+            is_fresh = age < _lifetime(kept_headers["cache-control"])
             if is_fresh and (fault := world.chooser.choose((STALE_CACHE,), f"{topic}: cache")):
                 world.inject(fault, "cache", topic, "gives an old answer")
                 return _Kept(kept_headers | {"age": str(age)}, kept_body)

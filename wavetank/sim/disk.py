@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import errno
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import lru_cache
 from posixpath import basename
 from typing import Any
@@ -89,7 +89,8 @@ class Disk(Storage):
             holder, life = self._locks[inode]
             if life.alive and not holder.is_closed:
                 raise os_error(errno.EAGAIN, path)
-        self._locks[inode] = (file := File(self, path, inode)), loop
+        file = File(self, path, inode)
+        self._locks[inode] = file, loop
         return file
 
     def read_at(self, path: str, offset: int, size: int) -> bytes:
@@ -202,7 +203,7 @@ class Disk(Storage):
             self.touch(None)
             self._tell("power loss", None)
 
-    async def syscall(
+    def syscall(
         self,
         verb: str,
         path: str,
@@ -211,7 +212,7 @@ class Disk(Storage):
         is_write: bool = True,
         on_fault: Callable[[Fault], None] = lambda fault: None,
         data: bytes = b"",
-    ) -> Any:
+    ) -> Awaitable[Any]:
         def perform(fault: Fault | None, topic: str) -> Any:
             if fault:
                 on_fault(fault)
@@ -219,7 +220,7 @@ class Disk(Storage):
             return action()
 
         _check_path(path)
-        return await self._call(verb, path.rpartition("/")[2][:40], menu, perform, is_write, data)
+        return self._call(verb, _shown(path), menu, perform, is_write, data)
 
     def blocking_call(self, verb: str, path: str, action: Callable[[], Any], is_write: bool) -> Any:
         """It takes no time, and can fail."""
@@ -230,7 +231,7 @@ class Disk(Storage):
             return action()
 
         loop = current_loop()
-        topic, call = current_topic.get() or loop.node, StorageCalled(verb, basename(path)[:40])
+        topic, call = current_topic.get() or loop.node, StorageCalled(verb, _shown(path))
         self.offered.add(EIO)
         fault = self.world.chooser.choose((EIO,), f"{topic}: calling {verb}")
         outcome = self._perform(loop, topic, call, perform, fault)
@@ -296,8 +297,9 @@ class File:
             disk.writing = None
             self._change(start(), data)
 
-        self._check_write(start(), data)
-        disk, cuts = self._disk, range(PAGE_BYTES - start() % PAGE_BYTES, len(data), PAGE_BYTES)
+        disk, first = self._disk, start()
+        self._check_write(first, data)
+        cuts = range(PAGE_BYTES - first % PAGE_BYTES, len(data), PAGE_BYTES)
         if cuts:
             disk.writing = write_pages
             disk.world.clock.after(MS // 2, disk.world.moment, current_topic.get(), "writing", True)
@@ -339,6 +341,10 @@ class File:
         if data != b"":  # a write of nothing does not extend the file
             self._inode.change(self._disk.world.when, offset, data)
             self._disk.touch(self._name)
+
+
+def _shown(path: str) -> str:
+    return path.rpartition("/")[2][:40]
 
 
 def _check_path(path: str) -> None:

@@ -11,6 +11,8 @@ from itertools import starmap
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import unquote
 
+import msgspec
+
 from wavetank.sim.ambient import refuse
 from wavetank.sim.blame import raised_at, without_addresses
 from wavetank.sim.clock import MS
@@ -53,7 +55,7 @@ class HangsUp(Exception):
     """Raised by an application that breaks its connection on purpose, which ASGI cannot say."""
 
 
-class _Head(NamedTuple):
+class _Head(msgspec.Struct):
     status: int
     headers: dict[str, str]
 
@@ -108,7 +110,7 @@ class Http:
             connection.leave()
             raise
         assert isinstance(head, _Head)
-        connection.status, connection.headers = head
+        connection.status, connection.headers = head.status, head.headers
         return connection
 
     def partition(self, fault: Fault, topic: str) -> None:
@@ -207,27 +209,14 @@ class Connection:
 
     async def _serve(self, app: Any) -> None:
         method, url, headers, body, topic = self.request
-        scheme, _, host, target = [*url.split("/", 3), ""][:4]
-        path, _, query = f"/{target}".partition("?")
+        host, of_the_url = _parse_url(url)
         fields = list(starmap(_encode_field, headers.items()))
-        fields.append((b"host", host.encode()))
+        fields.append((b"host", host))
         if body and "content-length" not in headers:
             fields.append((b"content-length", b"%d" % len(body)))
-        scope = {
-            "type": "http",
-            "asgi": _ASGI,
-            "http_version": "1.1",
-            "method": method,
-            "scheme": scheme[:-1],
-            "path": unquote(path),
-            "raw_path": path.encode(),
-            "root_path": "",
-            "query_string": query.encode(),
-            "headers": fields,
-            "client": (self.client.name, 0),
-            "server": _name_and_port(scheme, host),
-            "state": dict(self.server.state),
-        }
+        scope = of_the_url.copy()
+        scope["method"], scope["headers"] = method, fields
+        scope["client"], scope["state"] = (self.client.name, 0), dict(self.server.state)
         self.server.process.record(topic, Arrived(method))
         if self._world.explains:
             self._world.explain_arrival(self.request[:4])
@@ -356,6 +345,24 @@ class Connection:
         self._sees_disconnect = True
         if self._gone:
             self._gone.set()
+
+
+@lru_cache(maxsize=1024)
+def _parse_url(url: str) -> tuple[bytes, dict[str, Any]]:
+    """The host, and the part of an ASGI scope that follows from the URL."""
+    scheme, _, host, target = [*url.split("/", 3), ""][:4]
+    path, _, query = f"/{target}".partition("?")
+    return host.encode(), {
+        "type": "http",
+        "asgi": _ASGI,
+        "http_version": "1.1",
+        "scheme": scheme[:-1],
+        "path": unquote(path),
+        "raw_path": path.encode(),
+        "root_path": "",
+        "query_string": query.encode(),
+        "server": _name_and_port(scheme, host),
+    }
 
 
 @lru_cache(maxsize=1024)

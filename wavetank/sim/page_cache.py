@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import msgspec
 
 from wavetank.sim.clock import SECOND
 
@@ -10,20 +10,23 @@ from wavetank.sim.clock import SECOND
 WRITEBACK_US = 35 * SECOND
 
 
-class When(NamedTuple):
+class When(msgspec.Struct, frozen=True):
     time_us: int
     event: int  # the place in the trace of the call that made the change
 
 
-class _Change(NamedTuple):
+class _Change(msgspec.Struct, frozen=True):
     when: When
     offset: int
     data: bytes | None  # None cuts or extends the file to `offset`
 
     def apply(self, content: bytearray) -> None:
-        content.extend(bytes(max(0, self.offset - len(content))))
+        if self.offset > len(content):
+            content += bytes(self.offset - len(content))
         if self.data is None:
             del content[self.offset :]
+        elif self.offset == len(content):
+            content += self.data  # unlike an assignment to a slice, this copies the data only once
         else:
             content[self.offset : self.offset + len(self.data)] = self.data
 
@@ -42,18 +45,22 @@ class Inode:
         return [change.when.event for change in self._given_up + self.dirty]
 
     def change(self, when: When, offset: int, data: bytes | None) -> None:
-        self.dirty.append(_Change(when, offset, data))
-        self.dirty[-1].apply(self.content)
+        change = _Change(when, offset, data)
+        self.dirty.append(change)
+        change.apply(self.content)
 
     def always_hold(self, content: bytes) -> None:
         self._durable = bytearray(content)
         self.forget()
 
     def sync(self, until_us: int) -> None:
+        later = []
         for change in self.dirty:
             if change.when.time_us <= until_us:
                 change.apply(self._durable)
-        self.dirty = [change for change in self.dirty if change.when.time_us > until_us]
+            else:
+                later.append(change)
+        self.dirty = later
 
     def fail_to_sync(self) -> None:
         """As on Linux: the pages stay readable but count as clean, so a second fsync succeeds."""
@@ -71,11 +78,11 @@ class Inode:
             data = change.data or b""
             cut = min(before_cut, len(data))
             if shape == 2:
-                change._replace(offset=change.offset + cut, data=change.data and data[cut:]).apply(
-                    self._durable
-                )
+                suffix = change.data and data[cut:]
+                _Change(change.when, change.offset + cut, suffix).apply(self._durable)
             elif before_cut:
-                change._replace(data=change.data and data[:cut]).apply(self._durable)
+                prefix = change.data and data[:cut]
+                _Change(change.when, change.offset, prefix).apply(self._durable)
             before_cut -= cut
         if shape == 1:
             self._durable.extend(bytes(max(0, len(self.content) - len(self._durable))))
@@ -85,7 +92,7 @@ class Inode:
         self.content = bytearray(self._durable)
 
 
-class _Relink(NamedTuple):
+class _Relink(msgspec.Struct, frozen=True):
     when: When
     entries: dict[str, Inode | Directory | None]  # all of it survives, or none
 

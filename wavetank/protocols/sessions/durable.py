@@ -121,8 +121,10 @@ class DurableAgents(SessionClients):
         for step in self._agents:
             if step.action == "copy":
                 await closing.ask("close", "POST", "json-1", headers={"stream-closed": "true"})
-            for fork in ("", ".copy")[: 1 + (step.action == "branch")]:
-                await closing.await_end(result := f"result-{step.action}-{step.name}{fork}")
+            forks = ("", ".copy") if step.action == "branch" else ("",)
+            for fork in forks:
+                result = f"result-{step.action}-{step.name}{fork}"
+                await closing.await_end(result)
                 self._results[step.name + fork] = await closing.ask("read", "GET", result)
             if step.action == "copy" and "unavailable" not in step.details:
                 await closing.read_all(_target(step))
@@ -217,11 +219,10 @@ def _locate(name: str) -> str:
         return f"{UNAVAILABLE if kind == 'down' else PEER}/{name}"
     method, _, branch = rest.partition("-")
     session, _, fork = branch.partition(".")
-    path = (
-        f"{WorkerSystem.host}{worker.mount}/{method}"
-        + f"/forks/{fork}" * bool(fork)
-        + f"/invocations/{session}"
-    )
+    path = f"{WorkerSystem.host}{worker.mount}/{method}"
+    if fork:
+        path += f"/forks/{fork}"
+    path += f"/invocations/{session}"
     return path if kind == "session" else f"{path}/streams/$result"
 
 

@@ -24,6 +24,7 @@ from wavetank_model.streams.history import Consumed, Exchange, Written
 # In the simulator these outlast any fault. Against a real server, a deadline comes first.
 _MOST_TRIES = 80
 _LONGEST_PAUSE = 60
+_FIRST_STREAMS = {f"{kind}-1" for kind in (*payloads.KINDS, "session")}
 _LOOKS = ("read", "head", "manifest")
 
 
@@ -224,9 +225,9 @@ def _error(error: Exception) -> str:
 
 def _qualified(step: Step, result: str) -> str:
     """A story shows the step's name alone, so its result says what else was special about it."""
-    details, notes = step.details, []
-    if stream_of(step) not in (f"{kind}-1" for kind in (*payloads.KINDS, "session")):
-        notes.append(stream_of(step))
+    details, stream, notes = step.details, stream_of(step), []
+    if stream not in _FIRST_STREAMS:
+        notes.append(stream)
     if step.action == "produce" or "as_producer" in details:
         notes.append(f"epoch {details.get('epoch', 0)}, seq {details.get('seq', 0)}")
     notes += [text for name, text in _NOTES.items() if name in details]

@@ -1,6 +1,7 @@
 """How the workload reaches the client library under test."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -110,10 +111,13 @@ class ReferenceHandle:
         await self.handle.delete()
 
 
+_retry = lru_cache(maxsize=64)(Retry)  # it is frozen, and checks its values as it is made
+
+
 def _options(target: Target) -> dict[str, Any]:
     return {
         "transport": target.transport,
-        "retry": Retry(target.retries, target.timeout),
+        "retry": _retry(target.retries, target.timeout),
         "auth": Secret(target.token) if target.token else None,
     }
 

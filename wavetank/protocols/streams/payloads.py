@@ -1,7 +1,8 @@
 """What clients send. Each payload holds the name of its step, so no two are alike."""
 
-import json
 from typing import Any
+
+import msgspec
 
 CONTENT_TYPES = {
     "json": "application/json",
@@ -81,9 +82,10 @@ def is_json(stream: str) -> bool:
 def items(stream: str, name: str, details: dict[str, Any]) -> list[bytes]:
     kind, flavour = kind_of(stream), details.get("flavour", "plain")
     template = TEMPLATES[kind][flavour]
-    tags = [name, *(f"{name}.{number}" for number in range(2, details.get("count", 1) + 1))]
     padding = b" " * details.get("padding", 0)
-    parts = [template.replace(b"@", tag.encode()) + padding for tag in tags]
+    parts = [template.replace(b"@", name.encode()) + padding]
+    for number in range(2, details.get("count", 1) + 1):
+        parts.append(template.replace(b"@", f"{name}.{number}".encode()) + padding)
     if (kind, flavour) == ("json", "empties"):
         return [*_EMPTIES_BEFORE, *parts, *_EMPTIES_AFTER]
     return parts
@@ -101,4 +103,6 @@ def body(stream: str, name: str, details: dict[str, Any]) -> bytes:
 def values(stream: str, name: str, details: dict[str, Any]) -> Any:
     """What a client library is given: a list of values, or bytes."""
     parts = items(stream, name, details)
-    return list(map(json.loads, parts)) if is_json(stream) else b"".join(parts)
+    if is_json(stream):
+        return msgspec.json.decode(b"[%b]" % b",".join(parts))
+    return b"".join(parts)

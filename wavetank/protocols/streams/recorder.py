@@ -88,7 +88,10 @@ def describe(record: Exchange) -> str:
         if "live=sse" in record.query:
             lines = [line[5:] for line in text.split("\n") if line.startswith("data:")]
             text = "".join(line for line in lines if "streamNextOffset" not in line)
-        words.append(repr(text[:48])[1:-1] + "…" * (len(text) > 48) or "nothing")
+        shown = repr(text[:48])[1:-1]
+        if len(text) > 48:
+            shown += "…"
+        words.append(shown or "nothing")
     says_closed = record.reply_headers.get("stream-closed", "").lower() == "true"
     if says_closed or (record.arrivals and b'"streamClosed":true' in record.reply):
         words.append("cancelled" if "stream-cancelled" in record.reply_headers else "closed")

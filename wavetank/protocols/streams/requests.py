@@ -37,7 +37,8 @@ class Site:
         return f"{self.base_url}/{self.locate(stream)}"
 
     def path(self, stream: str) -> str:
-        return (url := self.url(stream))[url.find("/", 8) :]
+        url = self.url(stream)
+        return url[url.find("/", 8) :]
 
 
 def stream_of(step: Step) -> str:
