@@ -37,6 +37,20 @@ class Reading(NamedTuple):
         return self._replace(lives=(*self.lives[:number], life, *self.lives[number + 1 :]))
 
 
+class _Misfit(NamedTuple):
+    """Why a reading does not fit. Nearly every answer rules one out, and few become a violation."""
+
+    rule: Rule
+    headline: str
+    expected: str
+    calls: tuple[Call, ...]  # the last has the wrong answer
+
+    def violation(self) -> Violation:
+        wrong, names = self.calls[-1], (call.name for call in self.calls)
+        contrast = Contrast(self.expected, wrong.answer)
+        return self.rule.broken(wrong.end, self.headline, contrast, *names)
+
+
 class Lives:
     """`readings` has the plainest first. If none fits, `violation` says why that one does not."""
 
@@ -51,12 +65,13 @@ class Lives:
             outcomes = [each for reading in self.readings for each in step(reading, call)]
             fitting = [each for each in outcomes if isinstance(each, Reading)]
             if not fitting:
-                self.violation = next(each for each in outcomes if isinstance(each, Violation))
+                misfit = next(each for each in outcomes if isinstance(each, _Misfit))
+                self.violation = misfit.violation()
                 return
             self.is_complete &= len(fitting) <= MOST_READINGS
             self.readings = fitting[:MOST_READINGS]
 
-    def _miss(self, reading: Reading, call: Call) -> Iterator[Reading | Violation]:
+    def _miss(self, reading: Reading, call: Call) -> Iterator[Reading | _Misfit]:
         lives = reading.lives
         if not lives:
             yield reading._replace(missed=call)
@@ -65,20 +80,20 @@ class Lives:
         else:
             yield self._checked(reading, len(lives) - 1, lives[-1]._replace(ending=call))
 
-    def _find(self, reading: Reading, call: Call) -> Iterator[Reading | Violation]:
+    def _find(self, reading: Reading, call: Call) -> Iterator[Reading | _Misfit]:
         for number, life in reversed(list(enumerate(reading.lives))):
             may_be_there = life.ending is None or call.start < life.ending.end
             if may_be_there and (life.birth is call or not self._creates(call)):
                 yield self._meet(reading, number, call)
         yield from self._begin(reading, call)
 
-    def _begin(self, reading: Reading, call: Call) -> Iterator[Reading | Violation]:
+    def _begin(self, reading: Reading, call: Call) -> Iterator[Reading | _Misfit]:
         """The readings in which this is the first answer of a new life."""
         lives, gone = reading.lives, reading.missed
         if lives:
             gone = lives[-1].ending
             ended = self._checked(reading, len(lives) - 1, lives[-1]._replace(ending=gone or call))
-            if isinstance(ended, Violation):
+            if isinstance(ended, _Misfit):
                 yield ended
                 return
             reading = ended
@@ -93,7 +108,10 @@ class Lives:
         for (policy, _), start in starts.items():
             begun = reading._replace(lives=(*reading.lives, Life(start, policy, call, call)))
             yield self._meet(begun, len(lives), call)
-        if not starts and (before := gone or lives[-1].last if lives else gone):
+        before = gone
+        if lives and not gone:
+            before = lives[-1].last
+        if before and not starts:
             headline = f"{self._branch.path} is back, though no PUT created it again."
             yield _broken(rules.ONLY_PUT_REVIVES, headline, "404, as it had expired", before, call)
 
@@ -105,7 +123,7 @@ class Lives:
         is_used = any(life.birth is birth for life in reading.lives)
         return birth.method == "PUT" and not self._branch.is_fork and not is_used
 
-    def _meet(self, reading: Reading, number: int, call: Call) -> Reading | Violation:
+    def _meet(self, reading: Reading, number: int, call: Call) -> Reading | _Misfit:
         life, path = reading.lives[number], self._branch.path
         if number and self._branch.is_fork:
             headline = f"{path} has expired, and is created again."
@@ -138,7 +156,7 @@ class Lives:
             reading = reading._replace(met=(*reading.met, (call, number)))
         return self._checked(reading, number, life)
 
-    def _checked(self, reading: Reading, number: int, life: Life) -> Reading | Violation:
+    def _checked(self, reading: Reading, number: int, life: Life) -> Reading | _Misfit:
         """The reading with this life in it, unless the life ends too soon."""
         ending, birth, path = life.ending, life.birth, self._branch.path
         if not (ending and birth):
@@ -204,7 +222,5 @@ def _lasting(due: float, ending: Call) -> str:
     return f"the session to last at least {due - ending.end:.2f} s more"
 
 
-def _broken(rule: Rule, headline: str, expected: str, *calls: Call) -> Violation:
-    """The last call has the wrong answer."""
-    contrast = Contrast(expected, calls[-1].answer)
-    return rule.broken(calls[-1].end, headline, contrast, *(call.name for call in calls))
+def _broken(rule: Rule, headline: str, expected: str, *calls: Call) -> _Misfit:
+    return _Misfit(rule, headline, expected, calls)

@@ -30,7 +30,10 @@ class Pages:
         self._known = known
         reads = [call for call in calls if not tally.has_skipped([gaps.FOREIGN_OFFSET], call)]
         waiting = [span for call in reads for span in call.spans if not span.is_cut]
-        while len(left := [span for span in waiting if not self._place(span)]) < len(waiting):
+        while waiting:
+            left = [span for span in waiting if not self._place(span)]
+            if len(left) == len(waiting):
+                break
             waiting = left
         unplaced = {span.call for span in waiting if items_in(span)}
         for call in reads:

@@ -28,13 +28,9 @@ class Renaming:
         lives = self._readings[branch].lives
         for call in branch.every_call:
             number = self._life_of(branch, call)
-            headers = dict(call.headers)
-            for source in branch.family:
-                if call.source and call.source.startswith(f"{source.path}/"):
-                    moved = _moved(call.source, source, self._life_of(source, call))
-                    headers["stream-forked-from"] = moved
-            exchange = replace(call.exchange, headers=headers)
-            yield replace(exchange, path=_moved(call.path, branch, number))
+            path, headers = _moved(call.path, branch, number), self._headers_of(branch, call)
+            exchange = replace(call.exchange, path=path, headers=headers)
+            yield exchange
             # A change with no answer may take effect in any later life.
             if call.method in ("POST", "DELETE") and call.status is None:
                 for later in range(number + 1, len(lives)):
@@ -48,19 +44,29 @@ class Renaming:
     def library_call(self, branch: Branch, each: Written | Consumed) -> Written | Consumed | None:
         """None for a reader that went on from one life into the next."""
         by_success: defaultdict[bool, list[int]] = defaultdict(list)
-        for call in branch.every_call:
-            if call.name == each.name and each.start <= call.exchange.start <= each.end:
+        for call in branch.named(each.name):
+            if each.start <= call.exchange.start <= each.end:
                 by_success[call.succeeded].append(self._life_of(branch, call))
         numbers = by_success[True] or by_success[False][-1:] or [0]
         if isinstance(each, Consumed) and len(set(numbers)) > 1:
             return None
         return replace(each, path=_moved(each.path, branch, numbers[-1]))
 
+    def _headers_of(self, branch: Branch, call: Call) -> dict[str, str]:
+        if call.source:
+            for source in branch.family:
+                if call.source.startswith(f"{source.path}/"):
+                    moved = _moved(call.source, source, self._life_of(source, call))
+                    return call.headers | {"stream-forked-from": moved}
+        return call.headers
+
     def _life_of(self, branch: Branch, call: Call) -> int:
         """Of a request that showed no life, the first that it may have met."""
         if (branch, call) in self._met:
             return self._met[branch, call]
         lives = self._readings[branch].lives
+        if len(lives) < 2:
+            return 0
         return sum(bool(life.ending and life.ending.end < call.start) for life in lives[:-1])
 
 

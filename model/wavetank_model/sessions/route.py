@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from wavetank_model.streams.calls import Call
@@ -29,7 +30,7 @@ class Route(NamedTuple):
 
 @dataclass(eq=False)
 class Branch:
-    """A session, or a fork of one."""
+    """A session, or a fork of one. It does not change once `branches` has returned it."""
 
     path: str
     is_fork: bool
@@ -43,7 +44,7 @@ class Branch:
     def to(self, slot: str) -> list[Call]:
         return self.calls.get(slot, [])
 
-    @property
+    @cached_property
     def every_call(self) -> list[Call]:
         return sorted((c for calls in self.calls.values() for c in calls), key=lambda c: c.start)
 
@@ -52,11 +53,11 @@ class Branch:
         """The branches whose past this one may share."""
         return self.family if self.is_fork else [self]
 
-    @property
+    @cached_property
     def states_expiry(self) -> bool:
         return any(not call.headers.keys().isdisjoint(EXPIRY_HEADERS) for call in self.every_call)
 
-    @property
+    @cached_property
     def known_calls(self) -> list[Call]:
         """Those to its own URL and to the slots that it has."""
         calls = (call for slot in ("", *self.slots) for call in self.to(slot))
@@ -73,8 +74,23 @@ class Branch:
 
     @property
     def fork_requests_from(self) -> list[Call]:
-        calls = (call for branch in self.family for call in branch.known_calls)
+        calls = (call for branch in self.family for call in branch.fork_requests)
         return [call for call in calls if (call.source or "").startswith(f"{self.path}/")]
+
+    @cached_property
+    def fork_requests(self) -> list[Call]:
+        return [call for call in self.known_calls if call.source]
+
+    def named(self, name: str) -> list[Call]:
+        """The requests of one step."""
+        return self._by_name.get(name, [])
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Call]]:
+        by_name: dict[str, list[Call]] = {}
+        for call in self.every_call:
+            by_name.setdefault(call.name, []).append(call)
+        return by_name
 
     def deletions(self, *slots: str) -> list[Call]:
         calls = (call for branch in self.kin for slot in slots for call in branch.to(slot))

@@ -93,10 +93,11 @@ def _as_head(call: Call, path: str, offset: str, is_closed: bool) -> Exchange:
 
 def _without(call: Call, *names: str) -> Exchange:
     """Its answer loses the expiry too, which is the session's and not the slot's."""
-    headers = {name: text for name, text in call.headers.items() if name not in names}
-    reply = {name: text for name, text in call.reply_headers.items() if name not in EXPIRY_HEADERS}
-    if (headers, reply) == (call.headers, call.reply_headers):
+    headers, reply = call.headers, call.reply_headers
+    if headers.keys().isdisjoint(names) and reply.keys().isdisjoint(EXPIRY_HEADERS):
         return call.exchange  # a tally knows an operation by its identity
+    headers = {name: text for name, text in headers.items() if name not in names}
+    reply = {name: text for name, text in reply.items() if name not in EXPIRY_HEADERS}
     return replace(call.exchange, headers=headers, reply_headers=reply)
 
 

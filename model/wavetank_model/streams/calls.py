@@ -4,6 +4,7 @@ import math
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -31,7 +32,7 @@ class Call:
 
     __slots__ = (
         *("body", "cached", "closes", "end", "exchange", "headers", "media", "method", "name"),
-        *("_events", "_spans", "live"),
+        *("_events", "_spans", "appended", "asked_offset", "live", "source", "succeeded"),
         *("offset", "path", "producer", "reply_headers", "says_closed", "start", "status"),
     )
 
@@ -56,18 +57,16 @@ class Call:
         is_done = self.status == 201 or (self.method == "POST" and self.status in (200, 204))
         if self.closes and is_done and not self.says_closed:
             self.closes = False  # `form` reports it, and it should break no other rule
+        self.source = headers.get("stream-forked-from")
+        asked = self.parameter("offset") if exchange.query else None
+        self.asked_offset = START if asked is None else asked
+        status = self.status
+        self.succeeded = status is not None and (200 <= status < 300 or status == 304)
+        # Whether the answer says that this very request wrote its body.
+        is_fresh = status == 200 or (status == 204 and not self.producer)
+        self.appended = is_fresh and self.method == "POST" and bool(self.body)
         self._events: list[Event] | None = None
         self._spans: list[Span] | None = None
-
-    @property
-    def succeeded(self) -> bool:
-        return self.status is not None and (200 <= self.status < 300 or self.status == 304)
-
-    @property
-    def appended(self) -> bool:
-        """Whether the answer says that this very request wrote its body."""
-        fresh = self.status == 200 or (self.status == 204 and not self.producer)
-        return fresh and self.method == "POST" and bool(self.body)
 
     @property
     def shows_state(self) -> bool:
@@ -79,15 +78,6 @@ class Call:
     @property
     def is_fenced(self) -> bool:
         return self.status == 403 and "producer-epoch" in self.reply_headers
-
-    @property
-    def source(self) -> str | None:
-        return self.headers.get("stream-forked-from")
-
-    @property
-    def asked_offset(self) -> str:
-        offset = self.parameter("offset")
-        return START if offset is None else offset
 
     @property
     def events(self) -> list[Event]:
@@ -113,8 +103,7 @@ class Call:
         return f"{self.exchange.status or 'no answer'} to {self.name}"
 
     def parameter(self, name: str) -> str | None:
-        match = _PARAMETERS[name].search(self.exchange.query)
-        return unquote(match[1]) if match else None
+        return _parameter(self.exchange.query, name)
 
     def __str__(self) -> str:
         return f"{self.name} ({self.status or 'no answer'})"
@@ -147,6 +136,7 @@ def is_cacheable(headers: dict[str, str]) -> bool:
     return not is_barred and _LIFETIME.search(control) is not None
 
 
+@lru_cache(maxsize=64)
 def media_type(content_type: str) -> str:
     return content_type.partition(";")[0].strip().lower()
 
@@ -158,6 +148,12 @@ def is_true(headers: dict[str, str], name: str) -> bool:
 def number(headers: dict[str, str], name: str) -> int | None:
     text = headers.get(name, "")
     return int(text) if text.isdecimal() and len(text) < 30 else None
+
+
+@lru_cache(maxsize=1024)
+def _parameter(query: str, name: str) -> str | None:
+    match = _PARAMETERS[name].search(query)
+    return unquote(match[1]) if match else None
 
 
 def _producer(headers: dict[str, str]) -> Producer | None:

@@ -117,12 +117,15 @@ class Checker:
             if source and not put.media:
                 medias.remove("")
                 medias.update(each.media for each in source.creations or [put])
-        return medias.pop() or None if len(medias) == 1 else None
+        if len(medias) != 1:
+            return None
+        return medias.pop() or None
 
     def _judge_path(self, path: str, library: defaultdict[Life, list[Written | Consumed]]) -> None:
         violations, lives = self.context.violations, self.lives[path]
         violations += causes.check_refusals(self._by_path[path], self.context)
-        violations += (found := list(self.paths[path].violations()))
+        found = list(self.paths[path].violations())
+        violations += found
         for life in lives.all:
             content = gaps.AFTER_VIOLATION if found else self._recover(life)
             if isinstance(content, Content):

@@ -6,6 +6,7 @@ Each function counts its cases in `judged`, by invariant.
 import json
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 from wavetank_model.streams import client_rules as rules
@@ -14,6 +15,7 @@ from wavetank_model.streams.values import show_bytes
 from wavetank_model.verdict import Contrast, Rule, Violation, first_difference, quote
 
 _SURE_BYTES = 6  # so many bytes from another place of the stream are no accident
+_spell = json.JSONEncoder(sort_keys=True).encode
 
 
 def violations(dialogue: Dialogue, judged: Counter[str]) -> Iterator[Violation]:
@@ -44,7 +46,10 @@ def failures(dialogue: Dialogue, judged: Counter[str]) -> Iterator[Violation]:
 class _Results:
     def __init__(self, dialogue: Dialogue, judged: Counter[str]) -> None:
         self._dialogue, self._judged = dialogue, judged
-        self._content = self._keys(dialogue.content)
+
+    @cached_property
+    def _content(self) -> list[Any]:
+        return self._keys(self._dialogue.content)
 
     def of_read(self, use: Use) -> Iterator[Violation]:
         dialogue, given = self._dialogue, self._keys(use.items)
@@ -254,7 +259,7 @@ class _Results:
         """As text, since Python takes `False` for `0`."""
         if not self._dialogue.is_json:
             return items
-        return [json.dumps(item, sort_keys=True) for item in items]
+        return list(map(_spell, items))
 
     def _show(self, start: int, end: int) -> str:
         return self._shown(self._dialogue.content[start:end])

@@ -79,9 +79,9 @@ def _flaw_of_post(call: Call) -> Flaw | None:
         return Flaw(rules.APPEND_NEEDS_BODY, "no body and no close")
     if call.body and "content-type" not in headers:
         return Flaw(rules.APPEND_NEEDS_TYPE, "a body and no Content-Type")
-    absent = [name for name in _TUPLE if name not in headers]
-    if len(absent) == len(_TUPLE):
+    if headers.keys().isdisjoint(_TUPLE):
         return None
+    absent = [name for name in _TUPLE if name not in headers]
     if absent:
         return Flaw(rules.TUPLE_IS_WHOLE, f"a tuple with no {absent[0].title()}")
     if not headers["producer-id"]:

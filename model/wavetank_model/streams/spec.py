@@ -48,7 +48,8 @@ def permitted(state: State, call: Call, data: bytes | None, declared: Declared) 
     The first is the one that a story gives as the reason.
     """
     answers = _by_producer(state.last, call, declared) | _by_body(state, call, data)
-    if "repeat" not in answers:  # or no retry that carries a Stream-Seq could succeed
+    # A repeat is exempt, or no retry that carries a Stream-Seq could succeed.
+    if "stream-seq" in call.headers and "repeat" not in answers:
         answers |= _by_stream_seq(state, call, declared)
     if state.closed:
         answers = _when_closed(state, call, answers, declared)
@@ -147,16 +148,22 @@ def _by_producer(last: Producer | None, call: Call, declared: Declared) -> Permi
         if sent.seq and declared.choices.get("unknown_producer") == "refused":
             return {"gap": Ground(rules.SEQUENCE_GAP, f"it sent {sent} as its first tuple", 0)}
         return {}
+    if sent.epoch == last.epoch and sent.seq == last.seq + 1:
+        return {}
     why = f"it sent {sent}, and the stream held {last}"
     if sent.epoch < last.epoch:
         return {"fenced": Ground(rules.OLD_EPOCH, why, last.epoch)}
     if sent.epoch > last.epoch:
         return {"invalid": Ground(rules.NEW_EPOCH, why)} if sent.seq else {}
-    if sent.seq <= last.seq:
+    if _is_duplicate(sent, last):
         return {"repeat": Ground(rules.DUPLICATE, why, last.seq)}
-    if sent.seq > last.seq + 1:
-        return {"gap": Ground(rules.SEQUENCE_GAP, why, last.seq + 1)}
-    return {}
+    return {"gap": Ground(rules.SEQUENCE_GAP, why, last.seq + 1)}
+
+
+def _is_duplicate(sent: Producer | None, last: Producer | None) -> bool:
+    if sent is None or last is None:
+        return False
+    return sent.epoch == last.epoch and sent.seq <= last.seq
 
 
 def _by_body(state: State, call: Call, data: bytes | None) -> Permitted:
@@ -212,8 +219,8 @@ def _optional_refusals(state: State, call: Call, declared: Declared) -> Permitte
     answers: Permitted = {}
     if call.body and not call.media:
         answers["conflict"] = Ground(rules.APPEND_NEEDS_TYPE, "it has no Content-Type")
-    is_duplicate = "repeat" in _by_producer(state.last, call, declared)
-    if not (is_duplicate and call.body):
+    is_duplicate = _is_duplicate(call.producer, state.last)
+    if "stream-seq" in call.headers and not (is_duplicate and call.body):
         # Clients that the harness plays have no identity, so a server sees one writer in them.
         is_own = declared.choices.get("stream_seq") == "writer" and not declared.all_headers
         answers |= _if_stale(call, state.own_stream_seq if is_own else state.stream_seq)

@@ -8,6 +8,7 @@ server can still be checked for everything else.
 import json
 import re
 from decimal import Decimal, InvalidOperation
+from functools import lru_cache
 
 import msgspec
 
@@ -15,6 +16,7 @@ from wavetank_model.verdict import quote
 
 SEPARATOR = b"\0"
 
+_SHORT_BYTES = 400
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _loosely = json.JSONDecoder(parse_int=float).decode
 _spell = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
@@ -68,7 +70,9 @@ class Messages:
         keys = data.split(SEPARATOR, 4)
         spelled = [self._written.get(key + SEPARATOR, [key])[0] for key in keys[:-1]]
         shown = [_short(each.decode(errors="replace")) for each in spelled]
-        return f"[{', '.join(shown + ['…'] * bool(keys[-1]))}]"
+        if keys[-1]:
+            shown.append("…")
+        return f"[{', '.join(shown)}]"
 
 
 def show_bytes(data: bytes) -> str:
@@ -105,6 +109,16 @@ def _refuse(constant: str) -> None:
 
 
 def _key(message: bytes) -> bytes | None:
+    return _key_of_short(message) if len(message) <= _SHORT_BYTES else _key_of_any(message)
+
+
+@lru_cache(maxsize=4096)
+def _key_of_short(message: bytes) -> bytes | None:
+    """The runs of a scenario mostly send the same messages."""
+    return _key_of_any(message)
+
+
+def _key_of_any(message: bytes) -> bytes | None:
     try:
         return _spell(_loosely(message.decode())).encode() + SEPARATOR
     except RecursionError:

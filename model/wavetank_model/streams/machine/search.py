@@ -6,11 +6,15 @@ may come next if it began before each of the moves that are left had ended.
 
 import contextlib
 import math
+import operator
+from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 from wavetank_model.streams.calls import Call
 from wavetank_model.streams.context import Context
+from wavetank_model.streams.expiry import NEVER, expiry_in
 from wavetank_model.streams.machine.hints import Hints
 from wavetank_model.streams.machine.moves import Move, moves_of
 from wavetank_model.streams.machine.reads import WrongData
@@ -62,20 +66,29 @@ class _Search:
         self, moves: list[Move], machine: Machine, most_steps: float, hints: Hints | None = None
     ) -> None:
         self._hints = hints
-        self._moves, self._machine, self._steps_left = moves, machine, most_steps
+        self._machine, self._steps_left = machine, most_steps
         # What ends first is tried first, so that a history with no race needs no second try.
-        self._by_end = sorted(range(len(moves)), key=lambda index: moves[index].end)
+        order = sorted(range(len(moves)), key=lambda index: moves[index].end)
+        self._moves = [moves[index] for index in order]
+        # A set of moves is a number, with a bit for each place in that order.
+        bits = {index: 1 << place for place, index in enumerate(order)}
+        self._answered = sum(bits[index] for index in order if not moves[index].is_blind)
+        follows = _predecessors(moves)
+        self._follows = [bits[follows[index]] if index in follows else 0 for index in order]
+        by_start = sorted(order, key=lambda index: moves[index].call.start)
+        self._starts = [moves[index].call.start for index in by_start]
+        # By their number, the moves that began first.
+        self._begun = list(accumulate(map(bits.__getitem__, by_start), operator.or_, initial=0))
         self._closest: tuple[tuple[float, ...], Stuck] | None = None
 
     def run(self) -> Found | Stuck:
-        needed = sum(1 << index for index, move in enumerate(self._moves) if not move.is_blind)
         left: set[tuple[int, frozenset[object]]] = set()
         ways = [iter([Position(0, {})])]
         while ways:
             position = next(ways[-1], None)
             if position is None:
                 ways.pop()
-            elif position.done & needed == needed:
+            elif position.done & self._answered == self._answered:
                 return Found(_steps_to(position), position.state, self._machine)
             elif (key := (position.done, frozenset(position.state.values()))) not in left:
                 left.add(key)
@@ -86,30 +99,25 @@ class _Search:
 
     def _after(self, position: Position) -> Iterator[Position]:
         moves, done, state = self._moves, position.done, position.state
-        waiting = [index for index in self._by_end if not done >> index & 1]
-        first = next(moves[index] for index in waiting if not moves[index].is_blind)
-        ready = [index for index in waiting if self._is_ready(index, done, first.end)]
-        for index in ready:
-            move = moves[index]
-            if not move.is_blind:
-                states = self._step(position, move, first)
-                yield from (
-                    Position(done | 1 << index, s, position.guesses, move, position) for s in states
-                )
-                if len(states) == 1 and states[0] is state and not _may_close_later(move):
-                    return  # a move that changes nothing loses nothing by coming now
+        first = moves[next(_places_in(self._answered & ~done))]
+        begun = self._begun[bisect_right(self._starts, first.end)] & ~done
+        for place in self._ready(begun & self._answered, done):
+            move = moves[place]
+            states = self._step(position, move, first)
+            for each in states:
+                yield Position(done | 1 << place, each, position.guesses, move, position)
+            if len(states) == 1 and states[0] is state and not _may_close_later(move):
+                return  # a move that changes nothing loses nothing by coming now
         guesses = position.guesses + 1
         for each in self._machine.idle(state, first.end):
             yield Position(done, each, guesses, None, position)
-        for index in ready:
-            move = moves[index]
-            if move.is_blind:
-                for each in self._step(position, move, first):
-                    yield Position(done | 1 << index, each, guesses, move, position)
+        for place in self._ready(begun & ~self._answered, done):
+            for each in self._step(position, moves[place], first):
+                yield Position(done | 1 << place, each, guesses, moves[place], position)
 
-    def _is_ready(self, index: int, done: int, horizon: float) -> bool:
-        move = self._moves[index]
-        return move.call.start <= horizon and not (move.is_sequel and not done >> index - 1 & 1)
+    def _ready(self, moves: int, done: int) -> list[int]:
+        """The places of those that wait for no other move."""
+        return [place for place in _places_in(moves) if not self._follows[place] & ~done]
 
     def _step(self, position: Position, move: Move, first: Move) -> list[State]:
         self._steps_left -= 1
@@ -127,6 +135,34 @@ class _Search:
             path = move.call.path
             return [each for each in states if self._hints.allow(position.state[path], each[path])]
         return states
+
+
+def _places_in(moves: int) -> Iterator[int]:
+    """Of the bits that are set, lowest first."""
+    while moves:
+        lowest = moves & -moves
+        yield lowest.bit_length() - 1
+        moves ^= lowest
+
+
+def _predecessors(moves: list[Move]) -> dict[int, int]:
+    """By index, the move that must come before each move that has one.
+
+    Unanswered tries of one POST can stand in for each other, so they are taken in the order of
+    their starts. That does not hold where streams expire, since each try renews a TTL differently.
+    """
+    follows = {index: index - 1 for index, move in enumerate(moves) if move.is_sequel}
+    if any(move.kind == "put" and expiry_in(move.call.headers) != NEVER for move in moves):
+        return follows
+    blind = [index for index, move in enumerate(moves) if move.is_blind and move.kind == "post"]
+    latest_try: dict[object, int] = {}
+    for index in sorted(blind, key=lambda index: moves[index].call.start):
+        call = moves[index].call
+        request = call.path, call.exchange.client, call.body, frozenset(call.headers.items())
+        if request in latest_try:
+            follows[index] = latest_try[request]
+        latest_try[request] = index
+    return follows
 
 
 def _may_close_later(move: Move) -> bool:

@@ -64,7 +64,8 @@ class Stream(NamedTuple):
             return self  # `form` reports it
         if (offset, place) not in self.offsets:
             for known, at in self.offsets:
-                self._check_beside(offset, place, known, at)
+                if known >= offset or at >= place:
+                    self._check_beside(offset, place, known, at)
         elif offset <= self.highest:
             return self
         offsets = self.offsets | {(offset, place)}
@@ -94,7 +95,9 @@ class Stream(NamedTuple):
         if (at == place and not self.has_aliases) or (
             at != place and (known < offset) != (at < place)
         ):
-            side = "equal to" if at == place else "above" if at < place else "below"
+            side = "above" if at < place else "below"
+            if at == place:
+                side = "equal to"
             raise Misfit(
                 rules.OFFSETS_GROW, "Offsets go back.", f"an offset {side} {known}", offset
             )

@@ -26,6 +26,7 @@ class Machine:
     def __init__(self, context: Context, calls: list[Call], has_aliases: bool) -> None:
         self._context, self._declared = context, context.declared
         self._puts, self.reads = Puts(context, calls, has_aliases), Reads(context)
+        self._permitted: dict[tuple[Call, spec.State], spec.Permitted] = {}
         by_path: defaultdict[str | None, list[Call]] = defaultdict(list)
         for call in calls:
             by_path[call.path].append(call)
@@ -85,7 +86,10 @@ class Machine:
             return [stream._replace(closed=stream.closed or call.closes)]
         data = self._context.payload(call.body, stream.media == JSON)
         before = _as_writer_meets(stream, call)
-        answers = spec.permitted(before, call, data, self._declared)
+        answers = self._permitted.get((call, before))
+        if answers is None:
+            answers = spec.permitted(before, call, data, self._declared)
+            self._permitted[call, before] = answers
         if move.is_blind:
             return [_take(stream, call, data)] if "taken" in answers else []
         closes_now = call.succeeded and not call.body and call.says_closed and not stream.closed
@@ -170,9 +174,14 @@ class Machine:
 
 
 def _as_writer_meets(stream: Stream, call: Call) -> spec.State:
-    sent, seqs = call.producer, dict(stream.stream_seqs)
-    last = next((each for each in stream.producers if sent and each.id == sent.id), None)
-    highest, own = max(seqs.values(), default=None), seqs.get(call.exchange.client)
+    last = highest = own = None
+    if call.producer:
+        for each in stream.producers:
+            if each.id == call.producer.id:
+                last = each
+    if stream.stream_seqs:
+        seqs = dict(stream.stream_seqs)
+        highest, own = max(seqs.values()), seqs.get(call.exchange.client)
     return spec.State(stream.media, stream.closed, stream.closer, last, highest, own)
 
 
