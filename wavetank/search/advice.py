@@ -1,11 +1,15 @@
-"""What to change so that an inconclusive result proves something. Backticks enclose code."""
+"""What to change so that an inconclusive result proves something.
+
+A result is inconclusive because of its *doubts*, such as a fault that never struck. Each doubt
+names a remedy, and this module has the words for each. Backticks in them enclose code.
+"""
 
 from typing import NamedTuple
 
 from wavetank.search import reach
 from wavetank.search.record import Record, Remedy, ScenarioRecord
 
-_MORE_SEEDS = 4  # times as many
+_MORE_SEEDS = 4  # the advice is to run this many times as many
 _REMEDIES: dict[Remedy, str] = {
     "more-time": "Allow more time, with a longer `--time`.",
     "run-again": "Run it again, and let it finish.",
@@ -22,10 +26,11 @@ _REMEDIES: dict[Remedy, str] = {
 
 class Change(NamedTuple):
     advice: str
-    doubts: list[tuple[str, str]]  # that it would remove: a scenario or none, and the message
+    doubts: list[tuple[str, str]]  # each as its scenario, or "" if it has none, and its message
 
 
 def changes(record: Record) -> list[Change]:
+    """One entry for each distinct piece of advice, with all the doubts that it would remove."""
     by_advice: dict[str, list[tuple[str, str]]] = {}
 
     def add(advice: str, scenario: str, doubt: str) -> None:
@@ -52,7 +57,10 @@ def changes(record: Record) -> list[Change]:
 
 
 def _doubts_of(scenario: ScenarioRecord) -> list[tuple[str, Remedy]]:
-    """A doubt that only adds to an earlier one, such as "stopped after 5 runs", goes with it."""
+    """Pairs each doubt with its remedy.
+
+    A doubt that only adds to the one before it, such as "stopped after 5 runs", shares its remedy.
+    """
     doubts: list[tuple[str, Remedy]] = []
     for index, doubt in enumerate(scenario.doubts):
         remedy = scenario.remedies[index] if index < len(scenario.remedies) else "as-said"

@@ -1,6 +1,7 @@
 """Running seeds on Dask. A run depends on its seed alone, so a lost worker changes nothing."""
 
 import contextlib
+import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -37,7 +38,7 @@ class _Cluster(Source):
         window = 2 * max(1, sum(self._client.nthreads().values()))
         try:
             while True:
-                while len(running) < window and (batch := next(waiting, None)):
+                for batch in itertools.islice(waiting, window - len(running)):
                     arguments = scenario, batch, self.hash_seed
                     running.append(self._client.submit(_run_batch, *arguments, pure=False))
                 if not running:
@@ -57,5 +58,8 @@ def _result(future: Any) -> list[RunSummary]:
 
 
 def _run_batch(scenario: Scenario, seeds: list[int], hash_seed: int) -> list[RunSummary]:
-    """In a child process, since a run replaces the clock and the sockets of its whole process."""
+    """Runs the seeds in a child process of Dask's worker.
+
+    A run replaces the clock and the sockets of its whole process, which Dask would not survive.
+    """
     return list(run_seeds(scenario, seeds, 1, hash_seed))

@@ -1,4 +1,8 @@
-"""How much each invariant was really tested, and the words for it."""
+"""How much each invariant was really tested, and the words for it.
+
+A *case* is one thing that a check could have objected to, such as one read. An invariant has only
+"held" if its check judged at least one case.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -44,12 +48,15 @@ class Coverage(msgspec.Struct):
 
 
 def of_scenario(scenario: Mapping[str, Any]) -> dict[str, Coverage]:
-    """From an entry of `scenarios` in `result.json`."""
+    """The coverage of each invariant, read from one entry of `scenarios` in `result.json`."""
     return msgspec.convert(scenario.get("checks", {}), dict[str, Coverage])
 
 
 def of_all(scenarios: Iterable[Mapping[str, Any]]) -> dict[str, dict[str, Coverage]]:
-    """By workload: each invariant, and then each absent feature that no invariant tells of."""
+    """Adds up the coverage of several scenarios, by workload and then by invariant.
+
+    A feature that the code lacks gets a row too, unless an invariant already gives that reason.
+    """
     parts: dict[str, dict[str, list[Coverage]]] = {}
     absent: dict[str, dict[str, str]] = {}
     for scenario in scenarios:
@@ -75,7 +82,7 @@ def lines(invariants: Mapping[str, Coverage]) -> Iterator[str]:
 
 
 def by_reason(reasons: Mapping[str, str]) -> Iterator[str]:
-    """`eio, enospc (the code takes no …)`, for each reason."""
+    """Groups the names that share a reason, as in `eio, enospc (the code takes no …)`."""
     names: dict[str, list[str]] = {}
     for name, reason in reasons.items():
         names.setdefault(reason, []).append(name)

@@ -1,4 +1,7 @@
-"""The moment by which a command must be done. Every wait for a worker heeds it."""
+"""The moment by which a command must be done, which `--time` sets.
+
+Every wait for a worker heeds it, so code that hangs cannot hold up the command.
+"""
 
 import contextlib
 import math
@@ -23,12 +26,12 @@ def within(seconds: float | None) -> contextlib.AbstractContextManager[None]:
 
 
 def lifted() -> contextlib.AbstractContextManager[None]:
-    """For a short block that must be done, however late."""
+    """Suspends the deadline for a short block that must be done, however late."""
     return _until(math.inf)
 
 
 def left() -> float:
-    """In seconds: below zero when the time is up, and infinite if there is no deadline."""
+    """The seconds left: below zero when the time is up, and infinite if there is no deadline."""
     return _moment.get() - time.monotonic()
 
 

@@ -1,4 +1,8 @@
-"""Telling one violation from another, and counting the runs behind each."""
+"""Telling one violation from another, and counting the runs behind each.
+
+One bug breaks an invariant in many runs, and shrinking is slow. So violations are sorted into
+*kinds* by their wording, and only the first run of a kind is shrunk.
+"""
 
 import re
 
@@ -6,9 +10,9 @@ from wavetank.search.failure import Failure
 from wavetank.search.found import Found
 from wavetank.search.record import Untold
 
-Kind = tuple[str, str]
+Kind = tuple[str, str]  # an invariant, and the words of a headline
 
-MOST_KINDS = 3  # that are shrunk, for each invariant of a scenario
+MOST_KINDS = 3  # how many are shrunk, for each invariant of a scenario
 
 _QUOTED = r""""(?:\\.|[^"\\])*"|(?<!\w)b?'.*?'(?!\w)|\[.*\]|\{.*\}"""
 _NAME_OR_NUMBER = r"[^\s,]*[\d/][^\s,]*"
@@ -46,14 +50,14 @@ class Tally:
         return kind not in self._shrunk and tried < most
 
     def same_as(self, failure: Failure) -> Found | None:
-        """Two kinds of run can shrink to one kind of failure, with one cause."""
+        """An earlier failure of the same kind and cause, since two kinds can shrink to one."""
         for found in filter(None, self._shrunk.values()):
             if _signature(found.failure) == _signature(failure):
                 return found
         return None
 
     def assign(self, kind: Kind, found: Found | None) -> None:
-        """Notes what a kind shrank to, or with None that it did not happen again."""
+        """Notes what a kind shrank to, and counts all runs anew. None: it did not recur."""
         self._shrunk[kind] = found
         for each in filter(None, self._shrunk.values()):
             each.count = each.untold = 0

@@ -1,4 +1,7 @@
-"""A failure file: everything needed to see a violation again."""
+"""A failure file: everything needed to see a violation again.
+
+It holds the scenario and the plan, for a replay, and the story and its events, for a reader.
+"""
 
 import hashlib
 import re
@@ -173,7 +176,10 @@ def _labelled(rows: list[tuple[str, str]]) -> Iterator[str]:
 
 
 def file_name(scenario: str) -> str:
-    """No two scenarios get the same. `group/name` is `group-name`, and others end in a hash."""
+    """A scenario's name as that of a file, and no two scenarios get the same.
+
+    `group/name` becomes `group-name`. Any other name could collide, so it ends in a hash.
+    """
     plain = re.sub(r"[^\w-]+", "-", scenario).strip("-")[-120:]
     if re.fullmatch(r"[a-z0-9_]{1,50}(/[a-z0-9_-]{0,50}[a-z0-9_])?", scenario):
         return plain

@@ -43,18 +43,25 @@ def clear_verdicts(folder: Path) -> None:
 
 
 def _listed_failures(folder: Path) -> Iterator[Path]:
-    """The folder may have moved, so only the end of each path counts."""
+    """The failure files that the folder's `result.json` lists.
+
+    The folder may have moved, so only the end of each recorded path counts.
+    """
     # A result that cannot be read lists nothing.
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
         result = json.loads((folder / "result.json").read_bytes())
         for each in result["violations"] + result["expected"]:
-            *_, group, scenario, name = ("", *Path(each["file"]).parts)
-            for parent in [folder, folder / "pins"] if group == "pins" else [folder]:
+            *above, scenario, name = Path(each["file"]).parts
+            parents = [folder]
+            if above and above[-1] == "pins":
+                parents.append(folder / "pins")
+            for parent in parents:
                 if (parent / scenario / name).resolve().is_relative_to(folder.resolve()):
                     yield parent / scenario / name
 
 
 def _delete(path: Path, signature: bytes) -> bool:
+    """Deletes the file if its beginning matches the signature, and returns whether it did."""
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
             head = file.read(_HEAD_BYTES)

@@ -16,9 +16,8 @@ _Row = tuple[int, str, str, EventKind, str, int]
 
 def migrated(table: dict[str, Any]) -> dict[str, Any]:
     trace = Trace()
-    for time_us, node, topic, kind, text, cause in msgspec.convert(
-        table.get("events", []), list[_Row]
-    ):
+    rows = msgspec.convert(table.get("events", []), list[_Row])
+    for time_us, node, topic, kind, text, cause in rows:
         trace.add(time_us, node, topic, _happening(topic, kind, text), cause)
     link(trace.events)
     # The appends that a run began with were no part of its plan.
@@ -30,6 +29,7 @@ def migrated(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _happening(topic: str, kind: EventKind, text: str) -> AnyHappening:
+    """The nearest typed event to one that was stored as text."""
     if kind == "start":
         return happenings.Started()
     if kind == "end":

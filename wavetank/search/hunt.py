@@ -1,4 +1,8 @@
-"""Planting each bug, and timing the search for it."""
+"""`wavetank mutants`: planting each known bug, and timing the search for it.
+
+A *mutant* is a reference implementation with one bug. That the search catches it is the evidence
+that it would catch the same bug in a user's code.
+"""
 
 import itertools
 import time
@@ -35,7 +39,10 @@ def planted(name: str, strategy: str = "swarm") -> Runner:
 
 
 def search(runner: Runner, name: str, first_seed: int, seconds: float) -> tuple[Catch, Trial]:
-    """Any violation is a catch, as it would be for a user."""
+    """Runs seeds until one breaks any invariant, or `seconds` of CPU are spent.
+
+    Returns the result with the last run. Any violation is a catch, as it would be for a user.
+    """
     began = time.process_time()
     for runs in itertools.count(1):
         trial = runner.run_seed(first_seed + runs - 1)
@@ -49,7 +56,7 @@ def search(runner: Runner, name: str, first_seed: int, seconds: float) -> tuple[
 def hunt(
     names: Sequence[str], first_seed: int, seconds: float, count: int, out: Path
 ) -> Iterator[Catch]:
-    """On `count` workers."""
+    """Searches for each mutant on `count` workers, and saves each catch, shrunk, in `out`."""
     batches = ([name] for name in names)
     for catch in workers.spread(_catch, [first_seed, seconds, out], batches, count):
         if isinstance(catch, workers.Lost):

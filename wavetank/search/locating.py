@@ -49,7 +49,7 @@ def missing_from(folder: Path, saved: Failure, replaced: Collection[str]) -> lis
 
 
 def project_with(names: Collection[str], file: Path) -> Path:
-    """The first of the likely folders that lacks the least. An installed module is in none."""
+    """The likely folder that lacks the fewest of these names, and the first in a tie."""
     return min(_likely_folders(file), key=lambda each: len(missing(each, names)))
 
 
@@ -79,7 +79,7 @@ def _names_of(saved: Failure, replaced: Collection[str]) -> list[str]:
 
 
 def _file_of(name: str) -> str | None:
-    """Of `file.py:attribute`, `file.py::test`, `file.ts` or `file.ts:export`."""
+    """The file in `file.py:attribute`, `file.py::test`, `file.ts` or `file.ts:export`."""
     source = name.partition("::")[0]
     if source.endswith(".py"):
         return source
@@ -101,7 +101,10 @@ def _paths(name: str) -> list[str]:
 
 
 def _likely_folders(file: Path) -> Iterator[Path]:
-    """A project that holds the result folder wins over the recorded one, which may be a copy."""
+    """Where the project of a failure file may be, the likeliest first.
+
+    A project that holds the result folder wins over the recorded one, which may be a copy.
+    """
     yield Path.cwd()
     # Anyone could have put a file into such a folder as /tmp.
     yield from (each for each in file.resolve().parents if not each.stat().st_mode & stat.S_IWOTH)
@@ -110,7 +113,10 @@ def _likely_folders(file: Path) -> Iterator[Path]:
 
 
 def _provenance_beside(file: Path) -> Mapping[str, object]:
-    """A failure lies one folder below its result, and that of a pin two."""
+    """The provenance in the `result.json` that a failure file belongs to, or an empty one.
+
+    A failure lies one folder below its result, and that of a pin two.
+    """
     for folder in file.resolve().parents[:3]:
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
             return dict(json.loads((folder / "result.json").read_bytes())["provenance"])

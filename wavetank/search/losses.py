@@ -5,8 +5,6 @@ send the reader to the wrong line, so the plan runs again with each loss undone.
 """
 
 from collections.abc import Callable
-from functools import partial
-from operator import eq, ne
 
 from wavetank.search.trial import Trial
 from wavetank.sim.happenings import Lost
@@ -24,9 +22,15 @@ def harmless_paths(trial: Trial, invariant: str) -> set[str]:
     def still_breaks(is_spared: Callable[[str], bool]) -> bool:
         return run_sparing(is_spared).violation(invariant) is not None
 
+    def is_needed(loss: str) -> bool:
+        return not still_breaks(lambda path: path == loss)
+
+    def is_enough(loss: str) -> bool:
+        return still_breaks(lambda path: path != loss)
+
     if still_breaks(lambda path: True):
         return set(lost)
-    guilty = {path for path in paths if not still_breaks(partial(eq, path))}
+    guilty = {path for path in paths if is_needed(path)}
     if not guilty:  # no one loss is needed, so each of several may be enough
-        guilty = {path for path in paths if still_breaks(partial(ne, path))}
+        guilty = {path for path in paths if is_enough(path)}
     return set(paths) - guilty if guilty else set()

@@ -34,14 +34,15 @@ class Problem:
 
     @property
     def extent(self) -> str:
-        """`27 runs of 3 scenarios, and 1 pin`"""
+        """Where it was seen, as in `27 runs of 3 scenarios, and 1 pin`."""
         runs, is_exact = _runs(self.sightings)
         scenarios = {each.scenario for each in self.sightings if not each.pin}
         pins = {each.pin for each in self.sightings if each.pin}
         parts = []
         if scenarios:
             where = min(scenarios) if len(scenarios) == 1 else counted(len(scenarios), "scenario")
-            parts.append(f"{'' if is_exact else 'at least '}{counted(runs, 'run')} of {where}")
+            amount = f"{counted(runs, 'run')} of {where}"
+            parts.append(amount if is_exact else f"at least {amount}")
         if pins:
             parts.append(counted(len(pins), "pin"))
         return ", and ".join(parts)
@@ -49,19 +50,29 @@ class Problem:
 
 def problems_of(record: Record) -> list[Problem]:
     groups: list[list[Sighting]] = []
-    for sighting in sorted(record.violations, key=lambda s: (_severity(s), s.steps)):
+    for sighting in sorted(record.violations, key=lambda each: (_severity(each), each.steps)):
         for group in groups:
-            if all(_is_same_bug(sighting, s) and _is_same_code(sighting, s) for s in group):
+            if all(_is_same_problem(sighting, each) for each in group):
                 group.append(sighting)
                 break
         else:
             groups.append([sighting])
-    groups.sort(key=lambda group: (_severity(group[0]), -_runs(group)[0]))
+    groups.sort(key=_rank)
     return [Problem(number, tuple(group)) for number, group in enumerate(groups, 1)]
 
 
+def _rank(group: list[Sighting]) -> tuple[int, int]:
+    """Puts the worst harm first, and of equal harms the one that most runs showed."""
+    runs, _ = _runs(group)
+    return _severity(group[0]), -runs
+
+
+def _is_same_problem(one: Sighting, other: Sighting) -> bool:
+    return _is_same_bug(one, other) and _is_same_code(one, other)
+
+
 def _is_same_bug(one: Sighting, other: Sighting) -> bool:
-    """Where neither has a known cause, only the rule and the wording can tell."""
+    """Compares their causes. If neither has a known one, it compares rule and wording."""
     if one.cause or other.cause:
         return one.cause == other.cause
     return is_worded_alike(one, other)
@@ -72,7 +83,7 @@ def is_worded_alike(one: Sighting, other: Sighting) -> bool:
 
 
 def untold_of(record: Record) -> list[tuple[str, Untold]]:
-    """With its scenario, each kind of violation that was not expected and has no story."""
+    """Each kind of violation that was not expected and has no story, with its scenario."""
     return [
         (scenario.scenario, each)
         for scenario in record.scenarios
@@ -87,7 +98,7 @@ def heading(problems: Sequence[Problem]) -> str:
 
 
 def lines(record: Record) -> Iterator[str]:
-    """For the terminal, which has told each story already."""
+    """The list of problems for the terminal, which has told each story already."""
     if problems := problems_of(record):
         yield f"{heading(problems)}:"
     for problem in problems:
@@ -107,7 +118,7 @@ def _severity(sighting: Sighting) -> int:
 
 
 def _is_same_code(one: Sighting, other: Sighting) -> bool:
-    """Workloads differ in their roles, so only those that both have are compared."""
+    """Whether the same code was under test, in each role that both workloads have."""
     shared = one.subject.keys() & other.subject.keys()
     if not shared:
         return one.subject == other.subject

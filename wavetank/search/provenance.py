@@ -33,7 +33,10 @@ def here(
     fixed_seeds: bool = False,
     home: Path | None = None,
 ) -> Provenance:
-    """`home` is where pytest was started. Its tests are named from there, wherever they move."""
+    """The provenance of a command that runs now.
+
+    `home` is where pytest was started. Its tests are named from there, wherever they move.
+    """
     folder = home or Path.cwd()
     names = [name for each in scenarios for name in locating.code_names(each)]
     changes = _git(folder, "--no-optional-locks", "status", "--porcelain", "--untracked-files=no")

@@ -1,4 +1,7 @@
-"""Which handlers a campaign reached, and the words for it."""
+"""Which of an application's handlers a campaign reached, and the words for it.
+
+A pass says nothing of a handler that no run called, so that is a doubt.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -43,7 +46,7 @@ def to_json(handlers: Mapping[str, Reach]) -> dict[str, Any]:
 
 
 def of_all(scenarios: Iterable[Mapping[str, Any]]) -> dict[str, Reach]:
-    """From the entries of `scenarios` in `result.json`."""
+    """Adds up the reach of each handler over the entries of `scenarios` in `result.json`."""
     total: dict[str, Reach] = {}
     for scenario in scenarios:
         add_to(total, msgspec.convert(scenario.get("handlers", {}), dict[str, Reach]))

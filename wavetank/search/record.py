@@ -81,6 +81,8 @@ class Untold(Struct):
 
 
 class Stated(Struct):
+    """What an invariant demands, who demands it, and the harm of breaking it."""
+
     holds: str
     source: str
     harm: Harm
@@ -208,7 +210,7 @@ class Record(Struct):
 
     @property
     def deciding(self) -> list[ScenarioRecord]:
-        """The scenarios that a pass vouches for: not those of known bugs, unless all are."""
+        """The scenarios that a pass vouches for: all but those of known bugs, if any remain."""
         others = [each for each in self.scenarios if not self.expects_to_break(each)]
         return others or self.scenarios
 

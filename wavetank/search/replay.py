@@ -36,7 +36,9 @@ class Replay:
 
     @property
     def verdict(self) -> Verdict:
-        return "fail" if self.failure else "inconclusive" if self.doubts else "pass"
+        if self.failure:
+            return "fail"
+        return "inconclusive" if self.doubts else "pass"
 
     @property
     def notes(self) -> list[str]:
@@ -54,7 +56,10 @@ class Replay:
 
 
 def replay(path: Path, subjects: Mapping[str, str], project: Path | None = None) -> Replay:
-    """`project` is the folder from which the file names its code. By default it is looked for."""
+    """Runs the plan of a failure file, with `subjects` in place of its own code.
+
+    `project` is the folder from which the file names its code. By default it is looked for.
+    """
     saved = Failure.load(path)
     command = pytest_command(saved, path) if saved.origin else ""
     if saved.origin and saved.origin.needs_pytest:

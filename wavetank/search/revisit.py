@@ -69,7 +69,10 @@ def _has_old_code() -> bool:
 
 
 def _note_the_files() -> None:
-    """A bundle also lists inputs that never were files, which must not pass for deleted ones."""
+    """Adds the files of the code that is loaded now to `_files`.
+
+    A bundle also lists inputs that never were files, which must not pass for deleted ones.
+    """
     _files.update(path for path in jobs.loaded_files() if path.is_file())
 
 
@@ -92,6 +95,7 @@ def _run_failure(saved: Failure, subjects: Mapping[str, str]) -> Revisited:
     trial = jobs.run_plan(scenario, saved.plan)
     compared = replay.compare(saved, trial, partial(jobs.failure_of, scenario, trial))
     revisited = _revisited(scenario, trial, compared.doubts)
+    # The saved invariant comes first, if it broke again.
     revisited.failures.sort(key=lambda failure: failure.invariant != saved.invariant)
     return revisited
 

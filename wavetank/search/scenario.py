@@ -1,4 +1,8 @@
-"""Scenario files: their format, and their validation."""
+"""Scenario files: their format, and their validation.
+
+A scenario is a TOML file that names a workload, its settings, and the rate of each fault.
+`Document` is what the file says, and `Scenario` is a document that has been checked.
+"""
 
 import re
 import tomllib
@@ -28,6 +32,8 @@ Rate = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Cue(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One entry of `script`: a fault that strikes the `nth` time that a site matches `at`."""
+
     fault: str
     at: str
     nth: Annotated[int, Meta(ge=1)] = 1
@@ -55,12 +61,12 @@ class Document(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     seeds: Seeds = 200
     max_seeds: Seeds = MOST_SEEDS
     strategy: Literal["swarm", "pct", "guided"] = "swarm"
-    require: tuple[str, ...] = ()
+    require: tuple[str, ...] = ()  # the marks that some run must reach
     adapts: bool = False  # a fault that the code cannot take is then only listed as not checked
-    insist: tuple[str, ...] = ()  # but for these
+    insist: tuple[str, ...] = ()  # the faults that must strike even if it `adapts`
     about: tuple[str, ...] = ()  # it is skipped if none of these can apply
-    expect: tuple[str, ...] = ()
-    allow: tuple[str, ...] = ()
+    expect: tuple[str, ...] = ()  # the invariants that must break, since the code has a known bug
+    allow: tuple[str, ...] = ()  # the invariants that may break
     reasons: dict[str, str] = {}  # why an invariant is allowed
     subject: dict[str, str] = {}
     settings: dict[str, Any] = {}
@@ -90,16 +96,18 @@ class Scenario:
     @property
     def script(self) -> list[Fault]:
         least = {kind.name: kind.least for kind in self.workload.faults}
-        return [
-            Fault(
-                cue.fault, cue.at, cue.nth, least[cue.fault] if cue.amount is None else cue.amount
-            )
-            for cue in self.document.script
-        ]
+        faults = []
+        for cue in self.document.script:
+            amount = least[cue.fault] if cue.amount is None else cue.amount
+            faults.append(Fault(cue.fault, cue.at, cue.nth, amount))
+        return faults
 
     @property
     def definition(self) -> dict[str, Any]:
-        """Every setting and subject is spelled out, so a later change of defaults is harmless."""
+        """The document as plain data, for a failure file.
+
+        Every setting and subject is spelled out, so a later change of defaults is harmless.
+        """
         definition: dict[str, Any] = msgspec.to_builtins(self.document)
         definition["settings"] = msgspec.to_builtins(self.settings)
         definition["subject"] = self.subject_names
@@ -115,20 +123,28 @@ class Scenario:
         return ()
 
     def load_subjects(self) -> dict[str, Any]:
-        """It imports the code under test, so only a worker may call it."""
-        workload, subjects = load_workload(self.document.workload), {}
+        """Imports the code under test, by role. Only a worker may call this."""
+        return self._load_all_but({})
+
+    def _load_all_but(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The code of every role, checked. Only the roles that are not given are imported."""
+        workload, subjects = load_workload(self.document.workload), dict(given)
         for role, name in self.subject_names.items():
-            subjects[role] = load_subject(name, subjects_of(workload)[role], role)
+            if role not in subjects:
+                subjects[role] = load_subject(name, subjects_of(workload)[role], role)
             if problem := workload.check_subject(role, subjects[role]):
                 raise BadInput(f"{name} cannot be the {role}: {problem}")
         return subjects
 
     def with_subjects(self, chosen: Mapping[str, str]) -> "Scenario":
-        """Other code under test. A scenario that names its own expects violations of that alone."""
+        """A copy with other code under test, in the roles that its workload has.
+
+        A scenario that names its own code expects violations of that code alone. So `expect` is
+        dropped if that code is replaced.
+        """
         document = self.document
-        subject = document.subject | {
-            r: n for r, n in chosen.items() if r in self.workload.subjects
-        }
+        own = {role: name for role, name in chosen.items() if role in self.workload.subjects}
+        subject = document.subject | own
         replaced = any(subject[role] != name for role, name in document.subject.items())
         expect = () if replaced else document.expect
         return replace(
@@ -136,7 +152,7 @@ class Scenario:
         )
 
     def allowing(self, reasons: Mapping[str, str]) -> "Scenario":
-        """With these invariants waived too, each for its reason."""
+        """A copy in which these invariants are waived too, each for its reason."""
         allow = tuple(dict.fromkeys([*self.document.allow, *reasons]))
         return self.with_changes(allow=allow, reasons=self.document.reasons | dict(reasons))
 
@@ -170,7 +186,8 @@ def check(name: str, source: str, table: Mapping[str, Any]) -> Scenario:
 
 def convert(table: Any, kind: type[T], path: str) -> T:
     """msgspec's validation, reworded to name the key and, for a misspelling, the nearest one."""
-    if isinstance(table, Mapping) and (fields := getattr(kind, "__struct_encode_fields__", None)):
+    fields = getattr(kind, "__struct_encode_fields__", None)
+    if fields and isinstance(table, Mapping):
         _check_names("key", table, fields, path)
     try:
         return msgspec.convert(table, kind)
@@ -185,7 +202,10 @@ def convert(table: Any, kind: type[T], path: str) -> T:
 
 
 def _with_workload_beside(table: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """A workload's file is looked for beside the scenario, and then in the working directory."""
+    """Resolves a workload's file beside the scenario, if there is one there.
+
+    If not, the name is left as it is, and so refers to the working directory.
+    """
     file, _, attribute = str(table.get("workload")).rpartition(":")
     if file.endswith(".py") and (folder / file).is_file():
         return table | {"workload": f"{(folder / file).as_posix()}:{attribute}"}
@@ -196,7 +216,8 @@ def _check(table: Mapping[str, Any]) -> tuple[Document, Outline]:
     if table.get("format", FORMAT) != FORMAT:
         stated = convert(table["format"], _Format, "format")
         raise BadInput(f"format: this release reads format {FORMAT}, not {stated}")
-    if isinstance(cues := table.get("script"), list | tuple):
+    cues = table.get("script")
+    if isinstance(cues, list | tuple):
         for index, cue in enumerate(cues):
             convert(cue, Cue, f"script[{index}]")
     if table.get("explore") is not None:
@@ -233,4 +254,5 @@ def _check_names(what: str, names: Iterable[str], valid: Iterable[str], path: st
     known = list(valid)
     for name in names:
         if name not in known:
-            raise BadInput(f"{path}: " * bool(path) + unknown(what, name, known))
+            problem = unknown(what, name, known)
+            raise BadInput(f"{path}: {problem}" if path else problem)

@@ -1,4 +1,4 @@
-"""Spans of time, as people type them."""
+"""Parsing a span of time as people type it, such as `30s` or `5m`."""
 
 import re
 

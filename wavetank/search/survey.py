@@ -19,9 +19,10 @@ class Survey(msgspec.Struct, frozen=True):
 def survey_of(
     system: System, workload: Workload, declared: type[System], about: tuple[str, ...]
 ) -> Survey:
-    """Holds what each fault, mark and check needs against what a started system lacks.
+    """Compares what each fault, mark and check needs with what a started system lacks.
 
-    `declared` is the kind of system that the scenario was checked against.
+    `declared` is the kind of system that the scenario was checked against. The scenario is skipped
+    if nothing that it is `about` can apply.
     """
     lacks = system.lacks() | workload.lacks()
     needs = {kind.name: kind.needs for kind in declared.fault_kinds()}

@@ -1,4 +1,4 @@
-"""The tidy tables of a result folder, written as the runs come in."""
+"""The CSV tables of a result folder, written as the runs come in. The report reads them."""
 
 import contextlib
 import csv

@@ -1,4 +1,4 @@
-"""Text that came from the code under test stays text."""
+"""Small pieces of wording that the terminal, pytest and the reports share."""
 
 import re
 import shlex
@@ -15,11 +15,11 @@ def printable(text: str) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def replay_command(found: Any) -> str:
-    """For anything with a `failure` and its `file`."""
+    """The line that says how to replay a `Found`, or anything with `failure` and `file`."""
     if found.failure.origin:
         return f"replay: {pytest_command(found.failure, found.file)}"
     verb = "see again" if found.failure.requests else "replay"
@@ -27,16 +27,16 @@ def replay_command(found: Any) -> str:
 
 
 def command_in_folder(failure: Any, path: str) -> str:
-    """Replays a failure from its result folder, wherever that is by now."""
+    """The command that replays a failure from its result folder, wherever that is now."""
     return f"wavetank replay {shlex.quote(path)}{' --pytest' if failure.origin else ''}"
 
 
 def pytest_command(failure: Any, file: Path) -> str:
-    """Replays a failure that has an `origin`, with the test's fixtures and parameters."""
+    """The command that replays a failure in the test that found it, with its fixtures."""
     command = shlex.join(["pytest", failure.origin.node, f"--wavetank-replay={file}"])
     return command if failure.hash_seed is None else f"PYTHONHASHSEED={failure.hash_seed} {command}"
 
 
 def subjects_in_words(subjects: Mapping[str, Sequence[str]]) -> str:
-    """`handlers chat.py:chat, runtime reference`"""
+    """Names the code under test, as in `handlers chat.py:chat, runtime reference`."""
     return ", ".join(f"{role} {' and '.join(names)}" for role, names in subjects.items())

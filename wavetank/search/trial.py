@@ -1,4 +1,4 @@
-"""One run, and all that is known of it."""
+"""A trial: one finished run, with its plan, its trace, and what the checks found."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -18,9 +18,9 @@ class Trial:
     events: list[Event]
     findings: Findings
     marks: set[str]
-    missed_cues: list[Fault]
+    missed_cues: list[Fault]  # the scripted faults that never struck
     problem: str  # why the run proves nothing, if so
-    # If its plan can run again: does so, with power losses that spare some paths.
+    # Runs the plan again, with power losses that spare some paths. None if it cannot run again.
     run_sparing: "Callable[[Callable[[str], bool]], Trial] | None" = None
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Scenarios whose code under test is already in hand, and its names in a failure file."""
+"""Scenarios for code that a test passes as an object, and the names that a replay finds it by."""
 
 import inspect
 import os
@@ -12,9 +12,7 @@ from wavetank.errors import BadInput
 from wavetank.protocols.custom.systems import has_restate
 from wavetank.search import scenario as scenarios
 from wavetank.search.catalog import customize, select
-from wavetank.search.outline import load_workload, subjects_of
 from wavetank.search.scenario import Scenario
-from wavetank.search.subjects import load_subject
 from wavetank.testing.context import context
 
 _DEFAULT_FAULTS = {"delay": 0.05, "drop": 0.05, "duplicate": 0.05, "disconnect": 0.05}
@@ -27,6 +25,8 @@ _IF_THEY_HAVE_A_PLACE = {"suspend": 0.03, "run-fails": 0.1, "run-fails-late": 0.
 
 @dataclass(frozen=True)
 class InHand(Scenario):
+    """A scenario whose code under test is already imported, and so need not have a name."""
+
     given: Mapping[str, Any] = field(compare=False)  # by role; other roles are loaded by name
     needs_pytest: bool  # some of it has no name by which another process could load it
 
@@ -44,15 +44,10 @@ class InHand(Scenario):
         return _IF_THEY_HAVE_A_PLACE if is_default else ()
 
     def load_subjects(self) -> dict[str, Any]:
-        workload, subjects = load_workload(self.document.workload), dict(self.given)
-        for role, name in self.subject_names.items():
-            if role not in subjects:
-                subjects[role] = load_subject(name, subjects_of(workload)[role], role)
-            if problem := workload.check_subject(role, subjects[role]):
-                raise BadInput(f"{name} cannot be the {role}: {problem}")
-        return subjects
+        return self._load_all_but(self.given)
 
     def require_a_replay(self) -> None:
+        """Raises `BadInput` if a failure of this scenario could not be replayed."""
         if self.needs_pytest and not context.test:
             raise BadInput(
                 f"{self.name}: outside pytest, a replay finds code by its name. So it must be "
@@ -63,7 +58,7 @@ class InHand(Scenario):
 def stock_scenarios(
     scenario: str, settings: Mapping[str, Any] | None, subjects: Mapping[str, Any]
 ) -> list[InHand]:
-    """A scenario, a group or a file. Each subject is the code itself, or its name."""
+    """The scenarios of a name, a group or a file. Each subject is code, or its name."""
     given = {role: each for role, each in subjects.items() if not isinstance(each, str)}
     addresses = {role: address_of(each) for role, each in given.items()}
     names = {role: addresses[role] or _label(each) for role, each in given.items()}
@@ -77,7 +72,10 @@ def stock_scenarios(
 def scenario_of_test(
     name: str, address: str | None, test: Any, faults: Mapping[str, float] | None
 ) -> InHand:
-    """With no `faults`, it has those of the default ones that its system can take."""
+    """The scenario for a user's own test.
+
+    With no `faults`, it has those of the default ones that its system can take.
+    """
     workload, defaults = "custom", _DEFAULT_FAULTS
     if has_restate(test.system):
         workload, defaults = "custom-restate", _DEFAULT_RESTATE_FAULTS | _IF_THEY_HAVE_A_PLACE
@@ -96,8 +94,10 @@ def address_of(subject: Any) -> str | None:
     own = inspect.getmodule(subject) if callable(subject) else None
     for module in filter(None, (own, *reversed(list(sys.modules.values())))):
         file = getattr(module, "__file__", None)
-        for name, value in vars(module).items() if file else ():
-            if value is subject and file:
+        if not file:
+            continue
+        for name, value in vars(module).items():
+            if value is subject:
                 is_local = Path(file).is_relative_to(home) and "site-packages" not in file
                 if not is_local and module.__name__ != "__main__":
                     return f"{module.__name__}:{name}"

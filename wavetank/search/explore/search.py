@@ -29,7 +29,7 @@ _MOST_STATES_DRAWN = 4_000
 
 @dataclass
 class Exploration(Source):
-    """A source of runs for a campaign. It counts them in place of seeds."""
+    """A source of runs for a campaign. It numbers them in order, in place of seeds."""
 
     bound: Bound
     jobs: int = 1
@@ -59,10 +59,11 @@ class Exploration(Source):
                     yield found.summary
                     if found.summary.broken and not (found.summary.problem or self.goes_on):
                         return
+                    delays = sum(fault.kind == DELAY.name for fault in taken)
+                    faults = len(taken) - delays
                     for offer in found.offers:
-                        delays = sum(fault.kind == DELAY.name for fault in taken)
-                        key = offer.state, delays, len(taken) - delays
-                        options = list(self._options(offer, *key[1:], least))
+                        key = offer.state, delays, faults
+                        options = list(self._options(offer, delays, faults, least))
                         if self.prune and key in expanded:
                             self.pruned += len(options)
                         elif options:
@@ -73,11 +74,10 @@ class Exploration(Source):
 
     def to_json(self) -> dict[str, Any]:
         bound = self.bound
+        clients = {step.client for step in bound.steps if step.at_ms >= bound.from_ms}
         return {
             "bound": {
-                "clients": len(
-                    {step.client for step in bound.steps if step.at_ms >= bound.from_ms}
-                ),
+                "clients": len(clients),
                 "faults": bound.faults,
                 "kinds": list(bound.kinds),
                 "delays": bound.delays,
@@ -111,8 +111,9 @@ class Exploration(Source):
         return workers.spread(_visit, [scenario, self.bound], chunks, self.jobs)
 
     def _note(self, found: Visit) -> None:
-        graph = self.graph
-        graph.add_edges_from(e for e in itertools.pairwise(found.states) if not graph.has_edge(*e))
+        for edge in itertools.pairwise(found.states):
+            if not self.graph.has_edge(*edge):
+                self.graph.add_edge(*edge)
         self.orders.add(found.order)
         self.depth = max(self.depth, len(found.states))
         if found.summary.broken and not self.counterexample:
@@ -121,6 +122,7 @@ class Exploration(Source):
     def _options(
         self, offer: Offer, delays: int, faults: int, least: dict[str, int]
     ) -> Iterator[Fault]:
+        """The deviations that the bound allows here, after this many delays and faults."""
         for kind in offer.kinds:
             if kind == DELAY.name and delays < self.bound.delays:
                 amounts = range(1, self.bound.longest_delay_ms + 1)

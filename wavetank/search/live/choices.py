@@ -1,4 +1,4 @@
-"""The chooser of one round."""
+"""Choosing the faults of one round against a real server."""
 
 from collections.abc import Mapping
 from random import Random
@@ -22,6 +22,7 @@ class Untried:
         self._sites_left = {kind: _FIRST_STRIKE_AT for kind, rate in rates.items() if rate}
 
     def is_due(self, kind: str) -> bool:
+        """Counts one more site that offers this kind, and returns whether it must strike."""
         if kind not in self._sites_left:
             return False
         self._sites_left[kind] -= 1
@@ -47,8 +48,14 @@ class RoundChooser(Chooser):
         if not self.active:
             return None
         fault = super().choose(menu, site, weight)
-        if fault is None and (due := [kind for kind in menu if self._untried.is_due(kind.name)]):
-            fault = Fault(due[0].name, site, self._visits[site], draw_amount(due[0], self._random))
+        if fault is None:
+            fault = self._overdue(menu, site)
         if fault:
             self._untried.strike_off(fault.kind)
         return fault
+
+    def _overdue(self, menu: Menu, site: str) -> Fault | None:
+        due = [kind for kind in menu if self._untried.is_due(kind.name)]
+        if not due:
+            return None
+        return Fault(due[0].name, site, self._visits[site], draw_amount(due[0], self._random))

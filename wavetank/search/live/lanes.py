@@ -20,7 +20,7 @@ _PREFILL_SHARE = 0.9  # of the time; if it is not done by then, rounds must stil
 
 
 class Lanes:
-    """A lane plays one round after another."""
+    """A few tasks, the lanes, each of which plays one round after another."""
 
     def __init__(
         self,
@@ -99,7 +99,11 @@ class Lanes:
             self._stop()
 
     async def _lane(self, number: int, seeds: Iterator[int], filling: asyncio.Task[None]) -> None:
-        """Only the first plays beside the prefill, which more would slow. Each keeps its seed."""
+        """Plays a round for each seed that it takes from the shared iterator.
+
+        Only lane 0 plays while the prefill goes on, since more would slow it. The others take their
+        first seed before they wait, so that each keeps its own.
+        """
         is_load = bool(self._rig.server) and number == 0
         current: Round | None = None
         try:
@@ -113,7 +117,10 @@ class Lanes:
             raise
 
     async def _may_begin(self, after: asyncio.Task[None] | None) -> bool:
-        """It waits for the end of an outage, since that would be missing from the history."""
+        """Waits until a round may begin, and returns False if the time runs out first.
+
+        No round begins during an outage, since its history would not show that outage.
+        """
         while not self._is_stopped and self._seconds_left > 0:
             if self._rig.is_steady and (after is None or after.done()):
                 return True

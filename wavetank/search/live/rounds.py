@@ -1,4 +1,8 @@
-"""What a round against a real server is made of: a workload, a plan, and a system."""
+"""What a round against a real server is made of: a workload, a plan, and a system.
+
+Real handlers offload only after many messages, more than a round has time to append. So a *prefill*
+fills a conversation beforehand, and a round starts from there.
+"""
 
 import asyncio
 import contextlib
@@ -59,8 +63,14 @@ _RECIPES = {
     "streams": _Recipe(
         LiveStreams,
         (
-            *(_PAIRS, "streams/lifecycle", _PAIRS, "streams/producers", "streams/forks"),
-            *(_PAIRS, "streams/close", "streams/readers"),
+            _PAIRS,
+            "streams/lifecycle",
+            _PAIRS,
+            "streams/producers",
+            "streams/forks",
+            _PAIRS,
+            "streams/close",
+            "streams/readers",
         ),
         {"steps": 160, "writers": 8, "pace_ms": 2, "mix": {"write": 1}}
         | {"large_share": 0.01, "large_bytes": 500_000},
@@ -89,7 +99,10 @@ class Round:
         return Trial.of(system.world, workload.plan, findings, allowed)
 
     def _doubt_a_silence(self) -> None:
-        """A run is seldom long enough to call a server stuck, but it must not pass one either."""
+        """Makes the round undecided if the server had stopped answering by its end.
+
+        A run is seldom long enough to call a server stuck, but it must not pass one either.
+        """
         system, workload = self.system, self.workload
         seconds = system.timeout_seconds
         if system.silent_seconds > seconds and not system.had_an_outage:
@@ -101,7 +114,7 @@ class Rounds:
 
     def __init__(self, target: LiveTarget, scenario: Scenario) -> None:
         self.rig = _rig_of(target)
-        self.missing = frozenset[str]()  # the features, once the server has been probed
+        self.missing = frozenset[str]()  # the features that the probe found the server to lack
         self._target, self._scenario = target, scenario
         self._recipe = _RECIPES[target.protocol]
         self._untried = Untried(scenario.document.faults)
@@ -129,7 +142,10 @@ class Rounds:
             self._why_no_offload = str(error)
 
     async def fill_second(self, may_begin: asyncio.Event) -> None:
-        """Fills one to just before its first. It takes as long, so rounds may play meanwhile."""
+        """Fills another conversation up to just before its first offload.
+
+        That takes as long as the first prefill did, so rounds may play meanwhile.
+        """
         if self._second_length:
             await may_begin.wait()
             second = self._prefill("second")

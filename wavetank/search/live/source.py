@@ -27,26 +27,28 @@ class LiveSource(Source):
         self._rounds: Rounds | None = None
 
     def survey(self, scenario: Scenario) -> Survey:
-        """It asks the server nothing, so it knows of missing features only after the runs."""
+        """What cannot be tested. Missing features are known only after the runs."""
         return (self._rounds or Rounds(self._target, scenario)).survey()
 
     def runs(self, scenario: Scenario, seeds: Iterable[int]) -> Runs:
-        """A live target has seeds and a time of its own."""
+        """Ignores `seeds`, since a live target has seeds and a time of its own."""
         redact = self._target.redactor()
         try:
             with closing(self._trials(scenario)) as trials:
-                for self._trial in trials:
-                    witness.redact(self._trial, redact)
-                    yield summary_of(self._trial)
+                for trial in trials:
+                    witness.redact(trial, redact)
+                    self._trial = trial  # for `explain`
+                    yield summary_of(trial)
         except BadInput as error:
             raise BadInput(redact(str(error))) from None
 
     def explain(
         self, scenario: Scenario, run: RunSummary, invariant: str, keep: Callable[[Failure], None]
     ) -> None:
-        """For the run that was yielded last."""
+        """Keeps the failure of the run that was yielded last, and writes its history beside it."""
         target = self._target
-        keep(failure := witness.failure_of(target, scenario, self._trial, invariant))
+        failure = witness.failure_of(target, scenario, self._trial, invariant)
+        keep(failure)
         if target.protocol != "offload":
             assert self._rounds
             path = failure.path_in(self._out).with_suffix(".jsonl")
@@ -54,7 +56,7 @@ class LiveSource(Source):
             histories.dump(self._trial.findings.history, self._rounds.header(), path)
 
     def _trials(self, scenario: Scenario) -> Generator[Trial, None, None]:
-        """The event loop runs only while this waits for the next trial."""
+        """Yields each round as it ends. The event loop runs only while this waits for one."""
         target = self._target
         self._rounds = rounds = Rounds(target, scenario)
         trials: asyncio.Queue[Trial | None] = asyncio.Queue()

@@ -55,7 +55,7 @@ class LiveTarget(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return f"{self.url.rstrip('/')}/{self.object}"
 
     def scenario(self) -> Scenario:
-        """Results are filed under it. It holds nothing secret."""
+        """Checks the target, and returns the scenario for its results, which holds no secret."""
         _check_url(self.url, "the URL", "http://127.0.0.1:4437/v1/stream", "; use a header")
         self._check_offload_options()
         self.resolved_headers()
@@ -87,12 +87,13 @@ class LiveTarget(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return headers
 
     def redactor(self) -> Callable[[str], str]:
-        """It hides the last word of each header's value, such as the token after `Bearer`."""
+        """A function that hides the last word of each header, such as a `Bearer` token."""
         words = [value.rpartition(" ")[2] for value in self.resolved_headers().values()]
 
         def redact(text: str) -> str:
             for secret in words:
-                text = text.replace(secret, "…") if len(secret) > 3 else text
+                if len(secret) > 3:
+                    text = text.replace(secret, "…")
             return text
 
         return redact
@@ -103,7 +104,7 @@ class LiveTarget(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return ["view-with-archive", "offload-committed"]
 
     def _default_rates(self) -> dict[str, float]:
-        """For streams and sessions, only of the faults that this target can take."""
+        """The rate of each fault. Streams and sessions get only those that can strike."""
         rates = {"drop": 0.01, "delay": 0.03, "duplicate": 0.015}
         if self.protocol != "offload":  # to a client of the ingress, a cut reply is a lost one
             rates["cut"] = 0.03
@@ -117,7 +118,10 @@ class LiveTarget(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return rates
 
     def _settings_and_rates(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """`--set faults.drop=0.1` gives the key "faults.drop". In TOML, that makes a table."""
+        """Separates the rates of faults from the workload's settings.
+
+        `--set faults.drop=0.1` gives the key "faults.drop", and TOML gives a table "faults".
+        """
         settings: dict[str, Any] = {}
         rates: dict[str, Any] = {}
         for key, value in self.settings.items():

@@ -1,7 +1,11 @@
-"""A real server cannot be run again, so a failure is told by its witnesses alone."""
+"""Telling a failure of a real server, which cannot be run again and so cannot be shrunk.
+
+The story keeps only the *witnesses*, the calls that the violation names, with the requests that
+created their streams. Each is also given as a curl command.
+"""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
@@ -47,8 +51,9 @@ def failure_of(target: LiveTarget, scenario: Scenario, trial: Trial, invariant: 
     history = [each for each in trial.findings.history if each.start <= violation.time]
     own = [each for each in history if each.name in violation.witnesses]
     paths = {each.path for each in own if isinstance(each, Exchange)}
-    births = [e for e in history if isinstance(e, Exchange) and e.path in paths and e.status == 201]
-    topics = {*violation.witnesses, *(each.name for each in births)}
+    exchanges = [each for each in history if isinstance(each, Exchange)]
+    creations = [each for each in exchanges if each.path in paths and each.status == 201]
+    topics = {*violation.witnesses, *(each.name for each in creations)}
     since_us = min((each.start for each in own), default=0) * 1e6
     shown = topics
     if target.protocol == "offload" and own:
@@ -63,15 +68,29 @@ def failure_of(target: LiveTarget, scenario: Scenario, trial: Trial, invariant: 
     told = Findings([violation._replace(time=max([violation.time, *ends]))])
     failure = Failure.of(scenario, Trial(plan, events, told, set(), [], ""), invariant)
     sent = [each for each in history if each.name in topics and each.outcome != "fail"]
-    commands = [command for each in sent if (command := _curl(target, each))]
-    return replace(failure, requests=commands[:2] + commands[2:][2 - _MOST_REQUESTS :] or ["#"])
+    return replace(failure, requests=_commands(target, sent))
+
+
+def _commands(target: LiveTarget, operations: Iterable[object]) -> list[str]:
+    """The first two, which set the stream up, and the last few.
+
+    The list is never empty, since having `requests` is what marks a failure as a real server's.
+    """
+    commands = []
+    for operation in operations:
+        if command := _curl(target, operation):
+            commands.append(command)
+    surplus = len(commands) - _MOST_REQUESTS
+    if surplus > 0:
+        del commands[2 : 2 + surplus]
+    return commands or ["#"]
 
 
 def _racing(events: list[Event], start_us: float, end_us: float) -> tuple[set[str], float]:
-    """The topics that a fault struck, and that were under way between those moments.
+    """The calls that a fault struck while they were under way between those moments.
 
-    An offload round has one conversation, so any of them may be the cause. So may an outage
-    since the oldest call that was under way began, which is the moment that it also returns.
+    An offload round has one conversation, so any of them may be the cause. So may an outage since
+    the oldest call that was under way began. That moment is the second result.
     """
     ended = {e.topic for e in events if e.kind == "end" and e.time_us < start_us}
     open_events = [e for e in events if e.topic and e.topic not in ended and e.time_us <= end_us]
@@ -84,7 +103,8 @@ def _curl(target: LiveTarget, operation: object) -> str | None:
     if isinstance(operation, Exchange):
         base = urlsplit(target.url)._replace(path=operation.path, query=operation.query)
         words += {"GET": ["-iN"], "HEAD": ["-I"]}.get(operation.method, ["-iX", operation.method])
-        words += [word for pair in operation.headers.items() for word in ("-H", ": ".join(pair))]
+        for name, value in operation.headers.items():
+            words += ["-H", f"{name}: {value}"]
         url, body = base.geturl(), operation.body
         note = f"  # {operation.status or 'no answer'}"
     elif (key := getattr(operation, "conversation", None)) is not None:
@@ -101,13 +121,17 @@ def _curl(target: LiveTarget, operation: object) -> str | None:
     if len(body) > _LONGEST_BODY:
         body, note = body.rstrip(b" ]")[:_LONGEST_BODY], f"{note}; the body had {len(body):,} bytes"
     if body:
-        escaped = "".join(
-            chr(b) if 32 <= b < 127 and b not in b"%\\" else f"\\{b:03o}" for b in body
-        )
+        escaped = "".join(map(_for_printf, body))
         command = f"printf {shlex.quote(escaped)} | {command} --data-binary @-"
     return command + note
 
 
+def _for_printf(byte: int) -> str:
+    is_plain = 32 <= byte < 127 and byte not in b"%\\"
+    return chr(byte) if is_plain else f"\\{byte:03o}"
+
+
 def _credential(name: str) -> str:
+    """A header whose value comes from a shell variable, so that no secret is printed."""
     variable = "".join(c if c.isalnum() else "_" for c in name.upper())
     return f' -H {shlex.quote(name)}": ${variable}"'

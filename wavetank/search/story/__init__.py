@@ -1,6 +1,7 @@
 """Telling a trace as the few steps that explain a violation.
 
 A *witness* is a call that a violation names: those that were harmed, and last the one that saw it.
+A *place* is an event's index in the trace, and a call goes by its *topic*, such as `append m3`.
 A story is made in four passes:
 
 1. `graph` cuts the trace down to the witnesses, the faults, and all that happens before them.
@@ -36,5 +37,5 @@ def explain(events: Sequence[Event], violation: Violation, known: Known) -> Stor
 
 
 def tell(events: Sequence[Event], violation: Violation) -> list[Line]:
-    """From the trace alone, which is enough to compare the lengths of two stories."""
+    """The lines of a story from the trace alone, which is enough to compare two lengths."""
     return explain(events, violation, Known()).lines

@@ -1,4 +1,4 @@
-"""The harness's own calls that have nothing to do with a violation."""
+"""Finding the harness's own calls that have nothing to do with a violation."""
 
 import networkx as nx
 
@@ -8,9 +8,11 @@ from wavetank.sim.happenings import Ended, Invoked, StateCopied, StateRead, Stat
 
 
 def asides(cut: Cut, involved: set[str]) -> set[str]:
-    """Its looks, which change nothing, and its work on other keys of a Restate object.
+    """The calls that a story leaves out.
 
-    The clients' calls always stay, since shrinking has left only those that the failure needs.
+    These are the harness's *looks*, which only read, and its work on other keys of a Restate
+    object. The clients' calls always stay, since shrinking has left only those that the failure
+    needs.
     """
     kept = involved.union(cut.witnesses)
     looks = {cut.calls[place] for place in cut.places[:-1] if _is_a_look(cut, place)}

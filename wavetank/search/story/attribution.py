@@ -1,4 +1,4 @@
-"""On whose behalf a write happens.
+"""Deciding which call each event of a trace belongs to.
 
 A server that commits in groups has one request's task write the data of others. The trace files
 such a write under that request, and a reader wants it under the call whose data it holds.
@@ -39,12 +39,12 @@ def calls_of(events: Sequence[Event]) -> list[str]:
 
 
 def step_name(call: str) -> str:
-    """`m3`, of `append m3`."""
+    """The name in a call's topic: `m3` in `append m3`."""
     return call.partition(" ")[2]
 
 
 def action_of(call: str) -> str:
-    """`append`, of `append m3`. Of a test's `POST /orders #3`, the method alone says too little."""
+    """The action in a call's topic: `append` in `append m3`, and `POST /a` in `POST /a #3`."""
     request, _, number = call.rpartition(" #")
     return request if request and number.isdigit() else call.partition(" ")[0]
 

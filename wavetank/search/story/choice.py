@@ -54,7 +54,10 @@ def choose(cut: Cut, diagnosis: Diagnosis) -> Choice:
 
 
 def _open_witnesses(cut: Cut) -> set[str]:
-    """One that was harmed, and to which nothing happened while it ran, reads like any other."""
+    """The witnesses that are told step by step.
+
+    One that was harmed, and to which nothing happened while it ran, reads like any other call.
+    """
     opened = set()
     for witness in cut.witnesses:
         stored_on = {cut.events[place].node for place in cut.of_type(StorageChanged, witness)}
@@ -98,14 +101,18 @@ def _reads_of_the_last_witness(cut: Cut) -> list[int]:
 
 
 def _unfinished(cut: Cut) -> set[str]:
-    """A call with no end to tell would otherwise change things unseen."""
+    """The calls that had an effect and no end. Unless opened, they would act unseen."""
     return {
         call for call in cut.by_call if cut.of_kind("effect", call) and not cut.of_kind("end", call)
     }
 
 
 def _ending_after_their_effects(cut: Cut, folded: set[str], told: set[str]) -> set[str]:
-    """A call's end cannot stand for all of it if something that it started is told before that."""
+    """The folded calls that must be opened after all.
+
+    A folded call is told by its end alone. That end cannot stand for all of it if something that
+    the call started is told before it.
+    """
     late = set()
     for invoked, place in cut.invokers.items():
         call = cut.calls[place]
@@ -120,6 +127,7 @@ def _ending_after_their_effects(cut: Cut, folded: set[str], told: set[str]) -> s
 
 
 def _steps_of(cut: Cut, call: str, is_suspect: bool) -> list[int]:
+    """The places that the story shows of an open call."""
     is_an_invocation = bool(cut.of_type(StateCopied | StateRead, call))
     steps: list[int] = []
     for place in cut.by_call[call]:
@@ -141,7 +149,7 @@ def _steps_of(cut: Cut, call: str, is_suspect: bool) -> list[int]:
 
 
 def _cleanups(cut: Cut) -> list[int]:
-    """Where background work, such as a recovery, cuts or replaces a file that has calls' data."""
+    """The places where background work, such as a recovery, cuts or replaces calls' data."""
     written: dict[str, str] = {}  # by file: who wrote it last
     cleanups = []
     for place in cut.of_type(StorageCalled):
@@ -154,20 +162,21 @@ def _cleanups(cut: Cut) -> list[int]:
         elif is_background and event.what.verb in _DESTRUCTIVE and file_of(event) in written:
             cleanups.append(place)
         if event.what.verb == "rename":  # the trace has no old name, but it is the one just written
-            for old in [file for file, writer in written.items() if writer == event.topic][-1:]:
-                written[file_of(event)] = written.pop(old)
+            own = [file for file, writer in written.items() if writer == event.topic]
+            if own:
+                written[file_of(event)] = written.pop(own[-1])
     return cleanups
 
 
 def _second_tries(cut: Cut, shown: set[int]) -> set[int]:
-    """Where a request arrives again, if the story goes on to tell what that try does there."""
+    """The places where a request arrives again, if the story tells what that try does."""
     tries = set()
     for call, places in cut.by_call.items():
         requests = set()
         for arrival in cut.of_type(Arrived, call):
             event = cut.events[arrival]
-            following = [place for place in places if place > arrival and place in shown][:1]
-            acts_there = any(_is_an_effect_on(cut, place, event.node) for place in following)
+            following = [place for place in places if place > arrival and place in shown]
+            acts_there = bool(following) and _is_an_effect_on(cut, following[0], event.node)
             if event.request in requests and event.request and acts_there:
                 tries.add(arrival)
             requests.add(event.request)
@@ -183,12 +192,14 @@ def _is_of_a_client(cut: Cut, place: int) -> bool:
 
 
 def _starts(cut: Cut, shown: set[int]) -> set[int]:
-    """Where a witness begins, if nothing else is told of it, or other clients come in between."""
+    """The start of each witness of which nothing else is told, or that another client overtakes."""
     starts = set()
     for witness in cut.witnesses:
-        own = sorted(shown.intersection(cut.by_call.get(witness, [])))
-        for start in cut.of_kind("start", witness)[:1]:
-            between = [place for place in shown if own and start < place < own[0]]
-            if not own or any(_is_of_a_client(cut, place) for place in between):
-                starts.add(start)
+        beginnings = cut.of_kind("start", witness)
+        if not beginnings:
+            continue
+        start = beginnings[0]
+        own = sorted(shown.intersection(cut.by_call[witness]))
+        if not own or any(_is_of_a_client(cut, place) for place in shown if start < place < own[0]):
+            starts.add(start)
     return starts

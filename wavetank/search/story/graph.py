@@ -25,7 +25,7 @@ from wavetank.sim.trace import Event, link
 from wavetank_model.verdict import Violation
 
 STORAGE_NODES = ("disk", "store")
-_GOAL = -1
+_GOAL = -1  # an extra node of the graph, which every witness and fault leads to
 
 
 def happens_before(events: Sequence[Event]) -> "nx.DiGraph[int]":
@@ -61,7 +61,10 @@ def _edges(events: Sequence[Event]) -> Iterator[tuple[int, int]]:
 
 
 def _is_from_outside(event: Event, before: Event) -> bool:
-    """An operator, a disk or a caller acts on a call with no message that the trace records."""
+    """Whether an event follows from the one before it in its call, with no message between.
+
+    An operator, a disk or a caller acts on a call in a way that the trace records no cause for.
+    """
     return "fault" in (event.kind, before.kind) or before.topic != event.topic
 
 
@@ -87,7 +90,7 @@ class Cut:
 
     @cached_property
     def named_calls(self) -> set[str]:
-        """Those of clients and of Restate. Work in the background goes by the name of its node."""
+        """The calls of clients and of Restate. Background work goes by its node's name instead."""
         return set(self.calls) - {event.node for event in self.events}
 
     @cached_property
@@ -108,7 +111,10 @@ class Cut:
 
     @cached_property
     def troubled_nodes(self) -> set[str]:
-        """Those whose storage may have suffered: the ones that stopped, or all if a disk failed."""
+        """The nodes whose storage may have suffered.
+
+        Those are the ones that stopped, or all of them if a disk failed.
+        """
         nodes = set()
         for place in self.faults:
             event = self.events[place]
@@ -121,8 +127,11 @@ class Cut:
 
     @cached_property
     def ends_with_a_witness(self) -> bool:
-        """If not, a check of the system's state saw the violation, or a call never ended."""
-        return _ends_with_a_witness(self.events, self.places[-1:], self.witnesses)
+        """Whether the last event is the end of a witness.
+
+        If not, a check of the system's state saw the violation, or a call never ended.
+        """
+        return _ends_with_a_witness(self.events, self.places, self.witnesses)
 
     @property
     def last_call(self) -> str:
@@ -140,9 +149,13 @@ class Cut:
 
 
 def cut_for(events: Sequence[Event], violation: Violation) -> Cut:
-    """A call is kept whole if any event of it is a cause, so that a story can tell its end."""
-    calls, past = calls_of(events), range(_length_until(events, violation))
-    if not _ends_with_a_witness(events, past[-1:], violation.witnesses):
+    """Cuts a trace down to the calls that happen before a witness or a fault.
+
+    A call is kept whole if any event of it is a cause, so that a story can tell its end.
+    """
+    calls = calls_of(events)
+    past = range(_length_until(events, violation))
+    if not _ends_with_a_witness(events, past, violation.witnesses):
         return Cut(events, calls, list(past), violation)
     graph = happens_before(events[: len(past)])
     for place in past:
@@ -194,7 +207,10 @@ def _length_until(events: Sequence[Event], violation: Violation) -> int:
 
 
 def _effect_about_to_happen(events: Sequence[Event], last: int, witnesses: Sequence[str]) -> int:
-    """A replay's request is noticed when the code asks for it, before it is recorded."""
+    """The place of the request that a witness sends right after `last`, or else `last`.
+
+    A check notices a replay's request when the code asks for it, before the trace records it.
+    """
     for place in range(last + 1, len(events)):
         event = events[place]
         if event.topic in witnesses and event.kind in ("effect", "fault", "end"):
@@ -209,6 +225,9 @@ def _ends_in_another_process(events: Sequence[Event], violation: Violation) -> b
 
 
 def _ends_with_a_witness(
-    events: Sequence[Event], last: Sequence[int], witnesses: Sequence[str]
+    events: Sequence[Event], places: Sequence[int], witnesses: Sequence[str]
 ) -> bool:
-    return any(events[place].kind == "end" and events[place].topic in witnesses for place in last)
+    if not places:
+        return False
+    last = events[places[-1]]
+    return last.kind == "end" and last.topic in witnesses

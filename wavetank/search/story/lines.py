@@ -55,7 +55,10 @@ def lines_of(cut: Cut, choice: Choice, diagnosis: Diagnosis) -> list[Line]:
 
 
 def _detailed(cut: Cut, places: list[int], diagnosis: Diagnosis) -> Iterator[Line]:
-    """What one call does in a row on one node shares a line, which ends at a suspect step."""
+    """The lines of open calls.
+
+    What one call does in a row on one node shares a line, which ends at a suspect step.
+    """
     group: list[int] = []
     for place in places:
         if group and (group[-1] in diagnosis.places or not _go_together(cut, group[-1], place)):
@@ -91,7 +94,11 @@ def _line_of(cut: Cut, places: list[int], diagnosis: Diagnosis) -> Line:
 
 
 def _is_worth_a_look(cut: Cut, place: int, diagnosis: Diagnosis) -> bool:
-    """A story names the code of the harmful steps. Or else of suspects, and where faults met it."""
+    """Whether the story names the line of code of this step.
+
+    It names those of the harmful steps. If none is known, it names those of the suspects, and the
+    places where a fault met the code.
+    """
     if diagnosis.remarks:
         return place in diagnosis.places
     event = cut.events[place]
@@ -103,8 +110,8 @@ def _is_worth_a_look(cut: Cut, place: int, diagnosis: Diagnosis) -> bool:
     if isinstance(event.what, Called):
         return any(fault < place for fault in cut.of_kind("fault", call))
     later = [each for each in cut.by_call[call] if each > place]
-    following = [each for each in later if cut.events[each].kind in ("effect", "fault")][:1]
-    return any(_stops_a_node(cut, each) for each in following)
+    following = [each for each in later if cut.events[each].kind in ("effect", "fault")]
+    return bool(following) and _stops_a_node(cut, following[0])
 
 
 def _stops_a_node(cut: Cut, place: int) -> bool:
@@ -132,7 +139,7 @@ def _text_of(cut: Cut, place: int) -> str:
 
 
 def _counted_texts(texts: list[str]) -> list[str]:
-    """A repeat is counted and never dropped, since it may be the bug."""
+    """Joins equal neighbours as `text (3 times)`. None is dropped, since it may be the bug."""
     counted = []
     for text, same in groupby(texts):
         times = len(list(same))
@@ -141,7 +148,10 @@ def _counted_texts(texts: list[str]) -> list[str]:
 
 
 def _folded(cut: Cut, places: list[int]) -> Iterator[Line]:
-    """Neighbours with one action and one result share a line. So does a long run of one result."""
+    """The lines of calls that are told by their ends alone.
+
+    Neighbours with one action and one result share a line. So does a long run of one result.
+    """
     for _, same in groupby(places, lambda place: _ending(cut, place).result):
         run = list(same)
         groups = [list(each) for _, each in groupby(run, lambda place: _ending(cut, place).action)]
@@ -151,7 +161,7 @@ def _folded(cut: Cut, places: list[int]) -> Iterator[Line]:
 
 
 def _line_of_endings(cut: Cut, places: list[int]) -> Line:
-    """It leads with the calls that began the work. Those that they invoked follow, by depth."""
+    """One line for several ends: the calls that began the work, then those they invoked."""
     depths: dict[str, int] = {}  # by action
     for place in places:
         action = _ending(cut, place).action
@@ -168,6 +178,7 @@ def _line_of_endings(cut: Cut, places: list[int]) -> Line:
 
 
 def _depth(cut: Cut, call: str) -> int:
+    """How many handlers lie between this call and the client that began the work."""
     depth = 0
     while call in cut.invokers:
         call, depth = cut.calls[cut.invokers[call]], depth + 1

@@ -1,4 +1,4 @@
-"""Many names in few words."""
+"""Shortening a list of numbered names, such as `m1, m2, m3`, for a line of a story."""
 
 import re
 from typing import NamedTuple

@@ -22,7 +22,7 @@ class Diagnosis:
 
 
 def shape_of(event: Event) -> str:
-    """`set history/segment/N`: what it has in common with the same step of other calls."""
+    """A step without its numbers, as other calls would share it: `set history/segment/N`."""
     if isinstance(event.what, Invoked):
         return event.text.replace(event.what.topic, action_of(event.what.topic))
     return _NUMBERED_WORD.sub("N", event.text)
@@ -33,5 +33,5 @@ def is_a_commit_or_a_request(event: Event) -> bool:
 
 
 def verb_of(event: Event) -> str:
-    """Of a call to storage."""
+    """The verb of a call to storage, such as `fsync`. It is empty for any other event."""
     return event.what.verb if isinstance(event.what, StorageCalled) else ""

@@ -1,4 +1,4 @@
-"""A call does not end as it should: it is stopped, it raises, or part of it lingers."""
+"""Finders for a call that does not end as it should: it is stopped, raises, or lingers."""
 
 from wavetank.search.story.attribution import action_of
 from wavetank.search.story.graph import Cut
@@ -17,6 +17,7 @@ from wavetank.sim.trace import Event
 
 
 def find_half_done(cut: Cut) -> Diagnosis | None:
+    """Finds a call that is killed or cancelled after it has had a lasting effect."""
     for fault in _stops(cut):
         call = cut.calls[fault]
         effects = [place for place in cut.by_call[call] if _is_lasting(cut.events[place])]
@@ -32,6 +33,7 @@ def find_half_done(cut: Cut) -> Diagnosis | None:
 
 
 def find_never_done(cut: Cut) -> Diagnosis | None:
+    """Finds a call that a handler made, and that was stopped before it had any effect."""
     for fault in _stops(cut):
         call = cut.calls[fault]
         if call in cut.invokers:
@@ -42,7 +44,7 @@ def find_never_done(cut: Cut) -> Diagnosis | None:
 
 
 def find_straggler(cut: Cut) -> Diagnosis | None:
-    """Restate has given up an attempt, and its `run` goes on all the same."""
+    """Finds an attempt that Restate has given up, and whose `run` writes all the same."""
     for call in cut.invokers:
         ends, writes = cut.of_kind("end", call), cut.of_type(StorageChanged, call)
         if ends and writes and writes[-1] > ends[0]:
@@ -53,16 +55,19 @@ def find_straggler(cut: Cut) -> Diagnosis | None:
 
 
 def find_error(cut: Cut) -> Diagnosis | None:
-    """A call that never ends may hold up a witness, so it need not be one itself."""
+    """Finds a call that fails again and again, or an error that nothing handles.
+
+    A call that never ends may hold up a witness, so it need not be one itself.
+    """
     for call in (*reversed(cut.witnesses), *cut.by_call):
         failures = [place for place in cut.of_type(Retried, call) if cut.events[place].code]
         if len(failures) > 2 and not cut.of_kind("end", call) and not cut.ends_with_a_witness:
             remark = f"{len(failures):,} attempts fail, and the call never ends"
             return _failing_at(cut, failures[-1], remark)
     # An error that a fault explains, such as that of a full disk, is no mistake of the code.
-    for place in reversed(cut.of_type(Raised, cut.last_call)):
-        if not cut.of_kind("fault", cut.last_call):
-            return _failing_at(cut, place, "nothing handles this error")
+    errors = cut.of_type(Raised, cut.last_call)
+    if errors and not cut.of_kind("fault", cut.last_call):
+        return _failing_at(cut, errors[-1], "nothing handles this error")
     return None
 
 

@@ -1,4 +1,4 @@
-"""A power loss takes a change that something already relied on.
+"""The finder for a change that a power loss takes after something has relied on it.
 
 To lose a write that is still under way is normal, so that alone is never blamed.
 """
@@ -15,7 +15,7 @@ _IRREVERSIBLE = ("rename", "remove", "truncate")
 
 
 def lost_changes(cut: Cut, harmless_paths: Collection[str]) -> dict[int, int]:
-    """By the place of each lost change that may matter, that of its loss."""
+    """Maps the place of each lost change that may matter to the place of its loss."""
     losses: dict[int, int] = {}
     told = set(cut.places)
     for place in cut.of_type(Lost):
@@ -28,6 +28,7 @@ def lost_changes(cut: Cut, harmless_paths: Collection[str]) -> dict[int, int]:
 
 
 def find(cut: Cut, losses: dict[int, int]) -> Diagnosis | None:
+    """Tries four ways in which a change can be relied on. Each gives a remark, or ""."""
     for explain in _confirmed_too_early, _named_too_lightly, _built_upon, _under_a_witness:
         remarks = {change: explain(cut, change, loss) for change, loss in losses.items()}
         if suspects := [change for change in sorted(remarks) if remarks[change]]:
@@ -41,7 +42,7 @@ def find(cut: Cut, losses: dict[int, int]) -> Diagnosis | None:
 
 
 def innocent(cut: Cut, losses: dict[int, int]) -> set[int]:
-    """The last write of a call that each power loss took, and its loss. A recovery meets those."""
+    """The places of each loss and of the last write that it took, which a recovery meets."""
     changes = {
         loss: change
         for change, loss in sorted(losses.items())
@@ -92,7 +93,10 @@ def _named_too_lightly(cut: Cut, change: int, loss: int) -> str:
 
 
 def _under_a_witness(cut: Cut, change: int, loss: int) -> str:
-    """With group commit, one request's task writes for others, and the data may not say whose."""
+    """The change was written while a witness was at the server, which then confirmed it.
+
+    With group commit, one request's task writes for others, and the data may not say whose.
+    """
     if verb_of(cut.events[change]) != "write":
         return ""
     for witness in cut.witnesses:
@@ -107,7 +111,7 @@ def _is_confirmed(cut: Cut, change: int, loss: int) -> bool:
 
 
 def _likeliest(cut: Cut, changes: list[int]) -> int:
-    """The first write of a witness's data, or else the first write, or else the last change."""
+    """The change to blame: the first write, or else the last change, of a witness if any."""
     names = {step_name(witness) for witness in cut.witnesses}
     own = [
         each

@@ -1,4 +1,4 @@
-"""A witness reads the state of a Restate object while another call is changing it."""
+"""The finder for a witness that reads a Restate object while another call is changing it."""
 
 from wavetank.search.story.attribution import action_of
 from wavetank.search.story.graph import Cut
@@ -38,7 +38,10 @@ def _across_a_write(cut: Cut, reads: list[int], writes: list[int]) -> Diagnosis 
 
 
 def _writes_of_others(cut: Cut, read: int) -> list[int]:
-    """To the same object, and in the whole trace, since the second write may come after the cut."""
+    """The places where other calls write the object that is read at `read`.
+
+    It looks in the whole trace, since the second write may come after the cut.
+    """
     reading = cut.events[read].what
     assert isinstance(reading, StateCopied | StateRead)
     return [

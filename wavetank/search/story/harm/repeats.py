@@ -1,4 +1,4 @@
-"""Two tries of one request have the same effect."""
+"""The finder for an effect that happens twice, because its request was tried twice."""
 
 from wavetank.search.story.attribution import step_name
 from wavetank.search.story.graph import Cut
@@ -15,19 +15,23 @@ _IDEMPOTENT = tuple(f"sends {method} " for method in ("GET", "HEAD", "OPTIONS", 
 
 
 def find(cut: Cut, suspects_every_write: bool) -> Diagnosis | None:
-    """To write a file or a key again is often harmless. To commit or to send again seldom is."""
+    """Blames a repeated commit or request, and with `suspects_every_write` any repeated write.
+
+    To write a file or a key again is often harmless. To commit or to send again seldom is.
+    """
     repeats = _repeats(cut, suspects_every_write)
-    # With no fault the client has chosen to ask twice, unless a check objects to this very repeat.
-    if not cut.faults and not (suspects_every_write and repeats.keys() & cut.places[-1:]):
-        return None
     if not repeats:
+        return None
+    # With no fault the client has chosen to ask twice, unless a check objects to this very repeat.
+    if not cut.faults and not (suspects_every_write and cut.places[-1] in repeats):
         return None
     of_witnesses = [place for place in repeats if cut.calls[place] in cut.witnesses] or [*repeats]
     with_payload = [
         place for place in of_witnesses if step_name(cut.calls[place]) in cut.events[place].holds
     ]
     repeat = (with_payload or of_witnesses)[0]
-    if not with_payload and (rivals := _rivals(cut, repeat, of_witnesses)):
+    rivals = _rivals(cut, repeat, of_witnesses)
+    if rivals and not with_payload:
         suspects = [repeat, *rivals]
         return Diagnosis(context={*suspects, *(repeats[place] for place in suspects)})
     cause = f"twice for one request: {shape_of(cut.events[repeat])}"
@@ -35,20 +39,24 @@ def find(cut: Cut, suspects_every_write: bool) -> Diagnosis | None:
 
 
 def _rivals(cut: Cut, repeat: int, repeats: list[int]) -> list[int]:
-    """If a retry commits or sends several things again, the trace cannot say which one hurts."""
+    """The other commits and requests that the same call repeats on the same node.
+
+    If there are any, the trace cannot say which one hurts.
+    """
     first = cut.events[repeat]
-    return [
-        place
-        for place in repeats
-        if is_a_commit_or_a_request(first)
-        and is_a_commit_or_a_request(cut.events[place])
-        and (cut.calls[place], cut.events[place].node) == (cut.calls[repeat], first.node)
-        and shape_of(cut.events[place]) != shape_of(first)
-    ]
+    if not is_a_commit_or_a_request(first):
+        return []
+    rivals = []
+    for place in repeats:
+        event = cut.events[place]
+        is_beside_it = cut.calls[place] == cut.calls[repeat] and event.node == first.node
+        if is_beside_it and is_a_commit_or_a_request(event) and shape_of(event) != shape_of(first):
+            rivals.append(place)
+    return rivals
 
 
 def _repeats(cut: Cut, suspects_every_write: bool) -> dict[int, int]:
-    """By the place of each repeat, that of the effect which it repeats."""
+    """Maps the place of each repeat to the place of the effect that it repeats."""
     tries: dict[tuple[str, str], tuple[int, int]] = {}  # by call and node: the request, its arrival
     first: dict[tuple[int, str], tuple[int, int]] = {}  # by request and effect: place, arrival
     repeats = {}
@@ -71,7 +79,10 @@ def _repeats(cut: Cut, suspects_every_write: bool) -> dict[int, int]:
 
 
 def _is_safe_to_repeat(original: Event, repeat: Event) -> bool:
-    """HTTP says so of these methods. If the other host disagrees, its own commit is the repeat."""
+    """Whether it is the same request again, with a method that HTTP calls idempotent.
+
+    If the other host acts twice all the same, its own commit is the repeat.
+    """
     return repeat.text == original.text and repeat.text.startswith(_IDEMPOTENT)
 
 

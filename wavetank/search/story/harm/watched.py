@@ -1,4 +1,4 @@
-"""A check that watches the system from inside objects at the very step that breaks its rule."""
+"""The finder for a step that a check, watching from inside, objected to as it was made."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,10 @@ from wavetank_model.verdict import Violation
 
 
 def find(cut: Cut, earlier: Sequence[Violation]) -> Diagnosis | None:
-    """If another rule broke first, that is usually where the harm was done."""
+    """Marks the step that broke this rule, and the one that broke the run's first rule.
+
+    If another rule broke first, that is usually where the harm was done.
+    """
     found = Diagnosis()
     for violation in *earlier[:1], cut.violation:
         step = step_that_breaks(cut.events, violation)
