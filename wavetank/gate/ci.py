@@ -1,4 +1,4 @@
-"""JUnit XML and the Markdown summary."""
+"""What the gate writes for a CI service: JUnit XML, and a summary in Markdown."""
 
 import math
 import os
@@ -54,7 +54,8 @@ def junit(campaign: Campaign) -> ElementTree.ElementTree:
     for tag, attribute in _COUNTS.items():
         suite.set(attribute, str(len(suite.findall(f"*/{tag}"))))
     tested = f"Under test: {subjects_in_words(Record.of(campaign.to_json()).tested)}"
-    (root := ElementTree.Element("testsuites", name=printable(tested))).append(suite)
+    root = ElementTree.Element("testsuites", name=printable(tested))
+    root.append(suite)
     ElementTree.indent(root)
     return ElementTree.ElementTree(root)
 
@@ -71,7 +72,8 @@ def markdown(campaign: Campaign, max_bytes: float = math.inf) -> str:
 
 
 def _made(record: Record) -> str:
-    if not (made := record.provenance):
+    made = record.provenance
+    if not made:
         return ""
     commit = f" at commit {_as_text(made.commit[:12])}" if made.commit else ""
     changed = ", with uncommitted changes" if made.uncommitted else ""
@@ -79,8 +81,9 @@ def _made(record: Record) -> str:
 
 
 def _problems(campaign: Campaign, record: Record) -> Iterator[Block]:
-    """Their list, and then for each its shortest story and its other sightings."""
-    if not (distinct := problems.problems_of(record)):
+    """The list of problems, and then for each its shortest story and its other sightings."""
+    distinct = problems.problems_of(record)
+    if not distinct:
         return
     items = [f"{each.number}. {_described(each)}\n" for each in distinct]
     yield Block(f"### {problems.heading(distinct)}\n\n", items, "\n")
@@ -101,7 +104,7 @@ def _described(problem: problems.Problem) -> str:
 
 
 def _changes(record: Record) -> Iterator[Block]:
-    """The table below has the doubts themselves."""
+    """The advice for an inconclusive result. The table after it has the doubts themselves."""
     if record.verdict == "inconclusive":
         items = [f"- {_as_text(each.advice.replace('`', ''))}\n" for each in advice.changes(record)]
         yield Block("### What to change\n\n", items, "\n")
@@ -109,7 +112,8 @@ def _changes(record: Record) -> Iterator[Block]:
 
 def _fenced(title: str, story: str) -> Block:
     story = printable(story)
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", story))])
+    longest = max(map(len, re.findall("`+", story)), default=0)
+    fence = "`" * max(3, longest + 1)  # so that no backticks in the story can close it
     lines = [f"{line}\n" for line in story.split("\n")]
     return Block(f"{title}{fence}text\n", lines, f"{fence}\n\n")
 
@@ -181,6 +185,11 @@ def _replay(found: Found) -> str:
 
 
 def _as_text(text: str) -> str:
-    """An entity is the one escape that every dialect of Markdown honours."""
-    risky = printable(text).replace("\n", " ")
-    return _PUNCTUATION.sub(lambda m: m[0] if m[0] in ",.-/;'\"" else f"&#{ord(m[0])};", risky)
+    """Escapes text for Markdown, with entities, which every dialect honours."""
+    line = printable(text).replace("\n", " ")
+    return _PUNCTUATION.sub(_escaped, line)
+
+
+def _escaped(match: re.Match[str]) -> str:
+    is_harmless = match[0] in ",.-/;'\""
+    return match[0] if is_harmless else f"&#{ord(match[0])};"

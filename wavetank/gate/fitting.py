@@ -17,7 +17,8 @@ class Block(NamedTuple):
         return self.opening + "".join(self.lines) + self.closing
 
     def within(self, max_bytes: float) -> str:
-        """As many of its first lines as fit, and its last one, which in a story is the replay."""
+        """The block cut to a size: its first lines, and its last, which in a story is the replay.
+        """
         if _size(self.whole()) <= max_bytes:
             return self.whole()
         room = max_bytes - _size(self.opening + _GAP + self.closing)
@@ -37,9 +38,10 @@ class Block(NamedTuple):
 
 
 def fitted(heading: str, blocks: list[Block], max_bytes: float) -> str:
-    """The blocks share the room equally, and what a small one leaves goes to the larger ones.
+    """The heading and the blocks in at most `max_bytes`.
 
-    So one huge story cannot push out the verdicts, or the other stories.
+    The blocks share the room equally, and what a small one leaves goes to the larger ones. So one
+    huge story cannot push out the verdicts, or the other stories.
     """
     whole = heading + "".join(block.whole() for block in blocks)
     if _size(whole) <= max_bytes:

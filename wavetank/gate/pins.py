@@ -1,4 +1,8 @@
-"""Failures that were repaired, and that every gate replays."""
+"""Pins: the failure files of bugs that were repaired, which every gate replays.
+
+A pin fails if its plan breaks an invariant again. It is inconclusive if one of its faults no longer
+strikes, since the replay then proves nothing.
+"""
 
 import glob
 import shlex
@@ -55,10 +59,8 @@ def check(config: Config, out: Path) -> Iterator[tuple[GateCheck, Found | None]]
         try:
             yield _check(config, path, broken)
         except deadline.OutOfTime:
-            yield (
-                GateCheck("pin", path.name, "inconclusive", "the time ran out before its replay"),
-                None,
-            )
+            detail = "the time ran out before its replay"
+            yield GateCheck("pin", path.name, "inconclusive", detail), None
 
 
 def refresh(config: Config, path: Path) -> list[str]:
@@ -71,16 +73,22 @@ def refresh(config: Config, path: Path) -> list[str]:
 
 
 def _refit(scenario: Scenario, plan: Plan, path: Path) -> tuple[Plan, list[Fault]]:
-    """In a worker. Returns the new plan, and those of its faults that have moved."""
+    """Runs in a worker. Returns the new plan, and those of its faults that have moved."""
     runner = jobs.runner_for(scenario)
     fired = runner.run_plan(plan).plan.faults
     stale = [fault for fault in plan.faults if fault not in fired]
-    cues = [replace(f, at=glob.escape(f.at.rpartition(": ")[0]) + ": *", nth=1) for f in stale]
+    cues = [_anywhere_in_its_call(fault) for fault in stale]
     trial = runner.run_plan(replace(plan, faults=fired), cues)
     if trial.missed_cues:
         fault = trial.missed_cues[0]
         raise BadInput(f'{path}: a {fault.kind} fits nowhere in "{fault.at}"; retire the pin')
     return trial.plan, [fault for fault in trial.plan.faults if fault not in fired]
+
+
+def _anywhere_in_its_call(fault: Fault) -> Fault:
+    """Turns a fault at `append m5: set` into a cue for the first site of `append m5: *`."""
+    call = fault.at.rpartition(": ")[0]
+    return replace(fault, at=f"{glob.escape(call)}: *", nth=1)
 
 
 def retire(config: Config, path: Path) -> None:
@@ -107,7 +115,7 @@ def _check(config: Config, path: Path, broken: Broken) -> tuple[GateCheck, Found
 
 
 def _scenario(config: Config, saved: Failure, path: Path) -> Scenario:
-    """A pin runs on the code under test, and not on the code that first failed."""
+    """The pin's scenario, with the gate's code under test in place of the code that failed."""
     scenario = saved.to_scenario(path)
     # A test names its own code, and the gate has none to put in its place.
     test = {role: name for role, name in scenario.document.subject.items() if role == "test"}

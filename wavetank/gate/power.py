@@ -20,14 +20,14 @@ class GateCatch(NamedTuple):
 
 
 def address(mutant: Mutant) -> str:
-    """What follows the option of its role."""
+    """The name by which a user would hand this mutant in, as after `--handlers`."""
     if mutant.role == "handlers" and not mutant.scenario.startswith("restate/"):
         return f"{factories.__name__}:{mutant.name}"
     return mutant.subject
 
 
 def try_gate(mutant: Mutant, first_seed: int, source: Source) -> GateCatch:
-    """The gate's scenarios and seeds in its own order, as far as the first violation."""
+    """Runs the gate's scenarios and seeds in its own order, as far as the first violation."""
     budget, count = GateBudget(first_seed), 0
     for scenario in Config().overridden({mutant.role: address(mutant)}).simulated([]):
         if source.survey(scenario).skipped:

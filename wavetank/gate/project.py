@@ -1,4 +1,8 @@
-"""Finding `[tool.wavetank]`. If it were missed, the gate would test other code, and pass."""
+"""Finding the gate's settings, `[tool.wavetank]` in pyproject.toml.
+
+If they were missed, the gate would test other code, and pass. So a misspelt table, or one in a
+folder above, is an error.
+"""
 
 import difflib
 import tomllib
@@ -27,7 +31,7 @@ def table() -> Any:
 
 
 def folders_above() -> Iterator[Path]:
-    """As far as the root of the repository."""
+    """The parents of the working directory, as far as the root of the repository."""
     folder = Path.cwd()
     while not (folder / ".git").exists() and folder != folder.parent:
         folder = folder.parent
@@ -44,9 +48,10 @@ def table_in(path: Path) -> Any:
         raise BadInput(f"{path}: it is nested too deeply") from None
     except (OSError, ValueError) as error:
         raise BadInput(f"{path}: {error}") from None
-    if not isinstance(tools := document.get("tool", {}), dict):
+    tools = document.get("tool", {})
+    if not isinstance(tools, dict):
         raise BadInput(f"{path}: tool must be a table")
-    for name in _near_misses(document):
+    if name := next(_near_misses(document), None):
         raise BadInput(f"{path}: [{name}] is not read; did you mean [tool.wavetank]?")
     return tools.get("wavetank")
 
@@ -55,7 +60,9 @@ def _near_misses(document: dict[str, Any]) -> Iterator[str]:
     for outer, inner in document.items():
         if _is_like(outer, "wavetank") or _is_like(outer, "tool.wavetank"):
             yield f'"{outer}"' if "." in outer else outer
-        for name in inner if isinstance(inner, dict) else ():
+        if not isinstance(inner, dict):
+            continue
+        for name in inner:
             path = f"{outer}.{name}"
             is_near = _is_like(name, "wavetank") and _is_like(path, "tool.wavetank")
             if is_near and path != "tool.wavetank":

@@ -1,4 +1,8 @@
-"""A shard keeps a summary of each run, so that a merge can fold them as one job would have."""
+"""Splitting the gate over machines with `--shard`, and merging what they found.
+
+A shard keeps a summary of each of its runs. A merge feeds those to an ordinary campaign in the
+order of their seeds, so that it gives the result that one machine would have given.
+"""
 
 import contextlib
 import heapq
@@ -25,6 +29,7 @@ from wavetank.search.survey import Survey
 FILE = "shard.msgpack"
 FORMAT = 2
 
+# The fields in which all shards of a merge must agree, each with its words for an error.
 _SHARED = {
     "count": "number",
     "commit": "commit",
@@ -78,7 +83,7 @@ class Shard(msgspec.Struct):
 
 
 class Keeping(Source):
-    """Another source, with a record of all that it gives."""
+    """Wraps a source of runs, and records all that it gives in a shard's part."""
 
     def __init__(self, source: Source, part: Part) -> None:
         self._source, self._part = source, part
@@ -103,6 +108,8 @@ class Keeping(Source):
 
 
 class _Merging(Source):
+    """A source that runs nothing, and gives what the shards recorded for one scenario."""
+
     def __init__(self, parts: list[Part]) -> None:
         self._parts = parts
 
@@ -116,7 +123,8 @@ class _Merging(Source):
         decode = msgspec.msgpack.Decoder(RunSummary).decode
         stops = any(part.stops_at_a_violation for part in self._parts)
         explained = {failure.invariant for part in self._parts for failure in part.failures}
-        for run in heapq.merge(*(map(decode, p.runs) for p in self._parts), key=lambda r: r.seed):
+        by_shard = [map(decode, part.runs) for part in self._parts]
+        for run in heapq.merge(*by_shard, key=lambda run: run.seed):
             if stops:  # such a shard shrank one violation of its last run, and dropped the others
                 run.broken = {name: text for name, text in run.broken.items() if name in explained}
             yield run
@@ -126,16 +134,20 @@ class _Merging(Source):
     def explain(
         self, scenario: Scenario, run: RunSummary, invariant: str, keep: Callable[[Failure], None]
     ) -> None:
-        """A shard of format 1 kept one failure, which then stands for the later runs too."""
-        kept = [f for part in self._parts for f in part.failures if f.invariant == invariant]
+        """Gives the failure that a shard kept for this run, or else the first of the invariant.
+
+        A shard of format 1 kept one failure, which then stands for the later runs too.
+        """
+        failures = [failure for part in self._parts for failure in part.failures]
+        kept = [failure for failure in failures if failure.invariant == invariant]
         own = [failure for failure in kept if failure.plan.seed == run.seed]
-        for failure in (own or kept)[:1]:
-            keep(failure)
+        if kept:
+            keep(own[0] if own else kept[0])
 
 
 @dataclass(frozen=True)
 class _Spent(Budget):
-    """A merge folds every run that it is given, and repeats what the shards did not reach."""
+    """The budget of a merge: it takes every run, and reports what the shards did not reach."""
 
     shards: Sequence[Shard] = ()
 
@@ -146,7 +158,8 @@ class _Spent(Budget):
 def merge(folders: Sequence[Path], out: Path, progress: Progress) -> Campaign:
     if out.resolve() in [folder.resolve() for folder in folders]:
         raise BadInput(f"--out {out} is one of the shards; choose another folder")
-    first, *others = shards = sorted(map(_load, folders), key=lambda shard: shard.index)
+    shards = sorted(map(_load, folders), key=lambda shard: shard.index)
+    first, *others = shards
     for field, what in _SHARED.items():
         if any(getattr(shard, field) != getattr(first, field) for shard in others):
             raise BadInput(f"the shards differ in their {what}")
@@ -183,7 +196,7 @@ def _load(folder: Path) -> Shard:
 
 
 def _migrated(content: bytes) -> bytes:
-    """Format 1 held failures of format 1, and what was not checked with no reasons."""
+    """Brings a shard of format 1 up to date: its failures, and its survey, which had no reasons."""
     shard = msgspec.msgpack.decode(content)
     shard["broken_pins"] = list(map(format_1.migrated, shard["broken_pins"]))
     for part in shard["parts"].values():

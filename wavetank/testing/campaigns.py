@@ -35,7 +35,7 @@ def check(
 
 
 def hold(name: str, chosen: list[InHand], seeds: int | None, shrinker: type[Shrinker]) -> None:
-    """Raises `Violated` unless the scenarios pass."""
+    """Runs a campaign of these scenarios, and raises `Violated` unless it passes."""
     __tracebackhide__ = True
     if seeds is not None and seeds < 1:
         raise BadInput(f"{name}: seeds is at least 1")
@@ -54,7 +54,8 @@ def hold(name: str, chosen: list[InHand], seeds: int | None, shrinker: type[Shri
         raise KeyboardInterrupt
     if campaign.verdict == "pass":
         for result in campaign.results:
-            if context.test and (why := result.not_checked.get(STORAGE)):
+            why = result.not_checked.get(STORAGE)
+            if why and context.test:
                 context.test.notes[f"not checked in {name}: {STORAGE} ({why})"] = None
         return
     problems = [told(each.failure, each.file) for each in campaign.found if not each.expected]
@@ -63,8 +64,10 @@ def hold(name: str, chosen: list[InHand], seeds: int | None, shrinker: type[Shri
         if result.verdict == "fail":
             problems += [f"FAIL {title}: {rule} was expected to break" for rule in result.absent]
         problems += [f"INCONCLUSIVE {title}: {doubt}" for doubt in result.doubts]
-    skipped = (f"INCONCLUSIVE {r.scenario.name}: {r.survey.skipped}" for r in campaign.results)
-    raise Violated("\n\n".join(problems or skipped))
+    if not problems:  # then every scenario was skipped
+        for result in campaign.results:
+            problems.append(f"INCONCLUSIVE {result.scenario.name}: {result.survey.skipped}")
+    raise Violated("\n\n".join(problems))
 
 
 def _replay(chosen: list[InHand]) -> None:
@@ -100,7 +103,8 @@ class _InProcess(Source):
         assert isinstance(scenario, InHand)
         with watched():
             runner = Runner(scenario)
-            if (trial := runner.run_plan(run.plan)).violation(invariant):
+            trial = runner.run_plan(run.plan)
+            if trial.violation(invariant):
                 shrinker = self._shrinker(runner, trial, invariant)
                 try:
                     shrinker.shrink()

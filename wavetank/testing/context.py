@@ -34,7 +34,9 @@ class Context:
 
     def from_home(self, path: Path) -> Path:
         """A path that was given at the start, as it must be spelled from here."""
-        return path if self.home in (None, Path.cwd()) else Path(self.home or "", path)
+        if self.home is None or self.home == Path.cwd():
+            return path
+        return self.home / path
 
 
 context = Context()

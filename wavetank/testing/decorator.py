@@ -42,9 +42,8 @@ def simulation(
     def decorate(function: AsyncTest) -> Callable[..., None]:
         _check_function(function)
         whole, sim_name = inspect.signature(function), _name_of_sim(function)
-        rest = whole.replace(
-            parameters=[p for p in whole.parameters.values() if p.name != sim_name]
-        )
+        others = [each for each in whole.parameters.values() if each.name != sim_name]
+        rest = whole.replace(parameters=others)  # pytest fills these with fixtures
 
         def with_arguments(arguments: Mapping[str, Any]) -> Test:
             async def run(sim: Simulation) -> None:
@@ -63,7 +62,8 @@ def simulation(
         def test(*positional: Any, **keywords: Any) -> None:
             __tracebackhide__ = True
             arguments = rest.bind_partial(*positional, **keywords).arguments
-            name, address = function.__name__, None if arguments else address_of(test)
+            name = function.__name__
+            address = None if arguments else address_of(test)  # only pytest has the arguments
             scenario = scenario_of_test(name, address, with_arguments(arguments), faults)
             hold(name, [scenario], seeds, RequestShrinker)
 
@@ -79,7 +79,7 @@ def _parameters(function: Callable[..., Any]) -> list[str]:
 
 
 def _name_of_sim(function: AsyncTest) -> str:
-    """`sim`, or else the first parameter."""
+    """The parameter that gets the simulation: `sim`, or else the first."""
     names = [name for name in _parameters(function) if name not in ("self", "cls")]
     if not names:
         raise BadInput(f"{function.__name__} needs a parameter `sim`")
@@ -102,6 +102,9 @@ def _returns_in_finally(function: AsyncTest) -> bool:
         tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
     except (OSError, SyntaxError):
         return False
-    blocks = [node.finalbody for node in ast.walk(tree) if isinstance(node, ast.Try)]
-    inside = (node for block in blocks for statement in block for node in ast.walk(statement))
-    return any(isinstance(node, ast.Return) for node in inside)
+    tries = [node for node in ast.walk(tree) if isinstance(node, ast.Try)]
+    return any(_has_a_return(statement) for each in tries for statement in each.finalbody)
+
+
+def _has_a_return(statement: ast.stmt) -> bool:
+    return any(isinstance(node, ast.Return) for node in ast.walk(statement))

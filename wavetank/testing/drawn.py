@@ -1,4 +1,4 @@
-"""Whole plans that Hypothesis draws and shrinks."""
+"""`wavetank.plans` and `wavetank.simulate`: whole plans that Hypothesis draws and shrinks."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -42,11 +42,9 @@ class Drawn:
     plan: Plan  # the places of its faults are patterns
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        """Hypothesis would print the whole scenario. The story of a failure tells its plan."""
-        steps, faults = (
-            counted(len(self.plan.steps), "step"),
-            counted(len(self.plan.faults), "fault"),
-        )
+        """Prints one short line, where Hypothesis would print the whole scenario."""
+        steps = counted(len(self.plan.steps), "step")
+        faults = counted(len(self.plan.faults), "fault")
         printer.text(f"<a plan for {self.scenario.name}: {steps}, {faults}>")
 
 
@@ -64,9 +62,11 @@ def plans(
     def drawn(draw: st.DrawFn) -> Drawn:
         seed = draw(st.integers(0, 2**20))
         every = runner.generate(Random(seed))
-        steps = [step for step in every if draw(st.integers(0, 7))]
+        # Hypothesis shrinks a number toward 0, which here drops the step.
+        steps = [step for step in every if draw(st.integers(0, 7)) != 0]
+        count = draw(st.integers(0, _MOST_DRAWN_FAULTS)) if kinds and steps else 0
         faults = []
-        for _ in range(draw(st.integers(0, _MOST_DRAWN_FAULTS)) if kinds and steps else 0):
+        for _ in range(count):
             kind, step = draw(st.sampled_from(kinds)), draw(st.sampled_from(steps))
             nth, amount = draw(st.integers(1, 4)), draw(st.integers(kind.least, kind.most))
             faults.append(Fault(kind.name, f"{step.topic}: *", nth, amount))
@@ -86,8 +86,8 @@ def simulate(drawn: Drawn) -> Sequence[Operation]:
         replaying.judge(saved, scenario, trial)
     else:
         trial = Runner(scenario).run_plan(Plan(plan.seed, plan.steps, []), plan.faults)
-    for violation in trial.findings.violations[:1]:
-        failure = failure_of(scenario, trial, violation.invariant)
+    if trial.findings.violations:
+        failure = failure_of(scenario, trial, trial.findings.violations[0].invariant)
         file = failure.write(folder_for(scenario.name, [scenario]) / "drawn.json")
         raise Violated(told(failure, file))
     if trial.problem:
@@ -99,7 +99,7 @@ def simulate(drawn: Drawn) -> Sequence[Operation]:
 
 
 def _tell_if_failed(scenario: InHand, trial: Trial) -> None:
-    """At the end of an example. The test's own exception gets the story as a note."""
+    """Runs at the end of an example, and adds the story to the test's own exception."""
     error = sys.exception()
     if is_the_tests_failure(error):
         # No call is its witness, since the test has looked at the whole history.

@@ -108,8 +108,8 @@ class Machine(stateful.RuleBasedStateMachine):
 
     def _judge(self, trial: Trial) -> None:
         __tracebackhide__ = True
-        for violation in trial.findings.violations:
-            raise Violated(self._story(trial, violation))
+        if trial.findings.violations:
+            raise Violated(self._story(trial, trial.findings.violations[0]))
         if trial.problem:
             raise Violated(f"INCONCLUSIVE {self._scenario.name}: {trial.problem}")
         if saved := replaying.saved_for(self._scenario.name):
@@ -117,7 +117,10 @@ class Machine(stateful.RuleBasedStateMachine):
         self._tally.add(trial)
 
     def _story(self, trial: Trial, violation: Violation) -> str:
-        """Only the example that Hypothesis has shrunk, and now reports, is saved and told."""
+        """The text for a violation: its whole story, saved, or only its headline.
+
+        Only the example that Hypothesis has shrunk, and now reports, gets the whole story.
+        """
         self._tally.has_failed = True
         if not (currently_in_test_context() and current_build_context().is_final):
             return violation.headline
@@ -180,7 +183,10 @@ def _rule_for(kind: FaultKind) -> Callable[..., Any]:
 
 
 def _run_in_simulation(member: Any) -> None:
-    """Hypothesis calls a rule and awaits nothing. So an async one gets a plain function's place."""
+    """If this member is an async rule or invariant, makes it run in the simulation.
+
+    Hypothesis calls a rule and awaits nothing, so a plain function must take its place.
+    """
     for marker in stateful.RULE_MARKER, stateful.INITIALIZE_RULE_MARKER, stateful.INVARIANT_MARKER:
         declared = getattr(member, marker, None) if inspect.isfunction(member) else None
         if declared and inspect.iscoroutinefunction(declared.function):

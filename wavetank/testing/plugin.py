@@ -34,7 +34,7 @@ def pytest_load_initial_conftests() -> Generator[None, object, object]:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection() -> Generator[None, object, object]:
-    """The code under test is imported now, long before a run."""
+    """Watches the imports, since the code under test is imported now, long before a run."""
     with imports.watched():
         return (yield)
 
@@ -60,7 +60,8 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     """A replay runs only the test that found the failure."""
-    if not (context.saved and (origin := context.saved.origin)):
+    origin = context.saved.origin if context.saved else None
+    if origin is None:
         return
     # The file may have moved, or pytest may be started in another folder.
     names = origin.node.partition("::")[2]
@@ -87,7 +88,8 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
 def pytest_runtest_makereport(
     call: pytest.CallInfo[None],
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report, test = (yield), context.test
+    report = yield
+    test = context.test
     if call.when != "call" or test is None:
         return report
     if context.saved:
@@ -114,7 +116,10 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
 
 
 def _node(item: pytest.Item) -> str:
-    """Unlike `item.nodeid`, it starts from where pytest was started, and xdist adds nothing."""
+    """The test's name for a command line.
+
+    Unlike `item.nodeid`, it starts from where pytest was started, and xdist adds nothing to it.
+    """
     chain = item.listchain()
     inside = [node.name for node in chain if node.path == item.path][1:]
     return "::".join([os.path.relpath(item.path, context.home), *inside])

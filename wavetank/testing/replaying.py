@@ -29,7 +29,7 @@ def judge(saved: Failure, scenario: InHand, trial: Trial) -> None:
 
 
 def conclude(test: RunningTest) -> tuple[list[str], list[str]]:
-    """For a test that has passed: why that proves nothing, or else what to say of the pass."""
+    """For a test that has passed, returns why that proves nothing, and the notes on its pass."""
     saved = context.saved
     assert saved
     title = f"{saved.scenario}  seed {saved.plan.seed}"

@@ -26,13 +26,13 @@ _LONGEST_NAME = 60
 
 
 class Violated(AssertionError):
-    """Its message is the story and the command that replays it, or why nothing was proved."""
+    """Fails a test. Its message is the story and its replay, or why nothing was proved."""
 
     __module__ = "wavetank"
 
 
 def folder_for(name: str, chosen: Sequence[InHand]) -> Path:
-    """Each test, each of its parameter sets, and each distinct campaign in it has its own."""
+    """The result folder. Each test, each parameter set and each distinct campaign has its own."""
     call = msgspec.json.encode([(each.name, each.document) for each in chosen]).decode()
     identity = call
     if test := context.test:
@@ -81,14 +81,17 @@ def tell_of_example(
 
 
 def is_the_tests_failure(error: BaseException | None) -> TypeGuard[BaseException]:
-    """Not one that has its story already, nor a skip, nor Hypothesis giving up an example."""
+    """Whether this is a failure of the test's own code, which still needs a story.
+
+    Our own errors have theirs already. A skip, or Hypothesis giving up an example, needs none.
+    """
     if isinstance(error, Violated | BadInput | HypothesisException | pytest.xfail.Exception):
         return False
     return isinstance(error, Exception | pytest.fail.Exception)
 
 
 def hash_seed_doubts() -> list[str]:
-    """In a replay: that this process does not order sets as the one that found the failure did."""
+    """A doubt if this replay may order sets otherwise than the run that failed did."""
     saved, own = context.saved, fixed_hash_seed()
     if saved is None or context.replay is None or saved.hash_seed in (None, own):
         return []

@@ -36,6 +36,8 @@ class _Cue:
 
 
 class _OnDemand(Chooser):
+    """A chooser that draws nothing, and strikes only with the cues that it is given."""
+
     def __init__(self, recorded: Sequence[Fault]) -> None:
         super().__init__()
         self._recorded = list(recorded)
@@ -55,12 +57,16 @@ class _OnDemand(Chooser):
         self.cues.remove(due)
         if due.kind not in _NO_OUTAGE:
             self.outage_ends_us = max(self.outage_ends_us, self._world.now_us + due.amount * MS)
-        if (fault := Fault(due.kind.name, site, 1, due.amount)) in self._recorded:
+        fault = Fault(due.kind.name, site, 1, due.amount)
+        if fault in self._recorded:
             self._recorded.remove(fault)
         return fault
 
     def _is_its_site(self, cue: _Cue, site: str) -> bool:
-        """A repair can add chances, such as calls to storage. A replay lets those pass too."""
+        """Whether the cue may strike here. In a replay, only its recorded site will do.
+
+        A repair can add chances, such as calls to storage, and the replay must let those pass.
+        """
         same = [f for f in self._recorded if (f.kind, f.amount) == (cue.kind.name, cue.amount)]
         return not same or any(fault.at == site for fault in same)
 
@@ -90,7 +96,10 @@ class Session:
             raise
 
     def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        """Only while this runs are the clocks, randomness and sockets the simulator's."""
+        """Runs a coroutine on the test's node, and moves the simulation on until it ends.
+
+        Only meanwhile are the clocks, randomness and sockets the simulator's.
+        """
         task: asyncio.Task[T] = self.world.processes[CLIENT].loop.create_task(coroutine)
         return self._advance(task)
 
@@ -108,7 +117,7 @@ class Session:
         await asyncio.sleep(milliseconds / 1000)
 
     async def look(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        """Runs it once the system is up, and with no new fault."""
+        """Awaits the coroutine once the system is up, and lets no new fault strike meanwhile."""
         with contextlib.closing(coroutine), self.world.no_faults():
             await asyncio.sleep(max(0, self._chooser.outage_ends_us - self.world.now_us) / SECOND)
             if self.sim.system.why_not_ready():

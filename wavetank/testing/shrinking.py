@@ -24,7 +24,7 @@ from wavetank_model.verdict import Violation
 
 _FEW_REQUESTS = 6
 _MOST_REQUESTS = 20_000  # in all rehearsals together
-_RELATED_WRITES = 3  # that are kept
+_RELATED_WRITES = 3  # how many of the writes before the failing request are always kept
 
 
 class RequestShrinker(Shrinker):
@@ -40,7 +40,7 @@ class RequestShrinker(Shrinker):
         return self.best
 
     def _fails(self, trial: Trial) -> bool:
-        """At the same line: every assertion of a test breaks the same invariant."""
+        """Whether it fails at the same line, since all assertions break the same invariant."""
         violation = trial.violation(self._invariant)
         return violation is not None and _place_of(violation) == self._place
 
@@ -107,14 +107,14 @@ class RequestShrinker(Shrinker):
 
 
 def _place_of(violation: Violation) -> str:
-    """Without what changes with the faults, such as a count of attempts, or a value."""
+    """What identifies a failure, without what changes with the faults, such as a value."""
     if violation.invariant == ASSERTION.name:
         return violation.evidence.partition("\n")[0]
     return violation.headline
 
 
 def _letters(story: list[Line]) -> int:
-    """The size of a story. One of its lines can name any number of requests."""
+    """The size of a story in characters, since one line can name any number of requests."""
     return sum(len(line.node + line.what + line.result) for line in story)
 
 
@@ -154,13 +154,15 @@ def _related_writes(requests: Sequence[Sent], violation: Violation) -> list[Sent
 
 
 def _may_change(earlier: Sent, witness: Sent) -> bool:
-    """A write to the same path, or above or below it. Or a call with the same first argument."""
+    """Whether the earlier request may have changed what the witness saw.
+
+    Over HTTP, that is a write to the same path, or above or below it. For a node, it is a call of
+    another method with the same first argument.
+    """
     if isinstance(earlier.operation, Call) and isinstance(witness.operation, Call):
-        one, other = (
-            each.details["arguments"][:1] for each in (earlier.operation, witness.operation)
-        )
+        one = earlier.operation.details["arguments"][:1]
+        other = witness.operation.details["arguments"][:1]
         return earlier.action != witness.action and bool(one == other)
-    shorter, longer = sorted(
-        (f"{each.target.rstrip('/')}/" for each in (earlier, witness)), key=len
-    )
+    paths = [f"{each.target.rstrip('/')}/" for each in (earlier, witness)]
+    shorter, longer = sorted(paths, key=len)
     return earlier.action not in ("GET", "HEAD") and longer.startswith(shorter)
