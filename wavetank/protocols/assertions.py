@@ -20,10 +20,14 @@ _PLAIN = (bool, int, float, str, bytes, list, tuple, dict, type(None))  # their 
 
 
 def violation_of(escape: Escape, events: Sequence[Event], home: Path) -> Violation:
-    """Its last witness is the last call that had ended. Files are named from the folder `home`."""
+    """The violation for an exception, with files named from the folder `home`.
+
+    Its last witness is the last call that had ended when the exception was raised.
+    """
     error = assertion_behind(escape.error) or _first_of(escape.error)
-    last_call = [event.topic for event in events[: escape.events] if event.kind == "end"][-1:]
-    witnesses = dict.fromkeys([*escape.raised_in, *(escape.behind.topics or last_call)])
+    ended = [event.topic for event in events[: escape.events] if event.kind == "end"]
+    last_calls = escape.behind.topics or ended[-1:]
+    witnesses = dict.fromkeys([*escape.raised_in, *last_calls])
     evidence = f"{_where(error, home)}\n{escape.behind.explanation}".strip()
     violation = ASSERTION.broken(escape.time, _headline(error), evidence, *witnesses)
     # The evidence stays the place alone, by which shrinking knows that it is the same failure.
@@ -42,7 +46,7 @@ def _headline(error: BaseException) -> str:
 
 
 def _contrast(error: BaseException) -> Contrast:
-    """The assertion as it is written, beside its values. Or else a line, beside what it raised."""
+    """Expected and got: the assertion as written and its values, or a line and its error."""
     places, message = _places(error), without_addresses(str(error)).strip()
     line = _source(places[0]) if places else ""
     if not isinstance(error, AssertionError):
@@ -74,7 +78,7 @@ def _assertion_at(place: Place) -> ast.expr | None:
 
 
 def _variables(test: ast.expr, place: Place, error: BaseException) -> str:
-    """`total = 3, items = [1, 2]`: the local variables that an assertion names."""
+    """The local variables that an assertion names, as in `total = 3, items = [1, 2]`."""
     values = {}
     for frame, line in traceback.walk_tb(error.__traceback__):
         if (frame.f_code.co_filename, line) == place:
@@ -101,7 +105,7 @@ def _where(error: BaseException, home: Path) -> str:
 
 
 def _is_the_users(place: Place) -> bool:
-    """Hypothesis makes wrappers that claim the line of their decorator."""
+    """Whether the user wrote this line. A wrapper of Hypothesis claims its decorator's."""
     is_a_library = Path(place.file).is_relative_to(_OUR_LIBRARY)
     return is_under_test(place.file) and not is_a_library and not _source(place).startswith("@")
 

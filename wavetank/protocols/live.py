@@ -1,4 +1,4 @@
-"""What a workload does besides, when its server is real and outlasts the run."""
+"""What a workload must also do when its server is real, and outlasts the run."""
 
 from typing import Any, Self
 
@@ -6,7 +6,7 @@ from wavetank.protocols.workload import Workload
 
 
 class LiveWorkload(Workload):
-    """It comes first among the bases of a subclass, before the workload of the simulator."""
+    """A mixin. It comes first among a subclass's bases, before the simulator's workload."""
 
     def __init__(self, settings: Any, prefix: str, missing: frozenset[str] = frozenset()) -> None:
         """All that the round makes has a name with `prefix`. `missing` is what `probe` found."""

@@ -63,8 +63,12 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class PipelineSystem(OffloadSystem):
     faults = (
         *kinds.HTTP_FAULTS,
-        *(kinds.PEER_CRASH, kinds.AGENT_CRASH, kinds.SERVER_CRASH, kinds.ENDPOINT_CRASH),
-        *(kinds.POWER_LOSS, kinds.TORN_WRITE),
+        kinds.PEER_CRASH,
+        kinds.AGENT_CRASH,
+        kinds.SERVER_CRASH,
+        kinds.ENDPOINT_CRASH,
+        kinds.POWER_LOSS,
+        kinds.TORN_WRITE,
     )
     agents_transport: Transport  # the workload sets it
 
@@ -85,7 +89,8 @@ class PipelineSystem(OffloadSystem):
     def _host(self, name: str, agent: Agent, runtime: Any, crash: FaultKind) -> None:
         limits = SessionLimits(long_poll_seconds=20, sse_seconds=20)
         build = partial(runtime, [agent], Disk(self.world), limits, transport=self.agents_transport)
-        self.http.serve(f"{name}.test", server := AsgiServer(self.world, name, build))
+        server = AsgiServer(self.world, name, build)
+        self.http.serve(f"{name}.test", server)
         self.world.allow(crash, server.process.crash)
 
 
@@ -112,12 +117,13 @@ class Pipeline(Offload):
 
     def steps(self, random: Random) -> list[Step]:
         steps = offload.generate(self.settings, random, self.profile.append_ms)
-        relayed = [
-            Step("model", step.at_ms, "say", step.name)
-            if step.action == "append"
-            else msgspec.structs.replace(step, at_ms=step.at_ms + random.randrange(60))
-            for step in steps
-        ]
+        relayed = []
+        for step in steps:
+            if step.action == "append":  # the relay will append what the model says
+                relayed.append(Step("model", step.at_ms, "say", step.name))
+            else:
+                at_ms = step.at_ms + random.randrange(60)
+                relayed.append(msgspec.structs.replace(step, at_ms=at_ms))
         return self.opening(steps, random) + relayed
 
     def bind(self, system: Any, plan: list[Step]) -> None:

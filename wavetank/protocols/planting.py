@@ -1,4 +1,8 @@
-"""How a planted bug is declared."""
+"""Declaring a *mutant*: a reference implementation with one bug planted in it.
+
+Each says which invariant it breaks and in which scenario, and a test holds the search to that. The
+docstring of its class is its summary in the docs.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -25,7 +29,10 @@ MUTANTS: dict[str, Mutant] = {}
 def planting(
     role: str, assemble: Callable[[Any], Any] = lambda whole: whole
 ) -> Callable[..., Callable[[T], T]]:
-    """`assemble` builds the whole subject around a part that has the bug."""
+    """Returns the decorator that registers a class as a mutant in this role.
+
+    If the class is only a part, `assemble` builds the whole subject around it.
+    """
 
     def mutant(name: str, breaks: str | Rule, scenario: str, source: str = "") -> Callable[[T], T]:
         invariant, rule = breaks, ""

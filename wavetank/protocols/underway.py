@@ -1,4 +1,4 @@
-"""The steps that clients have begun, and not yet ended."""
+"""The steps that clients have begun and not yet ended. A stall is blamed on one of these."""
 
 from wavetank.sim.happenings import Ended, Started
 from wavetank.sim.plan import Step

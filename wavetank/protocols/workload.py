@@ -1,4 +1,4 @@
-"""What the driver needs to know about any workload."""
+"""The base class of every workload, which is all that the driver knows of a protocol."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
@@ -38,7 +38,7 @@ class Reach(msgspec.Struct):
     calls: int = 0
     successes: int = 0
     is_public: bool = False  # clients call it, so it must be reached
-    error: str = ""  # with which one of the others ended
+    error: str = ""  # the message of one call that did not succeed
     doubt: str = ""  # why it cannot be said to keep the rules
 
     def add(self, other: "Reach") -> None:
@@ -127,7 +127,10 @@ class Workload:
         return None if is_system else "it is not a subclass of wavetank.System"
 
     def lacks(self) -> dict[str, str]:
-        """As `System.lacks`, for what only a client can find out, or the settings decide."""
+        """What the code lacks, each with the reason, as in `System.lacks`.
+
+        This one is for what only a client can find out, or what the settings decide.
+        """
         return {}
 
     def left_out(self) -> tuple[str, ...]:
@@ -200,12 +203,12 @@ class Workload:
         """Called before the checks, also after a stall: the last chance to note marks."""
 
     def reach(self) -> dict[str, Reach]:
-        """By handler, if the workload found the handlers by itself."""
+        """What became of the calls of each handler, if the workload found the handlers itself."""
         return {}
 
     def after_the_run(self, judgement: Judgement, call_elsewhere: Elsewhere) -> None:
         """Called outside the simulation, to add what only another process can show."""
 
     def series(self) -> Series:
-        """For the reports. It is asked of few runs."""
+        """Tables of this run for the report's figures. Few runs are asked for them."""
         return {}

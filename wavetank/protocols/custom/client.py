@@ -29,7 +29,10 @@ _End = Callable[[Exchange | Call, str], None]
 
 
 class Client:
-    """`plan` holds the requests that a story tells. If it is empty, a story tells them all."""
+    """Makes the requests of one run of a test, over HTTP or straight to a node.
+
+    `plan` holds the requests that a story tells. If it is empty, a story tells them all.
+    """
 
     def __init__(
         self, system: System, history: list[Any], plan: list[Step], rehearsal: Rehearsal | None
@@ -100,7 +103,8 @@ class Client:
                 assert world.escapes
                 world.escapes.add_hidden_by(being_raised)
 
-        return sent, self._rehearsal.begin(sent) if self._rehearsal else None, end
+        canned = self._rehearsal.begin(sent) if self._rehearsal else None
+        return sent, canned, end
 
     def _tell(self, sent: Sent, result: str) -> None:
         record, topic = self._world.record, sent.topic

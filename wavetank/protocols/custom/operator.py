@@ -22,7 +22,7 @@ _APPLIES_TO = {
 
 
 async def operate(server: Server, action: Action, named: Any) -> bool:
-    """Whether the invocation was in a state that the action applies to."""
+    """Applies the action, and returns whether the invocation was in a state that allows it."""
     invocation_id = getattr(named, "invocation_id", named)  # as the SDK's client returns it
     if not isinstance(invocation_id, str) or invocation_id not in server.invocations:
         problem = 'is not the id of an invocation (the answer to a send has one, as "invocationId")'
@@ -30,8 +30,9 @@ async def operate(server: Server, action: Action, named: Any) -> bool:
     invocation = server.invocations[invocation_id]
 
     def act() -> bool:
-        status = invocation.status
-        if status == "completed" or status not in _APPLIES_TO.get(action, (status,)):
+        if invocation.status == "completed":
+            return False
+        if action in _APPLIES_TO and invocation.status not in _APPLIES_TO[action]:
             return False
         world = server.world
         world.trace.add(world.now_us, "operator", "", Changed(f"{action}s {invocation.topic}"))
@@ -53,7 +54,10 @@ async def read_state(server: Server, service: str, key: str) -> dict[str, Any]:
 
 
 async def _at_the_server(server: Server, function: Callable[[], T]) -> T:
-    """It waits out a crash or a pause of the server, and no fault of the network touches it."""
+    """Runs the function on the server, once a crash or a pause of it is over.
+
+    No fault of the network touches it.
+    """
     done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
     server.later(0, lambda: settle(done, function()))
     return await done

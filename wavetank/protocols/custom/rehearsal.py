@@ -1,4 +1,4 @@
-"""A run of a test in which some requests are left out, to learn whether they matter.
+"""A *rehearsal*: a run of a test with some requests left out, to learn whether they matter.
 
 The test's code cannot be cut, so a request that is left out is answered with the reply that it had
 in an earlier run, after as long as it took then. No such run is ever reported or replayed.
@@ -43,7 +43,7 @@ class Sent:
 
     @property
     def key(self) -> Hashable:
-        """The same in a run with other faults, where retries give it another number."""
+        """Identifies the request in a run with other faults, where retries change its number."""
         return self.content, self.repeats
 
     @property

@@ -21,7 +21,7 @@ class RestateUnderTest(Restate):
     def __init__(self, app: Any, offers: Mapping[str, Any], hosts: Mapping[str, Asgi]) -> None:
         super().__init__(app)
         self.offers, self.hosts = offers, hosts
-        self.address: str | None = None  # a further one for the ingress
+        self.address: str | None = None  # a second host name for the ingress
 
     def start(self) -> None:
         if self.world.escapes:
@@ -53,7 +53,7 @@ class RestateUnderTest(Restate):
         return Behind((*culprits, invocation.topic, topic), self.explain(topic))
 
     def is_idle(self) -> bool:
-        """An invocation may rightly wait for days, so the workload decides how long to wait."""
+        """Always: an invocation may rightly wait for days, so the workload does the waiting."""
         return True
 
     async def catch_up(self) -> None:
@@ -73,6 +73,9 @@ class RestateUnderTest(Restate):
 
 
 def _is_the_sdks(task: asyncio.Task[Any]) -> bool:
-    """Its own tasks raise when an attempt fails, and the server hears of that in another way."""
+    """Whether the SDK started this task.
+
+    Its own tasks raise when an attempt fails, and the server hears of that in another way.
+    """
     frame = getattr(task.get_coro(), "cr_frame", None)
     return frame is not None and frame.f_globals.get("__package__") == "restate"

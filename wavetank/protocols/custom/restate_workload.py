@@ -1,4 +1,4 @@
-"""A test of a Restate application."""
+"""The workload of a `@wavetank.simulation` test whose system is a Restate application."""
 
 import contextlib
 import json
@@ -26,7 +26,7 @@ _BAD_INPUT = "Unable to parse an input argument"  # the SDK's error, before the 
 
 
 class RestateTest(Custom):
-    """Beside its own assertions, it holds Restate's rules for what the test does not look at."""
+    """A test that is judged by Restate's rules too, beside its own assertions."""
 
     checks = (
         *Custom.checks,
@@ -68,7 +68,11 @@ class RestateTest(Custom):
         return ""
 
     def _read_answer(self, answer: Exchange) -> str:
-        """A handler's terminal error is its result. A request that reached none has failed."""
+        """Sets the answer's outcome, and returns its words for a story.
+
+        A handler's terminal error is its result, so the call is `ok`. A request that reached no
+        handler has failed.
+        """
         assert self.world.escapes
         self.world.escapes.behind_last_call = partial(self.system.behind, answer.name)
         if answer.status in (None, 202):

@@ -24,13 +24,16 @@ Named = System | Callable[..., Any] | Mapping[str, Asgi | Restate | Callable[...
 
 
 class AnySystem(System):
-    """A test may ask for any fault. The survey then finds which of them its system can take."""
+    """A system that declares every fault, so that a test may ask for any.
+
+    The survey then finds which of them the test's real system can take.
+    """
 
     faults = tuple(each for each in vars(kinds).values() if isinstance(each, kinds.FaultKind))
 
 
 def new_system(named: Named, arguments: Mapping[str, Any]) -> System:
-    """One for a single run. A factory or a class gets those of the `arguments` that it names."""
+    """Builds the system for one run. A factory or a class gets the `arguments` that it names."""
     if has_restate(named):
         return _around_restate(named, arguments)
     if isinstance(named, Mapping):
@@ -105,5 +108,7 @@ def _check_application(named: Any) -> None:
     name = getattr(factory, "__name__", type(factory).__name__)
     if not callable(factory) or _is_system_class(factory):
         raise BadInput(f"{name} is not a function that builds an ASGI application")
-    if factories.is_application(factory) and (problem := problem_with_application(factory)):
+    if not factories.is_application(factory):
+        return
+    if problem := problem_with_application(factory):
         raise BadInput(f"{name} is not a function that builds an ASGI application; {problem}")

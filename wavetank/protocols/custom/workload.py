@@ -1,4 +1,4 @@
-"""A test as a workload of one step."""
+"""A `@wavetank.simulation` test as a workload, whose one step is to run the test's function."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
@@ -124,6 +124,7 @@ class Custom(Workload):
         super().bind(system, [_WHOLE_TEST])
         self._test: Test = _test_of(self.code["test"])
         self._client = Client(system, self.history, plan, self._test.rehearsal)
+        # This stands unless `play` gets to its end.
         self.undecided.append(f"the test does not end within {self._longest}")
 
     async def play(self, step: Step) -> None:

@@ -35,7 +35,10 @@ class Request(history.Call, kw_only=True, tag="restate-call"):
 
     @property
     def is_served(self) -> bool:
-        """A saga that is rolled back has been tested, and a call that is turned away has not."""
+        """Whether the call got far enough to test its handler.
+
+        A saga that is rolled back did, and a call that is turned away did not.
+        """
         return self.outcome == "ok" or self.did_work
 
 
@@ -50,12 +53,12 @@ class Callers:
         self._settings, self._inputs, self._underway = settings, inputs, underway
         self._steps: dict[str, Step] = {}  # by topic
         self._tasks: list[asyncio.Task[None]] = []
-        self._hints: dict[str, Any] = {}  # by the id of an awakeable
-        self._awaited: dict[str, Invocation] = {}  # likewise
+        self._hints: dict[str, Any] = {}  # by the id of an awakeable: the type of its value
+        self._awaited: dict[str, Invocation] = {}  # by the id of the awakeable that it waits for
         system.endpoint.on_awakeable = self._hints.__setitem__
 
     def begin(self, step: Step) -> None:
-        """The client does not wait, since an invocation may need a later call before it ends."""
+        """Starts a call and does not wait, since it may need a later call before it can end."""
         wanted = self._inputs[step.action]
         keys, handler = self._settings.keys, wanted.handler
         key = step.details.get("key", keys[0]) if handler.is_keyed else ""
@@ -96,7 +99,7 @@ class Callers:
         return ""
 
     def hear(self, topic: str, frame: Frame) -> None:
-        """Of each frame that the endpoint sends."""
+        """Takes note of a frame that the endpoint sends: a run, a call, or a wait."""
         if frame.type == Type.RUN:
             self._system.endpoint.process.record(topic, Changed(entries.title(frame)))
         if frame.type in (Type.CALL, Type.SEND):
@@ -110,7 +113,7 @@ class Callers:
                     self._note_awaited(invocation, int(index))
 
     async def _make(self, call: Call, step: Step, request: Request) -> None:
-        """It tries until the server has the call. From there on, the call cannot be lost."""
+        """Sends the call until the server has it. From there on, it cannot be lost."""
         while True:
             reply = await self._system.ingress.call(call, step.topic, _TIMEOUT_SECONDS)
             if reply and reply.status == 200:
@@ -132,7 +135,10 @@ class Callers:
             self._underway.end(step, "ok")
 
     def _with_id(self, service: str, _: object, text: str) -> str:
-        """An id from the same service if there is one, as that is what the handler is for."""
+        """Replaces a placeholder with the id of a waiting awakeable or of an invocation.
+
+        It prefers one of the same service, as that is what the handler is most likely for.
+        """
         if text == AWAKEABLE:
             known = {name: each for name, each in self._awaited.items() if each.outcome is None}
             nobody = awakeables.id_of(_NOBODY, _FIRST_AWAKEABLE)

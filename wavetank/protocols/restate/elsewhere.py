@@ -27,15 +27,17 @@ class Journal(NamedTuple):
 
 
 def journal_of(invocation: Invocation, seed: int) -> Journal | None:
-    """Up to its output, after which nothing replays it. None if it holds no other step."""
+    """The journal up to its output, or None if it has no step before that to replay."""
     kinds = [frame.type for frame in invocation.journal]
     if Type.OUTPUT in kinds:
         del kinds[kinds.index(Type.OUTPUT) :]
     if not any(map(wire.is_command, kinds)):
         return None
-    whole, invocation.journal = invocation.journal, invocation.journal[: len(kinds)]
+    whole = invocation.journal
+    frames = whole[: len(kinds)]
+    invocation.journal = frames  # for `opening` to read
     first_bytes = opening(invocation, seed, is_partial=True)
-    frames, invocation.journal = invocation.journal, whole
+    invocation.journal = whole
     return Journal(invocation.topic, invocation.call, frames, first_bytes)
 
 
@@ -52,7 +54,10 @@ def replay_all(
 
 
 async def _replay(system: AppSystem, journal: Journal, now: float) -> Mismatch | None:
-    """The first frame decides, since the SDK sends nothing new before the journal is used up."""
+    """Replays one journal, and returns the mismatch if the handler departs from it.
+
+    The first frame decides, since the SDK sends nothing new before the journal is used up.
+    """
     server, call = system.server, journal.call
     handler = server.handlers[call.service, call.handler][1]
     invocation = Invocation(
@@ -69,7 +74,10 @@ async def _replay(system: AppSystem, journal: Journal, now: float) -> Mismatch |
     near.send("the request to suspend", END_OF_INPUT)
     await asyncio.wait([first], timeout=_PATIENCE_SECONDS)
     near.abort()
-    if not first.done() or (frame := first.result()).type != Type.ERROR:
+    if not first.done():
+        return None
+    frame = first.result()
+    if frame.type != Type.ERROR:
         return None
     error = frame.decode()
     if error.code != wire.JOURNAL_MISMATCH:

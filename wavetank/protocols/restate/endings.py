@@ -24,6 +24,12 @@ _SHELVED = "it fails as another does, which was judged in its place"
 
 
 class Ending:
+    """The end of one run.
+
+    An invocation is *hopeless* once it has failed many times in a row with no fault, and *shelved*
+    while another that fails on the same line is tried in its place.
+    """
+
     def __init__(self, server: Server) -> None:
         self._server = server
         self._first_entries = self._entries()
@@ -31,6 +37,7 @@ class Ending:
         self._shelved: set[Invocation] = set()
 
     async def wait(self) -> None:
+        """Lets time pass, in ever longer steps, until nothing more would change."""
         world, pause = self._server.world, 0.5
         deadline_us = world.now_us + _HORIZON_SECONDS * SECOND
         while world.now_us < deadline_us and not self._is_at_rest():
@@ -45,9 +52,12 @@ class Ending:
                 deadline_us = max(deadline_us, world.now_us + _SECONDS_TO_RETRY * SECOND)
 
     def judge(
-        self, excuse: Callable[[Invocation], str] | None = None
+        self, excuse: Callable[[Invocation], str] = lambda invocation: ""
     ) -> tuple[Endings, dict[str, str]]:
-        """Also returns, by handler, why it is in doubt whether that one is stuck."""
+        """Returns the invocations that are stuck, and by handler any doubt about that.
+
+        `excuse` says why the test may be to blame for an invocation that keeps failing, if it may.
+        """
         unfinished = self._server.unfinished.values()
         stuck: dict[str, Stall] = {}
         unjudged, doubts = [], {}
@@ -64,7 +74,7 @@ class Ending:
                 unjudged.append(_MISMATCHED)
             elif not self._is_hopeless(culprit):
                 unjudged.append(_SHELVED if culprit in self._shelved else _BUSY)
-            elif excuse and (doubt := excuse(culprit)):
+            elif doubt := excuse(culprit):
                 unjudged.append(_EXCUSED)
                 doubts[culprit.handler.title] = doubt
             else:
@@ -115,7 +125,7 @@ class Ending:
         return self._calm_attempts(invocation) >= _HOPELESS_ATTEMPTS and is_given_up
 
     def _calm_attempts(self, invocation: Invocation) -> int:
-        """How many it has had since the faults stopped, and since it was seen to get further."""
+        """Counts its attempts since the faults stopped and it was last seen to get further."""
         length, since = self._progress.get(invocation, (-1, 0))
         if length != len(invocation.journal):
             since = invocation.attempts

@@ -1,4 +1,4 @@
-"""What each public handler is called with."""
+"""The input for each public handler: one of the user's examples, or a made-up value."""
 
 import json
 from collections.abc import Callable
@@ -55,7 +55,7 @@ class Input:
 
 
 def inputs_of(system: AppSystem, settings: Settings) -> dict[str, Input]:
-    """By `Service/handler`, for each handler that clients call."""
+    """The input of each handler that clients call, by `Service/handler`."""
     handlers = {each.title: each for each in system.endpoint.handlers}
     for setting in "examples", "awakeables", "skip":
         for name in getattr(settings, setting):

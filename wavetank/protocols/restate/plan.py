@@ -19,7 +19,8 @@ _ANSWER_AFTER_MS = (5, 300, 20_000, 90_000)
 def draw(inputs: Mapping[str, Input], settings: Settings, random: Random) -> list[Step]:
     names, pace_ms = _focus(inputs, random), random.choice(_PACES_MS)
     steps, at_ms = [], 0
-    for number in range(1, random.randint((settings.calls + 1) // 2, settings.calls) + 1):
+    count = random.randint((settings.calls + 1) // 2, settings.calls)
+    for number in range(1, count + 1):
         name = random.choice(names)
         details: dict[str, Any] = {}
         if inputs[name].handler.is_keyed:
@@ -34,7 +35,10 @@ def draw(inputs: Mapping[str, Input], settings: Settings, random: Random) -> lis
 
 
 def _focus(inputs: Mapping[str, Input], random: Random) -> list[str]:
-    """Calls meet only if they go to few services, and one bad handler must not mask the others."""
+    """Draws the few handlers that one run calls.
+
+    Calls meet only if they go to few services, and one bad handler must not mask the others.
+    """
     services = list(dict.fromkeys(each.handler.service for each in inputs.values()))
     chosen = random.sample(services, min(len(services), random.choice((1, 1, 2, 4))))
     names = [name for name, each in inputs.items() if each.handler.service in chosen]

@@ -43,7 +43,10 @@ _known: dict[tuple[int, bytes], tuple[Any, Profile]] = {}
 
 
 def profile_of(subject: Any, settings: Settings) -> Profile:
-    """By identity, since a list has no hash. The entry keeps its subject alive."""
+    """Probes the application once for each settings, and remembers the result.
+
+    The key is the subject's identity, since a list has no hash. So the entry keeps it alive.
+    """
     key = id(subject), msgspec.json.encode(settings)
     if key not in _known:
         system = AppSystem(settings, subject)

@@ -12,7 +12,10 @@ from wavetank.systems.restate.system import Restate
 
 
 def is_an_app(subject: Any) -> bool:
-    """An offload takes a port or its sizes, or is an object with `append` and `history`."""
+    """Whether it is a general application, and not an offload.
+
+    An offload takes a storage port or its sizes, or is an object with `append` and `history`.
+    """
     if problem_of(subject):
         return False
     handlers = handlers_of(subject)
@@ -30,7 +33,7 @@ def is_an_app(subject: Any) -> bool:
 
 
 def _has_a_conversation(program: Program, handlers: Handlers) -> bool:
-    """Only a program that has started says what it serves."""
+    """Whether it serves an offload's object. It must be started, to say what it serves."""
     system = Restate(program)
 
     async def look() -> bool:

@@ -28,10 +28,23 @@ _HOW_TO_SUPPLY = (
 
 class AppSystem(Restate):
     faults = (
-        *(faults.DELAY, faults.DROP, faults.DUPLICATE, faults.PARTITION, faults.DISCONNECT),
-        *(faults.CUT, faults.RECHUNK, faults.CLOCK_SKEW, faults.CANCEL, faults.KILL),
-        *(faults.SERVER_CRASH, faults.SERVER_PAUSE, faults.ENDPOINT_CRASH, faults.ENDPOINT_PAUSE),
-        *(faults.SUSPEND, faults.RUN_FAILS, faults.RUN_FAILS_LATE),
+        faults.DELAY,
+        faults.DROP,
+        faults.DUPLICATE,
+        faults.PARTITION,
+        faults.DISCONNECT,
+        faults.CUT,
+        faults.RECHUNK,
+        faults.CLOCK_SKEW,
+        faults.CANCEL,
+        faults.KILL,
+        faults.SERVER_CRASH,
+        faults.SERVER_PAUSE,
+        faults.ENDPOINT_CRASH,
+        faults.ENDPOINT_PAUSE,
+        faults.SUSPEND,
+        faults.RUN_FAILS,
+        faults.RUN_FAILS_LATE,
     )
 
     def __init__(self, settings: Settings, handlers: Any) -> None:
@@ -54,7 +67,7 @@ class AppSystem(Restate):
         self.http.on_outgoing = replays.note_request
 
     def is_idle(self) -> bool:
-        """An invocation may rightly wait for days, so the workload decides how long to wait."""
+        """True once the faults stop, since an invocation may rightly wait for days."""
         return self._is_calm or not self.server.unfinished
 
     async def calm(self) -> None:
@@ -62,7 +75,7 @@ class AppSystem(Restate):
         await super().calm()
 
     def input_schema(self, handler: Handler) -> values.Schema | None:
-        """Of a handler that is declared to take JSON. None if its type shows that it takes none."""
+        """The schema for a handler that takes JSON, or None if its type shows no input."""
         declared: values.Schema = (handler.input or {}).get("jsonSchema") or True
         if not isinstance(self.app, Program):
             hinted = values.schema_of(self._input_hint(handler.service, handler.name))
@@ -73,15 +86,14 @@ class AppSystem(Restate):
         return types_of(self.app).of_input(handler.service, handler.name, siblings)
 
     def awakeable_schema(self, hint: Any) -> values.Schema:
-        """The hint is a Python type, or the lines of TypeScript that made the awakeable."""
+        """The schema of its value, from a Python type or the TypeScript lines that made it."""
         if isinstance(self.app, Program):
             return types_of(self.app).of_awakeable(hint or ())
         return values.schema_of(hint)
 
     def how_to_replace_a_guess(self, setting: str) -> str:
-        if isinstance(self.app, Program) and (problem := types_of(self.app).problem):
-            return f"set {setting}; or {problem}"
-        return f"set {setting}"
+        problem = types_of(self.app).problem if isinstance(self.app, Program) else ""
+        return f"set {setting}; or {problem}" if problem else f"set {setting}"
 
     def _input_hint(self, service: str, handler: str) -> Any:
         """The annotation of its input, which says more than the SDK puts in the JSON schema."""
@@ -126,7 +138,8 @@ def _parts(subject: Any) -> tuple[Any, dict[str, Any]]:
     if isinstance(subject, Mapping):
         hosts = {host: each for host, each in subject.items() if not _is_restate(each)}
         [subject] = filter(_is_restate, subject.values())
-    return subject.app if isinstance(subject, Restate) else subject, hosts
+    app = subject.app if isinstance(subject, Restate) else subject
+    return app, hosts
 
 
 def _label(call: Call) -> str:

@@ -50,7 +50,7 @@ _FORMAT_BY_WORD = {
 
 
 def schema_of(type_hint: Any) -> Schema:
-    """True, which allows anything, if the hint says nothing that JSON could be made from."""
+    """The JSON schema of a type, or True, which allows anything, if the hint says too little."""
     if hasattr(type_hint, "model_json_schema"):
         schema: Schema = type_hint.model_json_schema()
         return schema
@@ -63,7 +63,7 @@ def schema_of(type_hint: Any) -> Schema:
 
 
 def _of_a_model(type_hint: Any) -> dict[str, Any]:
-    """For a pydantic model inside another type, unless it has references of its own."""
+    """The schema of a pydantic model inside another type. Empty if it has references."""
     schema = schema_of(type_hint) if hasattr(type_hint, "model_json_schema") else True
     return dict(schema) if isinstance(schema, Mapping) and "$defs" not in schema else {}
 
@@ -89,7 +89,10 @@ def is_vague(schema: Schema) -> bool:
 
 
 def make_up(schema: Schema, random: Random, keys: Sequence[str]) -> Any:
-    """Most strings are `keys`, so that a handler which calls an object by one meets other calls."""
+    """Draws a value that fits the schema.
+
+    Most strings are `keys`, so that a handler which calls an object by one meets other calls.
+    """
     return _Maker(schema, random, keys).value(schema, "", 0)
 
 
@@ -131,7 +134,7 @@ class _Maker:
         return self._number(schema, is_whole=kind == "integer")
 
     def _shallowest(self, choices: list[Schema]) -> list[Schema]:
-        """So that a tree ends in its leaves, and is not cut off where its schema wants more."""
+        """The choices that end soonest, so that a tree ends in its leaves and is not cut off."""
         for levels in range(_DEEPEST):
             if ending := [each for each in choices if self._can_end(each, levels)]:
                 return ending
@@ -196,9 +199,8 @@ class _Maker:
         base = 0 if least < 1 else math.ceil(least / step)
         candidates = [(base + each) * step for each in _NUMBERS]
         if inside := [each for each in candidates if least < each < most]:
-            return (
-                float(self._random.choice(inside)) if not is_whole else self._random.choice(inside)
-            )
+            number: float = self._random.choice(inside)
+            return number if is_whole else float(number)
         middle: float = most - 1 if least == -math.inf else (least + most) / 2
         return math.ceil(middle) if is_whole else middle
 

@@ -124,7 +124,8 @@ class RestateApp(Workload):
             reach[name].doubt = doubt
         for invocation in self.system.server.invocations.values():
             own = reach[invocation.handler.title]
-            own.calls += invocation.attempts > 0
+            if invocation.attempts > 0:
+                own.calls += 1
             if isinstance(invocation.outcome, Failure):
                 if invocation.outcome.message not in _BY_AN_OPERATOR:
                     own.error = " ".join(invocation.outcome.message.split())[:200]
@@ -138,14 +139,16 @@ class RestateApp(Workload):
         differ = {each.topic for each in self.replays.mismatches}
         invocations = [e for e in self.system.server.invocations.values() if e.topic not in differ]
         journals = [elsewhere.journal_of(each, self.world.seed) for each in invocations]
-        if not (found := [each for each in journals if each]):
+        found = [each for each in journals if each]
+        if not found:
             return
         mismatches = call_elsewhere(
             elsewhere.replay_all, found, self.world.seed, self.world.stamp()
         )
-        for each in mismatches[:1]:
+        if mismatches:
+            topic = mismatches[0].topic
             text = "replays its journal a day later, with another hash seed"
-            self.world.trace.add(self.world.now_us, _OTHER_PROCESS, each.topic, Changed(text))
+            self.world.trace.add(self.world.now_us, _OTHER_PROCESS, topic, Changed(text))
         check = REPLAY_CHECKS[0]
         for answer in check.judge(Replays(len(found), mismatches[:1])):
             judgement.add(check.name, answer)
