@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 @lru_cache(maxsize=256)
 def parameters_of(factory: Callable[..., Any]) -> frozenset[str]:
-    """A class that passes `**options` on also takes what its base takes."""
+    """The names of its parameters, with its base's if it is a class that takes `**options`."""
     parameters = inspect.signature(factory).parameters.values()
     names = frozenset(each.name for each in parameters)
     passes_on = any(each.kind is each.VAR_KEYWORD for each in parameters)
@@ -20,6 +20,7 @@ def parameters_of(factory: Callable[..., Any]) -> frozenset[str]:
 
 
 def build(factory: Callable[..., T], **offers: Any) -> T:
+    """Calls the factory with those of the offers that it has a parameter for."""
     wanted = parameters_of(factory)
     return factory(**{name: offer for name, offer in offers.items() if name in wanted})
 

@@ -25,9 +25,16 @@ from wavetank.systems.power import power_loss_of
 from wavetank_model.verdict import quote
 
 FAULTS = (
-    *(faults.DELAY, faults.DROP, faults.DUPLICATE, faults.PARTITION),
-    *(faults.SERVER_CRASH, faults.SERVER_PAUSE, faults.CLOCK_SKEW),
-    *(faults.POWER_LOSS, faults.TORN_WRITE, *faults.DISK_FAULTS),
+    faults.DELAY,
+    faults.DROP,
+    faults.DUPLICATE,
+    faults.PARTITION,
+    faults.SERVER_CRASH,
+    faults.SERVER_PAUSE,
+    faults.CLOCK_SKEW,
+    faults.POWER_LOSS,
+    faults.TORN_WRITE,
+    *faults.DISK_FAULTS,
 )
 
 _RESTART_SECONDS = 1
@@ -53,7 +60,7 @@ class _Node:
         )
 
     async def _supervise(self) -> None:
-        """A node may recover in an async `start`. After an error of storage it starts again."""
+        """Builds the object and awaits its `start`, again and again while storage fails."""
         while self.served is None:
             try:
                 built = factories.build(
@@ -97,12 +104,10 @@ class Nodes:
         )
 
     def why_not_ready(self) -> str:
-        down = (
-            f"{name} does not start: {node.last_error}"
-            for name, node in self._nodes.items()
-            if node.served is None
-        )
-        return next(down, "")
+        for name, node in self._nodes.items():
+            if node.served is None:
+                return f"{name} does not start: {node.last_error}"
+        return ""
 
     async def call(self, name: str, method: str, *arguments: Any, timeout: float = 1.0) -> Any:
         if name not in self._nodes:

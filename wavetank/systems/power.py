@@ -9,7 +9,7 @@ from wavetank.sim.world import Disruption
 
 
 def power_loss_of(process: Process, disk: Disk | None) -> Disruption:
-    """`disk` is its file port, if it takes one."""
+    """What a power loss does to this process. `disk` is its file port, if it takes one."""
     if disk:
         return partial(disk.lose_power, process)
 

@@ -1,4 +1,4 @@
-"""What the driver needs to know about any system."""
+"""The base class of every system, which is all that the driver knows of the code under test."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
@@ -52,13 +52,13 @@ class System:
         return self.lacks_of_ordinary_storage()
 
     def lacks_of_ordinary_storage(self) -> dict[str, str]:
-        """As far as its start shows, unless a probe has seen more."""
+        """What its use of files and SQLite lacks, by a probe if one ran, or else by its start."""
         if self.probed_storage is not None:
             return dict(self.probed_storage)
         return self._nodes.world.local.lacks()
 
     def why_not_ready(self) -> str:
-        """Nothing, once clients can call it."""
+        """Why clients cannot call it yet, or "" once they can."""
         return self._nodes.why_not_ready()
 
     def is_idle(self) -> bool:
@@ -75,7 +75,7 @@ class System:
         return self._nodes.why_not_ready()
 
     def diagnose(self, topic: str) -> tuple[str, tuple[str, ...]] | None:
-        """If it knows the root of that: a headline, and the topics that a story should show."""
+        """The root cause of a call that does not end, as a headline and the topics to show."""
         return None
 
     def serve(self, name: str, build: Callable[..., object]) -> None:
@@ -94,7 +94,8 @@ class System:
         self.start()
         # Each process takes its first step before that, since pins count the place that it offers.
         loop = asyncio.get_running_loop()
-        loop.call_later(0, (stepped := loop.create_future()).set_result, None)
+        stepped = loop.create_future()
+        loop.call_later(0, stepped.set_result, None)
         await stepped
         with self.world.no_faults():
             if not await self.world.wait_until(lambda: not self.why_not_ready()):

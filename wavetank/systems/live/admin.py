@@ -22,7 +22,10 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class Deployment:
-    """`patience` is how long to wait for an admin API that may be starting, in seconds."""
+    """One service's deployment, which wavetank points at its proxy and later puts back.
+
+    `patience` is how long to wait for an admin API that may be starting, in seconds.
+    """
 
     def __init__(self, admin_url: str, endpoint_url: str, service: str, patience: float) -> None:
         self._admin_url, self._endpoint_url = admin_url.rstrip("/"), endpoint_url
@@ -36,7 +39,7 @@ class Deployment:
         return self._change is not None
 
     async def find(self) -> None:
-        """It registers the endpoint if the server does not know the service."""
+        """Looks up the service's deployment, or registers the endpoint if there is none."""
         service_path = f"/services/{quote(self._service, safe='')}"
         service = await self._ask("GET", service_path, may_be_absent=True)
         if service is None:
@@ -108,7 +111,7 @@ class Deployment:
         self._own_address, self._is_ours = self._endpoint_url, answer.status_code == 201
 
     async def _move_to(self, address: str) -> None:
-        """The server takes an address only if it can discover the endpoint there."""
+        """Changes the address. The server refuses one at which it cannot discover the endpoint."""
         await self._ask("PATCH", self._path, {"uri": address})
 
     async def _drain(self, key_prefix: str) -> None:
@@ -147,9 +150,11 @@ class Deployment:
 
 
 def _table_in(answer: httpx.Response) -> dict[str, Any]:
-    with contextlib.suppress(ValueError):
-        if answer.is_success and isinstance(table := json.loads(answer.content or "{}"), dict):
-            return table
+    if answer.is_success:
+        with contextlib.suppress(ValueError):
+            table = json.loads(answer.content or "{}")
+            if isinstance(table, dict):
+                return table
     request = answer.request
     raise BadInput(
         f"{request.method} {request.url} answers {answer.status_code} {answer.text[:300]}".strip()
@@ -157,7 +162,7 @@ def _table_in(answer: httpx.Response) -> dict[str, Any]:
 
 
 def _place(url: str) -> tuple[object, ...]:
-    """Equal for two ways to write one address."""
+    """A form of the URL that is equal for two ways to write one address."""
     parts = urlsplit(url)
     host = "localhost" if parts.hostname in _LOOPBACK else parts.hostname
     return parts.scheme, host, parts.port or 80, parts.path.rstrip("/")

@@ -62,20 +62,24 @@ class Attempt:
             frames, data = wire.split(data)
             ready = b""  # frames that came together stay together, unless a fault parts them
             for frame in frames:
-                if last is not None and (fault := self._choose(last, frame)):
-                    await sink.write(ready)
-                    ready = b""
-                    await self._strike(fault, last, frame)
+                if last is not None:
+                    fault = self._choose(last, frame)
+                    if fault:
+                        await sink.write(ready)
+                        ready = b""
+                        await self._strike(fault, last, frame)
                 ready, last = ready + frame.data, frame.type
             await sink.write(ready)
-            if not (more := await source.read()):
+            more = await source.read()
+            if not more:
                 await sink.write(data)  # half a frame is for the other end to judge
                 return
             data += more
 
     def _choose(self, last: int, frame: Frame) -> Fault | None:
         chooser, weight = self._claim.stage.chooser, self._weight
-        if (endpoint := self._endpoint) and last in (*_WRITES, Type.RUN):
+        endpoint = self._endpoint
+        if endpoint and last in (*_WRITES, Type.RUN):
             menu = endpoint.menu if endpoint.is_rested else ()
             if fault := chooser.choose(menu, f"{self._topic}: writing", weight):
                 # Before anything is awaited, in which time another outage could begin.

@@ -49,7 +49,8 @@ class FrameProxy:
         self._spawn(connection.run()).add_done_callback(lambda _: connection.close())
 
     def _spawn(self, coroutine: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        self._tasks.add(task := asyncio.create_task(coroutine))
+        task = asyncio.create_task(coroutine)
+        self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
 
@@ -70,10 +71,13 @@ class FrameProxy:
         headers, data = dict(server.headers), b""
         if not headers.get(b"content-type", b"").startswith(_ANY_VERSION):
             return None, data
-        while len(frames := wire.split(data)[0]) < 2:
-            if not (more := await server.read()):
+        frames: list[wire.Frame] = []
+        while len(frames) < 2:
+            more = await server.read()
+            if not more:
                 return None, data
             data += more
+            frames, _ = wire.split(data)
         if (frames[0].type, frames[1].type) != (wire.Type.START, wire.Type.INPUT):
             return None, data
         try:
@@ -100,7 +104,8 @@ class FrameProxy:
     async def _connect(self) -> Connection:
         async with asyncio.timeout(_CONNECT_SECONDS):
             ends = await asyncio.open_connection(self._target.hostname, self._target.port or 80)
-            self._run(connection := Connection(*ends))
+            connection = Connection(*ends)
+            self._run(connection)
             await connection.greeted.wait()
         if not connection.is_open:
             raise ConnectionError("the endpoint does not speak HTTP/2")
@@ -122,7 +127,8 @@ async def _both_ways(
         sink.end()
 
     async def respond() -> None:
-        server.send_headers(headers := await endpoint.receive_headers())
+        headers = await endpoint.receive_headers()
+        server.send_headers(headers)
         if (b":status", b"200") in headers:
             await pass_on(endpoint, server, b"", wire.Type.INPUT)
         else:

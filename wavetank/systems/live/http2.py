@@ -42,12 +42,13 @@ class Stream:
         self._connection.attempt(lambda http: http.send_headers(self._number, headers))
 
     async def write(self, data: bytes) -> None:
-        """After a reset the data goes nowhere, as on a socket. Only a reader hears of that."""
+        """Sends the data as the window allows. After a reset it goes nowhere, as on a socket."""
         http = self._connection.http
         with contextlib.suppress(H2Error):
             while data and self.reset_code is None:
                 window = http.local_flow_control_window(self._number)
-                if (size := min(window, http.max_outbound_frame_size)) > 0:
+                size = min(window, http.max_outbound_frame_size)
+                if size > 0:
                     http.send_data(self._number, data[:size])
                     self._connection.flush()
                     data = data[size:]
@@ -92,7 +93,7 @@ class Stream:
 
 
 class Connection:
-    """With `on_request` it is the server's end, and without it the client's."""
+    """A connection with its streams. It is the server's end if it is given `on_request`."""
 
     def __init__(
         self,
@@ -130,7 +131,10 @@ class Connection:
         """Feeds the streams until the other end leaves, or sends what is not HTTP/2."""
         try:
             with contextlib.suppress(OSError, H2Error):
-                while self.is_open and (data := await self._reader.read(262_144)):
+                while self.is_open:
+                    data = await self._reader.read(262_144)
+                    if not data:
+                        break
                     self._take(self.http.receive_data(data))
                     self.flush()
         finally:
@@ -143,13 +147,14 @@ class Connection:
             stream.note_reset(ErrorCodes.INTERNAL_ERROR)
 
     def attempt(self, action: Callable[[H2Connection], None]) -> None:
-        """h2 refuses to act on a stream that is over, and then nothing is left to do."""
+        """Does the action and sends its bytes. If the stream is already over, it does nothing."""
         with contextlib.suppress(H2Error):
             action(self.http)
         self.flush()
 
     def flush(self) -> None:
-        if (data := self.http.data_to_send()) and self.is_open:
+        data = self.http.data_to_send()
+        if data and self.is_open:
             self._writer.write(data)
 
     def _take(self, arrived: Iterable[events.Event]) -> None:

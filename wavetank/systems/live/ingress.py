@@ -25,7 +25,7 @@ _NO_PROXY = "no proxy stands between the server and the endpoint; give --endpoin
 
 
 class RealIngress(RealServer):
-    """Its `url` is that of one virtual object."""
+    """A real Restate server as one round sees it. Its `url` is that of one virtual object."""
 
     faults = (*RealServer.faults, *_OF_THE_ENDPOINT, *_OF_THE_FRAMES)
 
@@ -58,7 +58,7 @@ class RealIngress(RealServer):
         topic: str,
         timeout: float,
     ) -> Reply | None:
-        """None if there was no answer in time, or only one that says to try again."""
+        """Calls a handler. Returns None if no answer comes in time, or one says to try again."""
         current_topic.set(topic)
         url, headers = self._url_of(key, handler), _headers_of(body, idempotency_key)
         if self._rig.frames:
@@ -79,11 +79,9 @@ class RealIngress(RealServer):
     async def request_directly(
         self, handler: str, key: str, body: bytes, idempotency_key: str | None
     ) -> Reply | None:
-        """As `request`, but past the proxy, which would cost several times as much."""
-        path, headers = (
-            urlsplit(self._url_of(key, handler)).path,
-            _headers_of(body, idempotency_key),
-        )
+        """Calls a handler past the proxy, which would cost several times as much."""
+        path = urlsplit(self._url_of(key, handler)).path
+        headers = _headers_of(body, idempotency_key)
         try:
             async with asyncio.timeout(self.timeout_seconds):
                 return _reply_of(*await self._rig.proxy.upstream.post(path, headers, body))
@@ -111,8 +109,8 @@ class RealArchive:
     def __init__(self, place: str | None) -> None:
         self.was_read = False
         self._is_given = bool(place)
-        is_bucket = place and place.startswith("s3://")
-        self._files = (_Bucket if is_bucket else LocalArchive)(place or ".")
+        place = place or "."
+        self._files = _Bucket(place) if place.startswith("s3://") else LocalArchive(place)
 
     def peek(self, path: str) -> bytes | None:
         return self._files.peek(path)
@@ -120,7 +118,8 @@ class RealArchive:
     def peek_names(self, directory: str) -> list[str]:
         if not self._is_given:
             raise BadInput("the conversation has been offloaded; give --archive, to read it")
-        if not (names := self._files.peek_names(directory)):
+        names = self._files.peek_names(directory)
+        if not names:
             # A wrong option is far likelier than a lost archive, and must not pass for one.
             raise BadInput(f"a view names {directory}, and --archive has no file there")
         self.was_read = True

@@ -123,7 +123,7 @@ class _Relay:
                 await self._exchange(head, body, None)
 
     async def _exchange(self, head: h11.Request, body: bytes, client: Wire | None) -> None:
-        """With no client, the reply goes nowhere."""
+        """Sends the request to the server, and passes the reply back if there is a client."""
         upstream, owned = self._link.proxy.upstream, self._link.server
         if owned:
             # If it were refused, a restart would use up the steps of every round.
@@ -148,7 +148,10 @@ class _Relay:
             return
         # h11 chunks a body of unknown length, so a cut never looks like its end.
         client.send(h11.Response(status_code=response.status_code, headers=response.headers))
-        while isinstance(piece := await server.receive(), h11.Data):
+        while True:
+            piece = await server.receive()
+            if not isinstance(piece, h11.Data):
+                break
             if fault := self._choose((CUT,), "body"):
                 if kept := piece.data[: fault.amount % len(piece.data)]:
                     client.send(h11.Data(kept))

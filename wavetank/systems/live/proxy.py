@@ -48,7 +48,8 @@ class Proxy:
         """Sends a request to the proxy, where `handler` gets it."""
         ticket = secrets.token_hex(16)
         self._handlers[ticket.encode()] = handler
-        url = self.url + request.url[request.url.find("/", 8) :]
+        path_start = request.url.find("/", len("https://"))
+        url = self.url + request.url[path_start:]
         headers = request.headers | {
             _TICKET: ticket,
             "host": self.upstream.authority,
@@ -68,7 +69,8 @@ class Proxy:
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         client = Wire(h11.SERVER, reader, writer)
-        self._connections.add(task := asyncio.create_task(self._serve(client)))
+        task = asyncio.create_task(self._serve(client))
+        self._connections.add(task)
         task.add_done_callback(self._connections.discard)
         task.add_done_callback(lambda _: client.close())
 

@@ -33,7 +33,10 @@ class Rig:
 
     @contextlib.asynccontextmanager
     async def running(self, ends_at: float, grace_seconds: float) -> AsyncIterator[None]:
-        """However the block ends, the deployment is put back. `close` stops the processes."""
+        """Starts the proxies and the processes for a block.
+
+        However the block ends, the deployment is put back. The processes run on until `close`.
+        """
         async with self.proxy, self.frames or contextlib.nullcontext():
             if not self.server and not await self.proxy.upstream.answers():
                 raise BadInput(f"nothing answers at {self.url}")

@@ -34,7 +34,7 @@ class Role:
 
 
 def _role(name: str, option: str, crash: FaultKind, pause: FaultKind) -> Role:
-    """Real time is dear, so outages are shorter than in the simulator. A start adds its time."""
+    """A role whose outages are shorter than in the simulator, since real time is dear."""
     return Role(name, option, replace(crash, most=50), replace(pause, least=50, most=500))
 
 
@@ -50,7 +50,11 @@ class StaysDown(Exception):
 
 
 class OwnedServer:
-    """All rounds share it, so an outage that one of them chooses strikes them all."""
+    """A process group that wavetank starts, and so may kill or pause.
+
+    All rounds share it, so an *outage*, a kill or a pause that one of them chooses, strikes them
+    all. It is *steady* between outages, and *rested* once it has been steady for a second.
+    """
 
     def __init__(self, role: Role, command: str, upstream: Upstream, may_kill: bool) -> None:
         self.role, self.may_kill = role, may_kill
@@ -89,7 +93,7 @@ class OwnedServer:
         return 1 if posts_in_flight > 1 else _WEIGHT_WITH_NO_OVERLAP
 
     def strike(self, fault: Fault, where: str = "") -> None:
-        """It sends the signal at once, while the write is under way. `keep_up` does the rest."""
+        """Sends the signal at once, while the write is under way. `keep_up` ends the outage."""
         is_crash = fault.kind == self.role.crash.name
         text = "crashes: kill -9" if is_crash else f"freezes for {duration(fault.amount)}"
         for listener in self.listeners:
@@ -168,8 +172,12 @@ class OwnedServer:
         return None
 
     def _why_it_exited(self) -> str | None:
-        """Status 0 does not count, since a shell may end and leave the server in its group."""
-        if self._process and (status := self._process.poll()):
+        """Its status and last output, if it has failed.
+
+        Status 0 does not count, since a shell may end and leave the server in its group.
+        """
+        status = self._process.poll() if self._process else None
+        if status:
             return f"it exited with status {status}: {self._last_words()}"
         return None
 

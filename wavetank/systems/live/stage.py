@@ -1,4 +1,4 @@
-"""One round in real time."""
+"""The clock and the clients' tasks for one round in real time, in place of a simulated world."""
 
 import asyncio
 import time
@@ -29,7 +29,8 @@ class RealStage(Stage):
         return int((time.monotonic() - self._began) * SECOND)
 
     def spawn(self, client: str, coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        self._clients.add(task := asyncio.create_task(coroutine, name=client))
+        task = asyncio.create_task(coroutine, name=client)
+        self._clients.add(task)
         task.add_done_callback(self._note_end)
         return task
 
@@ -50,13 +51,15 @@ class RealStage(Stage):
         self._is_over.set()
 
     def _note_end(self, task: asyncio.Task[Any]) -> None:
-        if not task.cancelled() and (error := task.exception()):
+        if task.cancelled():
+            return
+        if error := task.exception():
             self._error = self._error or error
             self._is_over.set()
 
 
 async def cancel_all(tasks: set[asyncio.Task[Any]]) -> None:
-    """It asks again and again, since an HTTP client that is connecting may swallow a cancel."""
+    """Cancels until all have ended, since an HTTP client that is connecting may swallow one."""
     while pending := [task for task in tasks if not task.done()]:
         for task in pending:
             task.cancel()

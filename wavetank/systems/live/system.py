@@ -12,11 +12,15 @@ _NOT_OWNED = "wavetank does not own the server; give it the command with --start
 
 
 class RealServer(HttpSystem):
-    """It runs before the round and after it, and other rounds use it at the same time."""
+    """A server that runs before the round and after it, and serves other rounds meanwhile."""
 
     faults: tuple[FaultKind, ...] = (
-        *(faults.DROP, faults.DELAY, faults.DUPLICATE, faults.CUT),
-        *(faults.SERVER_CRASH, faults.SERVER_PAUSE),
+        faults.DROP,
+        faults.DELAY,
+        faults.DUPLICATE,
+        faults.CUT,
+        faults.SERVER_CRASH,
+        faults.SERVER_PAUSE,
     )
     timeout_seconds = 10
 
@@ -36,7 +40,7 @@ class RealServer(HttpSystem):
         return (self.world.now_us - self._link.answered_at_us) / SECOND
 
     def start(self) -> None:
-        """The processes are there already. From now on, this round hears of their outages."""
+        """Starts nothing, since the processes are up. The round now hears of their outages."""
         for owned in self._rig.owned:
             owned.listeners.append(self._note_outage)
 

@@ -41,18 +41,21 @@ class Wire:
 
     async def receive_body(self) -> bytes:
         body = bytearray()
-        while isinstance(event := await self.receive(), h11.Data):
+        while True:
+            event = await self.receive()
+            if not isinstance(event, h11.Data):
+                return bytes(body)
             body += event.data
-        return bytes(body)
 
     async def receive_response(self) -> h11.Response:
-        """The final one. An interim response, such as 103, tells our clients nothing."""
-        while not isinstance(event := await self.receive(), h11.Response):
-            pass
-        return event
+        """The final response. An interim one, such as 103, tells our clients nothing."""
+        while True:
+            event = await self.receive()
+            if isinstance(event, h11.Response):
+                return event
 
     def send(self, *events: h11.Event) -> None:
-        """It does not wait, since a server may answer before it has read the whole request."""
+        """Sends without waiting, since a server may answer before it has read the whole request."""
         data = b"".join(self._http.send(event) or b"" for event in events)
         if not self._writer.is_closing():
             self._writer.write(data)
@@ -61,7 +64,7 @@ class Wire:
         await self._writer.drain()
 
     async def until_it_leaves(self) -> None:
-        """For the end that has sent all that it has to send."""
+        """Returns when the other end closes. That end must have nothing more to send."""
         with contextlib.suppress(OSError):
             await self._reader.read(1)
 
@@ -91,7 +94,7 @@ class Upstream:
         return True
 
     async def post(self, path: str, headers: Mapping[str, str], body: bytes) -> tuple[int, bytes]:
-        """With no proxy on the way. Returns the status and the body."""
+        """Posts straight to the server, with no proxy. Returns the status and the body."""
         framing = {"host": self.authority, "content-length": "0", "connection": "close"}
         head = h11.Request(method="POST", target=path, headers=[*{**framing, **headers}.items()])
         with contextlib.closing(await self.connect()) as wire:
@@ -99,7 +102,7 @@ class Upstream:
             return (await wire.receive_response()).status_code, await wire.receive_body()
 
     def send(self, wire: Wire, head: h11.Request, body: bytes) -> None:
-        """With the credentials, and a Content-Length however the client framed the body."""
+        """Sends a request with the credentials, and a Content-Length however it was framed."""
         replaced = (*_FRAMING, *self._credentials)
         headers = [(name, value) for name, value in head.headers if name not in replaced]
         headers += self._credentials.items()

@@ -6,7 +6,7 @@ from base64 import b64decode
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from wavetank.errors import unknown
 from wavetank.sim import blame
@@ -26,8 +26,15 @@ Send = Callable[[Message], Coroutine[Any, Any, None]]
 START_SECONDS = 60
 
 
+class _Answer(NamedTuple):
+    """The answer to a request that the program is still serving."""
+
+    send: Send
+    ended: asyncio.Future[bool]  # with False if the program broke it off
+
+
 def new_life(program: Program, disk: Disk | None) -> Life:
-    """With the network, and a disk if it may have one. It has not started yet."""
+    """A life that has not started yet, with the network and this disk, or else an empty one."""
     life = Life(program)
     life.services["fetch"] = partial(fetch, life)
     life.services["file"] = Files(disk or Disk(current_loop().world), program).serve
@@ -35,14 +42,14 @@ def new_life(program: Program, disk: Disk | None) -> Life:
 
 
 class NodeApp:
-    """One life of the program. It starts with the lifespan."""
+    """One life of the program. The `lifespan` call of ASGI starts it."""
 
     def __init__(self, program: Program, disk: Disk | None) -> None:
         self.life = life = new_life(program, disk)
         self.is_listening = False
         self._why_it_died = ""
         self._ids = count(1)
-        self._answers: dict[int, tuple[Send, asyncio.Future[bool]]] = {}
+        self._answers: dict[int, _Answer] = {}
         life.listeners |= {"listening": self._note_listening, "head": self._send_head}
         life.listeners |= {"output": self._send_output, "end": self._end}
 
@@ -62,7 +69,7 @@ class NodeApp:
         return values
 
     def why_of_no_use(self) -> str:
-        """Asked once it has started, and serves nothing."""
+        """The complaint about a program that has started and serves nothing."""
         program = self.life.program
         if program.export:
             return f"{program} is no Restate service, and no function from a Request to a Response"
@@ -72,7 +79,7 @@ class NodeApp:
         )
 
     async def _start(self) -> str:
-        """Why it does not start, if it does not. That may be for a fault, so it is tried again."""
+        """Starts it, and returns why that failed, or "". A fault may be why, so it is retried."""
         life, export = self.life, self.life.program.export
         life.on_death = self._note_early_death
         life.start()
@@ -97,7 +104,7 @@ class NodeApp:
             return
         loop, exchange_id = current_loop(), next(self._ids)
         ended: asyncio.Future[bool] = loop.create_future()
-        self._answers[exchange_id] = send, ended
+        self._answers[exchange_id] = _Answer(send, ended)
         self.life.tell("request", exchange_id, _incoming(scope), first["body"], first["more_body"])
         feeding = loop.create_task(self._feed(exchange_id, receive))
         is_whole = await ended
@@ -106,11 +113,14 @@ class NodeApp:
             raise HangsUp("the program ended its answer early")
 
     async def _feed(self, exchange_id: int, receive: Receive) -> None:
-        while (message := await receive())["type"] == "http.request":
+        while True:
+            message = await receive()
+            if message["type"] != "http.request":
+                break
             self.life.tell("input", exchange_id, message["body"], message["more_body"])
         if answer := self._answers.pop(exchange_id, None):
             self.life.tell("disconnect", exchange_id)
-            settle(answer[1], True)
+            settle(answer.ended, True)
 
     def _note_listening(self) -> None:
         self.is_listening = True
@@ -133,13 +143,17 @@ class NodeApp:
         if is_whole:
             self._send(exchange_id, {"type": "http.response.body"})
         if answer := self._answers.pop(exchange_id, None):
-            settle(answer[1], is_whole)
+            settle(answer.ended, is_whole)
 
     def _send(self, exchange_id: int, message: Message) -> None:
-        """At once, as the program may block next. No `send` of the simulator ever waits."""
+        """Runs the ASGI `send` to its end at once, since the program may block next.
+
+        That works because no `send` of the simulator ever waits.
+        """
         if answer := self._answers.get(exchange_id):
             with contextlib.suppress(StopIteration):
-                answer[0](message).send(None)
+                sending = answer.send(message)
+                sending.send(None)
 
 
 def _incoming(scope: Message) -> dict[str, Any]:

@@ -128,7 +128,7 @@ _idle: list[Child] = []
 
 
 def child_for(program: Program) -> Child:
-    """A process costs as much as a whole run, so each is used for one life after another."""
+    """An idle child of this program, or a new one, which costs as much as a whole run."""
     for child in reversed(_idle):
         if child.program is program:
             _idle.remove(child)

@@ -37,6 +37,8 @@ class _Open:
 
 
 class Files:
+    """Each public method is a call that js/child/file-calls.ts makes by its name."""
+
     def __init__(self, disk: Disk, program: Program) -> None:
         self._disk, self._program = disk, program
         self._open: dict[int, _Open] = {}
@@ -51,7 +53,8 @@ class Files:
 
     async def open(self, path: str, flags: int) -> int:
         opened = await self._opened(path, flags)
-        self._open[descriptor := next(self._descriptors)] = opened
+        descriptor = next(self._descriptors)
+        self._open[descriptor] = opened
         return descriptor
 
     async def close(self, descriptor: int, must_be_open: bool) -> None:
@@ -107,9 +110,12 @@ class Files:
 
     async def status(self, target: Target) -> tuple[bool, int]:
         """Whether it is a directory, and its size. The kernel answers from memory, at once."""
-        if isinstance(target, str) and (real := self._in_the_project(target)):
+        if isinstance(target, int):
+            node = self._find(target).node
+        elif real := self._in_the_project(target):
             return False, real.stat().st_size
-        node = self._find(target).node if isinstance(target, int) else self._disk.find(target)
+        else:
+            node = self._disk.find(target)
         return (True, 4_096) if isinstance(node, Directory) else (False, len(node.content))
 
     async def entries(self, path: str, is_recursive: bool) -> list[tuple[str, bool]]:
@@ -167,8 +173,10 @@ class Files:
 
     async def _opened(self, path: str, flags: int) -> _Open:
         disk, is_for_writing = self._disk, flags & os.O_ACCMODE != os.O_RDONLY
-        if not is_for_writing and (real := self._in_the_project(path)):
-            (copy := Inode()).always_hold(real.read_bytes())
+        real = None if is_for_writing else self._in_the_project(path)
+        if real:
+            copy = Inode()
+            copy.always_hold(real.read_bytes())
             return _Open(path, copy, flags)
 
         def open_file() -> _Open:
@@ -203,7 +211,7 @@ class Files:
             await self._file(opened).sync()
 
     def _find(self, descriptor: int, unless: int | None = None) -> _Open:
-        """`unless` is the mode of access in which the file is of no use."""
+        """The open file. Raises EBADF if there is none, or if its mode of access is `unless`."""
         opened = self._open.get(descriptor)
         if opened is None or opened.flags & os.O_ACCMODE == unless:
             raise os_error(errno.EBADF, "")

@@ -49,7 +49,10 @@ class _HostApp(NodeApp):
 
 @cache
 def factory_for(program: Program, durability: str | None = None) -> Callable[..., NodeApp]:
-    """A function such as `Asgi` takes. `durability` replaces what the file declares."""
+    """A factory of the program's application, as `Asgi` takes one.
+
+    `durability` replaces what the file declares.
+    """
 
     def with_a_disk(files: Disk) -> NodeApp:
         return _HostApp(program, files)
@@ -73,7 +76,7 @@ def checked_durability(durability: str) -> str:
 async def call_export(
     http: Http, host: str, name: str, arguments: tuple[Any, ...], timeout: float
 ) -> Any:
-    """Over the network, so that it meets the faults that a request does."""
+    """Calls an exported function over the network, so that it meets a request's faults."""
     url, body = f"http://{host}{_CALL_PATH}{name}", json.dumps(arguments).encode()
     async with asyncio.timeout(timeout):
         response, answer = await http.send("POST", url, {}, body), b""
@@ -88,6 +91,6 @@ async def call_export(
 
 
 def _declared_by(program: Program) -> str:
-    """Read from the text, since it decides the faults before the program has started."""
+    """Reads `durability` from the source, since the faults are chosen before it starts."""
     declaration = _DECLARATION.search(program.path.read_text("utf-8-sig", errors="replace"))
     return declaration[1] if declaration else "none"

@@ -26,7 +26,7 @@ _LONGEST_PAUSE_SECONDS = 1
 
 
 class Life:
-    """It begins in the calling process, and ends with it."""
+    """One execution of a program. It belongs to the calling process, and ends with it."""
 
     def __init__(self, program: Program) -> None:
         self.program = program
@@ -91,7 +91,7 @@ class Life:
             self._step(command, 0, arguments)
 
     def call(self, command: str, *arguments: Any) -> asyncio.Future[Any]:
-        """What the command throws comes as a `Thrown`."""
+        """Sends a command, and returns the future of its result. An error comes as a `Thrown`."""
         if self._child is None:
             raise Fenced
         call_id = next(self._ids)
@@ -100,7 +100,7 @@ class Life:
         return result
 
     def call_now(self, command: str, *arguments: Any) -> Any:
-        """For a command that takes no simulated time."""
+        """Sends a command that takes no simulated time, and returns its result."""
         return self.call(command, *arguments).result()
 
     def refuse(self, what: str, stack: str) -> NoReturn:
@@ -112,6 +112,11 @@ class Life:
         return blame.accuse(places, what) if places else f"{self.program.path} {what}"
 
     def _step(self, command: str, call_id: int, arguments: tuple[Any, ...]) -> None:
+        """Sends a command, and carries out the actions that come back.
+
+        If the program is blocked in the last, as in a synchronous file call, this waits for its
+        outcome and sends that as the next command.
+        """
         if self._is_blocked:  # only a client's program is shared by several processes
             self.refuse("makes a synchronous file call, which a client library must not", "")
         is_blocked = True
@@ -181,9 +186,9 @@ class Life:
 
     def _circumstances(self) -> str:
         kinds = ", ".join(dict.fromkeys(fault.kind for fault in self._world.fired))
-        return (
-            f"\nThat was in seed {self._world.seed}, after these faults: {kinds}" if kinds else ""
-        )
+        if not kinds:
+            return ""
+        return f"\nThat was in seed {self._world.seed}, after these faults: {kinds}"
 
     def _abort(self, error: BaseException) -> NoReturn:
         self._world.abort(error)
@@ -193,7 +198,8 @@ class Life:
 
 def _sleep(request_id: int, milliseconds: int) -> asyncio.Future[None]:
     loop = current_loop()
-    loop.call_later(milliseconds / 1000, settle, due := loop.create_future(), None)
+    due = loop.create_future()
+    loop.call_later(milliseconds / 1000, settle, due, None)
     return due
 
 
@@ -205,7 +211,7 @@ async def _outcome_of(work: Awaitable[Any]) -> tuple[dict[str, Any] | None, Any]
 
 
 def _failure_of(error: Exception) -> dict[str, Any]:
-    """With the fields that Node gives the error of a system call."""
+    """The error as plain data, with the fields that Node gives that of a system call."""
     if isinstance(error, OSError) and error.errno:
         code, message = errno.errorcode[error.errno], str(error.strerror).lower()
         return {"message": message, "code": code, "errno": -error.errno}

@@ -73,9 +73,13 @@ class Program:
         bundle, places = self.bundle, []
         for line, column in _FRAME.findall(stack):
             origins = bundle.origins[int(line) - 1] if int(line) <= len(bundle.origins) else []
-            begun = [each for each in origins if each[0] < int(column)] or origins[:1]
-            if begun and Path(file := bundle.sources[begun[-1][1]]).is_file():
-                places.append(Place(file, begun[-1][2]))
+            if not origins:
+                continue
+            begun = [each for each in origins if each[0] < int(column)]
+            _, source, source_line = begun[-1] if begun else origins[0]
+            file = bundle.sources[source]
+            if Path(file).is_file():
+                places.append(Place(file, source_line))
         return places
 
     def with_source_lines(self, text: str) -> str:
@@ -104,7 +108,7 @@ def names_a_program(name: object) -> bool:
 
 
 def program_at(name: str | os.PathLike[str], *folders: Path) -> Program:
-    """It looks in these folders, and then in the working directory."""
+    """The program of this name, looked for in these folders and then the working directory."""
     file, export = _split(os.fspath(name))
     for folder in *folders, Path.cwd():
         if os.path.isfile(folder / file):  # noqa: PTH113 (it takes any text, however long)
@@ -113,7 +117,7 @@ def program_at(name: str | os.PathLike[str], *folders: Path) -> Program:
 
 
 def program_named_by_caller(name: str | os.PathLike[str]) -> Program:
-    """For our public classes. The file may lie beside the Python file that names it."""
+    """The program that a user's Python file names, which may lie beside that file."""
     frame = sys._getframe(1)
     while frame.f_back and str(frame.f_globals.get("__name__")).startswith("wavetank."):
         frame = frame.f_back
@@ -127,5 +131,6 @@ def _split(name: str) -> tuple[str, str]:
 
 @cache
 def _program(path: Path, export: str) -> Program:
-    named_programs.append(program := Program(path, export))
+    program = Program(path, export)
+    named_programs.append(program)
     return program

@@ -36,7 +36,7 @@ class Types(msgspec.Struct, rename="camel"):
     problem: str = ""  # why there are none
 
     def of_input(self, service: str, handler: str, all_handlers: Collection[str]) -> Schema | None:
-        """None if it takes no input."""
+        """The schema of a handler's input, or None if it takes no input."""
         named = [each for each in self.services if each.name == service]
         nameless = [each for each in self.services if each.name is None]
         found = [
@@ -50,7 +50,7 @@ class Types(msgspec.Struct, rename="camel"):
         return _guessed(found[0]) if self.has_own_serde or not named else found[0]
 
     def of_awakeable(self, stack: Sequence[Place]) -> Schema:
-        """For the one that was made by these lines, of which the innermost comes first."""
+        """The schema of the awakeable that these lines made. The innermost comes first."""
         for place in stack:
             found = [e.schema for e in self.awakeables if Place(e.file, e.line) == place]
             if len(found) > 1:
@@ -62,7 +62,7 @@ class Types(msgspec.Struct, rename="camel"):
 
 @cache
 def types_of(program: Program) -> Types:
-    """A compiler that is missing or fails leaves the inputs as guesses, and stops nothing."""
+    """Reads the types with the user's compiler. If that fails, `problem` says what to do."""
     if toolchain.package_near(program.path, "typescript") is None:
         advice = toolchain.how_to_install(program.path, "-D typescript")
         return Types(problem=f"to have its types read, {advice}")

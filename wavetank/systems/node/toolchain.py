@@ -43,13 +43,16 @@ def package_near(file: Path, name: str) -> Path | None:
 
 
 def how_to_install(file: Path, packages: str) -> str:
-    used = (
-        command
-        for folder in file.parents
-        for lock_file, command in _ADD_COMMANDS.items()
-        if (folder / lock_file).is_file()
-    )
-    return f"in {project_of(file)}, run: {next(used, 'npm install')} {packages}"
+    return f"in {project_of(file)}, run: {_add_command(file)} {packages}"
+
+
+def _add_command(file: Path) -> str:
+    """The command of the package manager whose lock file is nearest."""
+    for folder in file.parents:
+        for lock_file, command in _ADD_COMMANDS.items():
+            if (folder / lock_file).is_file():
+                return command
+    return "npm install"
 
 
 def run_tool(name: str, entry: Path, *arguments: object) -> bytes:
@@ -71,7 +74,7 @@ def _run_tool(name: str, entry: Path, arguments: tuple[object, ...]) -> bytes:
 
 
 def environment() -> dict[str, str]:
-    """The user's, but for what would make Node itself differ from one machine to the next."""
+    """The user's variables, without what would make Node differ from one machine to another."""
     variables = {name: value for name, value in os.environ.items() if name != "NODE_OPTIONS"}
     return variables | {"TZ": "UTC", "LC_ALL": "en_US.UTF-8"}
 
