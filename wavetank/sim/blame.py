@@ -36,7 +36,7 @@ class Place(NamedTuple):
     line: int
 
     def accused_of(self, what: str) -> str:
-        """`chat.py:12 opens a real socket: socket.socket()`"""
+        """A sentence such as `chat.py:12 opens a real socket: socket.socket()`."""
         return f"{self.file}:{self.line} {what}: {linecache.getline(self.file, self.line).strip()}"
 
 
@@ -47,7 +47,7 @@ class Thrown(Exception):
 
     @staticmethod
     def named(name: str, message: str, stack: Iterable[tuple[str, int]]) -> "Thrown":
-        """Its class has the name of the original's, which is what a story shows."""
+        """An error whose class has the name of the original's, which is what a story shows."""
         error = _class_named(name)(message)
         error.stack = [Place(*each) for each in stack]
         return error
@@ -79,7 +79,7 @@ def accuse(stack: Iterable[Place], what: str) -> str:
 
 
 def innermost_own(stack: Iterable[Place]) -> str:
-    """`chat.py:12: ctx.set("at", time.time())`, or nothing if no line is of the code under test."""
+    """The innermost line of the code under test, as `chat.py:12: ctx.set(…)`, or ""."""
     for file, line in stack:
         if is_under_test(file):
             return f"{short_name(file)}:{line}: {linecache.getline(file, line).strip()}"
@@ -87,7 +87,7 @@ def innermost_own(stack: Iterable[Place]) -> str:
 
 
 def short_name(file: str, home: str = _HOME) -> str:
-    """From the user's folder, or else from the folder that it is imported from, or else alone."""
+    """The file's path from the user's folder, or else from `sys.path`, or else its name."""
     if file.startswith(home) and not _is_installed(file):
         return file.removeprefix(home)
     folders = [f"{each}{os.sep}" for each in sys.path if Path(each).is_absolute()]
@@ -97,7 +97,7 @@ def short_name(file: str, home: str = _HOME) -> str:
 
 
 def without_addresses(text: str) -> str:
-    """Those in a `repr`, and that of the run's directory, which differ from run to run."""
+    """Removes memory addresses and the run's directory, which differ from run to run."""
     return _RUN_FOLDER.sub("", _ADDRESS.sub("", text))
 
 

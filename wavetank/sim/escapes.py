@@ -27,6 +27,8 @@ class Behind(NamedTuple):
 
 
 class Escape(NamedTuple):
+    """An exception that fails the run, with the moment at which it was raised."""
+
     error: BaseException
     time: float
     events: int  # how long the trace was by then
@@ -51,20 +53,23 @@ class Escapes:
             task.add_done_callback(self._ended)
 
     def running_on(self, loop: asyncio.AbstractEventLoop) -> list[asyncio.Task[Any]]:
-        """Oldest first. `asyncio.all_tasks` has an order that differs from run to run."""
+        """The loop's tasks, oldest first. The order of `asyncio.all_tasks` is not repeatable."""
         return [task for task in self._running if task.get_loop() is loop]
 
     def add(self, error: BaseException) -> None:
-        """This exception fails the run, whatever becomes of it."""
+        """Notes an exception that fails the run, whatever becomes of it."""
         self._certain.append(self.now(error))
 
     def add_hidden_by(self, error: BaseException) -> None:
-        """For an exception that will be handled: an assertion behind it still fails the run."""
+        """Notes the failed assertion, if any, behind an exception that will be handled."""
         if assertion := assertion_behind(error):
             self.add(assertion)
 
     def note_handler(self, topic: str, error: BaseException, has_answered: bool) -> None:
-        """The client learns of a handler's exception by a 500, unless it has had a good answer."""
+        """Notes a handler's exception. It fails the run if its client has had a good answer.
+
+        If not, the client learns of it by a 500, and only an assertion behind it counts.
+        """
         self._raised_in.append(topic)
         if has_answered:
             self.add(error)
@@ -72,11 +77,11 @@ class Escapes:
             self.add_hidden_by(error)
 
     def note_thread(self, error: BaseException) -> None:
-        """An assertion in a thread counts as one in a task does."""
+        """Notes an exception in a thread, which counts as one in a task does."""
         self._of_tasks.append(self.now(error))
 
     def all(self) -> list[Escape]:
-        """Earliest first. Until the run ends, a task's exception may yet be awaited."""
+        """The exceptions that fail the run so far, earliest first. A task's may yet be awaited."""
         unheard = [error for loop in self._world.loops for error in loop.unheard()]
         escapes = list(self._certain)
         for escape in self._of_tasks:
@@ -92,7 +97,8 @@ class Escapes:
 
     def _ended(self, task: Any) -> None:
         del self._running[task]
-        if (error := task._exception) is not None:  # `task.exception()` would count as hearing it
+        error = task._exception  # `task.exception()` would count as hearing it
+        if error is not None:
             self._of_tasks.append(self.now(error))
             # On a task that has ended, all that `cancel` does is to silence its exception.
             task.cancel = lambda msg=None: False

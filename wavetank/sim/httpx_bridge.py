@@ -66,7 +66,10 @@ class _Library:
         yield module._client, ("get_environment_proxies",), lambda world: {}
 
     async def exchange(self, transport: Any, request: Any, retries: int = 0) -> Any:
-        """`retries` is httpx's option of that name, which is only for a refused connection."""
+        """Sends an httpx request over a transport of ours, and returns an httpx response.
+
+        `retries` is httpx's option of that name, which is only for a refused connection.
+        """
         headers = {name: value for name, value in request.headers.items() if name != "host"}
         headers.pop("transfer-encoding", None)
         seconds = request.extensions.get("timeout", {}).get("read")
@@ -137,7 +140,7 @@ class _Body:
 
 
 def _url_of(request: Any) -> str:
-    """As it goes on the wire, with no password and no fragment."""
+    """The URL as it goes on the wire, with no password and no fragment."""
     url = request.url
     return f"{url.scheme}://{url.netloc.decode()}{url.raw_path.decode()}"
 

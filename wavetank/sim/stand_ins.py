@@ -29,7 +29,7 @@ def inside(world: World | None) -> Iterator[None]:
 
 @contextlib.contextmanager
 def outside_the_run() -> Iterator[None]:
-    """For the harness's own use of real processes, files and random numbers, during a run."""
+    """Makes the stand-ins real for a block, for the harness's own files and processes."""
     with inside(None):
         yield
 
@@ -39,7 +39,10 @@ def is_inside(world: World) -> bool:
 
 
 def in_a_run(real: Callable[..., Any], simulated: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that can also be a method. `simulated` gets the world first."""
+    """A function that calls `simulated` inside a run, with the world first, and else `real`.
+
+    Unlike a `StandIn`, it can be a method.
+    """
 
     def dispatch(*arguments: Any, **options: Any) -> Any:
         if _current and _current[1] == threading.get_ident():

@@ -27,13 +27,13 @@ if TYPE_CHECKING:
 
 
 def _this_thread() -> Any:
-    """The event loop is one thread, whichever stack it is on."""
+    """Identifies the simulated thread. All stacks of the event loop count as one."""
     stack = getcurrent()
     return stack if getattr(stack, "is_thread", False) else _this_thread
 
 
 class Lock:
-    """A wait for it takes simulated time."""
+    """A `threading.Lock` for which a thread waits in simulated time."""
 
     def __init__(self) -> None:
         self._is_held = False
@@ -65,7 +65,8 @@ class Lock:
 
     async def _until_free(self, seconds: float | None) -> None:
         if self._is_held:
-            self._waiters.append(freed := current_loop().create_future())
+            freed = current_loop().create_future()
+            self._waiters.append(freed)
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(freed, seconds)
 
@@ -96,7 +97,7 @@ class RLock(Lock):
 
 
 class Local:
-    """Each function that is sent to a thread gets a thread of its own."""
+    """A `threading.local`. Each function that is sent to a thread gets a thread of its own."""
 
     def __init__(self) -> None:
         object.__setattr__(self, "_by_thread", WeakKeyDictionary())

@@ -62,10 +62,11 @@ class _Watch:
         self._instruction: object = None
 
     def inner_frames(self, frame: FrameType | None) -> list[FrameType]:
-        """Without those that began the watch, such as a test that calls wavetank."""
+        """The stack, without the frames that began the watch, such as a test that calls us."""
         return [each for each in _frames(frame) if each not in self._outer]
 
     def look(self, _: int, frame: FrameType | None) -> None:
+        """Runs at each tick of the timer, and raises if the code has been stuck for too long."""
         run, frames = self.run, self.inner_frames(frame)
         progress = run, run and run.world.steps_left, len(sys.modules)
         spent = self._spent(frame)
@@ -103,7 +104,7 @@ class _Watch:
         return max(used, _TICK_SECONDS) if waited else used
 
     def _unwind(self, frames: list[FrameType]) -> NoReturn:
-        """The code caught the error and went on. So it is raised again, from the `except` block."""
+        """Raises the error again, also from the `except` block of code that caught it before."""
         error = self.error
         assert error
 
@@ -169,19 +170,21 @@ def watching_a_run(world: World, node: Callable[[], str]) -> Iterator[None]:
 
 
 def stack(frame: FrameType) -> list[Place]:
-    """From this frame outward, as far as the start of the watch."""
+    """The lines from this frame outward, as far as the start of the watch."""
     return list(map(_place, _watch.inner_frames(frame) if _watch else _frames(frame)))
 
 
 def refuse(world: World, what: str) -> NoReturn:
     """Ends the run, naming the innermost line that is not a library's, if there is one."""
-    world.abort(error := Unsupported(accuse(stack(sys._getframe(1)), what)))
+    error = Unsupported(accuse(stack(sys._getframe(1)), what))
+    world.abort(error)
     raise error
 
 
 def sample(callback: Any) -> None:
     """Sees one in `SAMPLE_EVERY` of a run's callbacks, and ends a run that only ever sleeps."""
-    if not (_watch and (run := _watch.run)):
+    run = _watch.run if _watch else None
+    if run is None:
         return
     run.samples += 1
     if place := _sleeping_at(getattr(callback, "__self__", None)):
@@ -230,9 +233,12 @@ def _frames(frame: FrameType | None) -> Iterator[FrameType]:
 
 
 def _place(frame: FrameType) -> Place:
+    code = frame.f_code
+    if frame.f_lineno:
+        return Place(code.co_filename, frame.f_lineno)
     # The jump back to the top of a loop can have no line of its own.
-    lines = (line for start, _, line in frame.f_code.co_lines() if line and start <= frame.f_lasti)
-    return Place(frame.f_code.co_filename, frame.f_lineno or [0, *lines][-1])
+    before = [line for start, _, line in code.co_lines() if line and start <= frame.f_lasti]
+    return Place(code.co_filename, before[-1] if before else 0)
 
 
 def _is_a_debugger(frame: FrameType) -> bool:

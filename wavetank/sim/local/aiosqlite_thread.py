@@ -59,6 +59,6 @@ class _Queue:
             self._start_the_next()
 
     def _abandon(self) -> None:
-        """Or aiosqlite warns that nobody closed it, which a crashed process cannot do."""
+        """Marks the connection closed, or aiosqlite would warn that the dead process left it."""
         if connection := self._connection():
             connection._connection = None

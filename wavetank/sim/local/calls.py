@@ -35,7 +35,7 @@ class Entry(NamedTuple):
 
 
 def entry_at(world: World, path: Any, dir_fd: int | None = None) -> Entry | None:
-    """None for a path that is outside the run's directory, or that the real call will refuse."""
+    """The directory and name of a path. None if it is outside the run's, or is no valid path."""
     if world.local.root is None or not isinstance(path, str | bytes | os.PathLike):
         return None
     folder, name = os.path.split(os.fsdecode(path).rstrip("/"))
@@ -50,6 +50,7 @@ def entry_at(world: World, path: Any, dir_fd: int | None = None) -> Entry | None
 def node_at(
     world: World, path: Any, dir_fd: int | None = None, follows: bool = True
 ) -> Node | None:
+    """The shadow's file or directory at a path, if it is in the run's directory."""
     if world.local.root is None:
         return None
     try:
@@ -63,6 +64,7 @@ def node_at(
 
 
 def node_of(world: World, descriptor: Any) -> Node | None:
+    """The shadow's file or directory behind a descriptor or a file object, if it has one."""
     if not world.local.handles.names:
         return None
     try:

@@ -1,4 +1,4 @@
-"""Reading, writing and syncing the content of a file, in a run."""
+"""The stand-ins that read, write and sync the content of a file."""
 
 from __future__ import annotations
 
@@ -90,7 +90,7 @@ def send_file(world: World, real: Real, out_fd: int, *arguments: Any, **options:
 
 
 def truncate(world: World, real: Real, file: Any, *length: int | None) -> Any:
-    """Of a descriptor or a path. A file object's own method needs no length."""
+    """Truncates a descriptor or a path. A file object's own method needs no length."""
     is_open = isinstance(file, int)
     inode = node_of(world, file) if is_open else node_at(world, file)
     if not isinstance(inode, Inode):
@@ -108,7 +108,7 @@ def truncate(world: World, real: Real, file: Any, *length: int | None) -> Any:
 
 
 def sync(world: World, real: Real, fd: Any) -> None:
-    """The real call is left out: it is slow, and the real disk never loses power."""
+    """Syncs in the shadow alone. The real call is slow, and the real disk never loses power."""
     if is_dead() and world.local.is_called_by_a_host:
         return
     node = node_of(world, fd)

@@ -83,7 +83,7 @@ class LocalDisk:
         return node in self.users and bool(self.world.fired)
 
     def temporary_directory(self) -> str:
-        """Beside the working directory, so that code which lists that does not meet it."""
+        """The run's /tmp. It lies beside the working directory, so a listing does not meet it."""
         if self._temporary is None:
             with outside_the_run():
                 self._temporary = Path(f"{self.root}.tmp")

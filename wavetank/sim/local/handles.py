@@ -10,7 +10,9 @@ from wavetank.sim.loop import Loop, current_loop
 
 
 class Handles:
-    """A dead life's file objects are closed, with what their buffers hold unwritten.
+    """The open descriptors of a run, each with the life that opened it.
+
+    A dead life's file objects are closed, and what their buffers hold is never written.
 
     Its bare descriptors lead to /dev/null until the run ends, which releases their locks. To close
     one would let a new file get the same number, and the dead life could then close that.
@@ -35,7 +37,7 @@ class Handles:
         self._open.pop(descriptor, None)
 
     def close_on_exit(self, close: Callable[[], None]) -> None:
-        """For what holds descriptors of its own, as a connection to SQLite does."""
+        """Has the life's exit call this, for what holds descriptors itself, as SQLite does."""
         self._closers.setdefault(current_loop(), []).append(close)
 
     def release(self, loop: Loop) -> None:
@@ -43,7 +45,8 @@ class Handles:
         for close in self._closers.pop(loop, ()):
             close()
         for descriptor in [each for each, (owner, _) in self._open.items() if owner is loop]:
-            if (file := self._files.get(descriptor)) is not None:
+            file = self._files.get(descriptor)
+            if file is not None:
                 file.close()
             if file is None and self._is_still_open(descriptor):
                 self._disconnect(descriptor, loop)
@@ -51,7 +54,7 @@ class Handles:
                 self.forget(descriptor)
 
     def close_all(self) -> None:
-        """Once every life has been released."""
+        """Closes the descriptors that are left, once every life has been released."""
         for descriptor in filter(self._is_still_open, self._open):
             os.close(descriptor)
         self._open.clear()
@@ -62,7 +65,7 @@ class Handles:
         self._open[descriptor] = loop, os.fstat(descriptor)
 
     def _is_still_open(self, descriptor: int) -> bool:
-        """A file object closes its descriptor unheard, and the number may be another's by now."""
+        """Whether the number still means the same file. A file object closes it unnoticed."""
         with contextlib.suppress(OSError):
             return os.path.samestat(os.fstat(descriptor), self._open[descriptor][1])
         return False

@@ -1,4 +1,4 @@
-"""Making, removing, moving and listing names, in a run."""
+"""The stand-ins that make, remove, move and list the names in a directory."""
 
 from __future__ import annotations
 
@@ -33,7 +33,8 @@ def make_directory(
     def make() -> None:
         real(path, mode, dir_fd=dir_fd)
         status = os.stat(path, dir_fd=dir_fd)
-        world.local.shadow.register(status, directory := Directory())
+        directory = Directory()
+        world.local.shadow.register(status, directory)
         relink(world, entry, directory)
 
     if not is_dead():
@@ -41,7 +42,7 @@ def make_directory(
 
 
 def remove(world: World, real: Real, path: Any, *, dir_fd: int | None = None) -> None:
-    """Of a file, or of an empty directory."""
+    """Removes a file, or an empty directory."""
     entry = entry_at(world, path, dir_fd)
     if entry is None:
         real(path, dir_fd=dir_fd)
@@ -132,7 +133,7 @@ def _list(world: World, action: Real) -> Any:
 
 
 def _hash_order(name: str | bytes) -> int:
-    """Like ext4's order it is not that of the names, but it is the same on every machine."""
+    """A key for listings. As on ext4 it is not alphabetical, but every machine agrees on it."""
     return zlib.crc32(os.fsencode(name))
 
 

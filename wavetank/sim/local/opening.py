@@ -1,4 +1,4 @@
-"""Opening, locking and closing a file, in a run."""
+"""The stand-ins that open, lock and close a file."""
 
 from __future__ import annotations
 
@@ -62,7 +62,8 @@ def open_descriptor(
         descriptor: int = open_it()
         status = os.fstat(descriptor)
         if stat.S_ISREG(status.st_mode) and not isinstance(existing, Inode):
-            local.shadow.register(status, inode := Inode())
+            inode = Inode()
+            local.shadow.register(status, inode)
             stamp(world, descriptor)
             if entry and existing is None:  # or else it is a file with no name, from O_TMPFILE
                 relink(world, entry, inode)
@@ -132,7 +133,7 @@ def close(world: World, real: Real, fd: int) -> None:
 
 
 def lock(world: World, real: Real, fd: Any, operation: int) -> None:
-    """`flock`. The real one would wait for a holder that cannot run meanwhile."""
+    """Polls `flock` in simulated time, since a real wait would keep the holder from running."""
     if operation & (fcntl.LOCK_NB | fcntl.LOCK_UN) or node_of(world, fd) is None:
         real(fd, operation)
         return

@@ -2,7 +2,7 @@
 
 
 class Outside:
-    """No fault reaches them, and they carry what one run has stored into the next."""
+    """Notes their use. No fault reaches them, and they carry one run's data into the next."""
 
     def __init__(self) -> None:
         self.written: dict[str, None] = {}  # paths, in order

@@ -20,7 +20,7 @@ Node = Inode | Directory
 
 
 class Shadow:
-    """It is told of each change that Python makes, and finds the others by looking.
+    """The stand-ins tell it of each change that Python makes. It finds the others by looking.
 
     What it was not told of, such as the work of SQLite or of a native library, counts as synced.
     """
@@ -42,7 +42,7 @@ class Shadow:
         return self._nodes.get((status.st_dev, status.st_ino))
 
     def find(self, status: os.stat_result) -> Node | None:
-        """None if it is outside the run's directory."""
+        """The node of a real file, or None if that is outside the run's directory."""
         if self.known(status) is None:
             self.catch_up()
         return self.known(status)
@@ -51,7 +51,7 @@ class Shadow:
         self._nodes[status.st_dev, status.st_ino] = node
 
     def disown(self, status: os.stat_result) -> None:
-        """The kernel gives the number of a removed file to the next new one."""
+        """Forgets a removed file, since the kernel gives its number to the next new one."""
         self._nodes.pop((status.st_dev, status.st_ino), None)
 
     def change(self, writer: str, inode: Inode, offset: int, data: bytes | None) -> None:
@@ -66,7 +66,8 @@ class Shadow:
             if isinstance(moved, Directory) and moved.entries:
                 self._touched = None
             if folder is not None:
-                self._touch(path := posixpath.join(folder, name))
+                path = posixpath.join(folder, name)
+                self._touch(path)
                 if node:
                     self._paths[node] = path
         parent.relink(self._world.when, entries)
@@ -85,17 +86,21 @@ class Shadow:
             node.sync(self._world.now_us)
 
     def catch_up(self, compares_content: bool = False) -> None:
+        """Adopts, as synced, whatever has changed in the real directory without its knowledge."""
         for name, (folder, root) in self._roots.items():
             self._adopt(str(folder), root, name, compares_content)
 
     def trust_what_is_there(self) -> None:
-        """After the harness has put files there, which are no native library's."""
+        """Catches up with the files that the harness has put there, blaming no native code."""
         unseen = dict(self.unseen)
         self.catch_up(compares_content=True)
         self.unseen = unseen
 
     def lose_power(self, writer: str, topic: str) -> None:
-        """Hosts share the directory, but what another one wrote is on another machine."""
+        """Drops what this host has not synced, and rewrites the real directory to match.
+
+        Hosts share the directory, but what another one wrote is on another machine, and survives.
+        """
         self.catch_up(compares_content=True)
         for node, writers in self._writers.items():
             if writers != {writer}:
@@ -112,7 +117,7 @@ class Shadow:
             self._touched.append(path)
 
     def _path_of(self, node: Node) -> str | None:
-        """From the working directory. None if it has no name there."""
+        """The node's path from the working directory, or None if it has no name there."""
         root = self._roots["."][1]
         if node is root:
             return ""

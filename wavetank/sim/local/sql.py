@@ -42,10 +42,9 @@ def parse(sql: str) -> Statement:
 def _table_in(written: list[str], words: tuple[str, ...]) -> str:
     for place, word in enumerate(words[:-1]):
         if word in ("INTO", "UPDATE") or words[place - 1 : place + 1] == ("DELETE", "FROM"):
-            # UPDATE OR IGNORE t
-            return written[
-                min(place + 3, len(words) - 1) if words[place + 1] == "OR" else place + 1
-            ]
+            if words[place + 1] == "OR":  # UPDATE OR IGNORE t
+                return written[min(place + 3, len(words) - 1)]
+            return written[place + 1]
     return ""
 
 

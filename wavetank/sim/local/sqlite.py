@@ -37,7 +37,7 @@ def connect(
 
 @cache
 def _with_faults(kind: type, ours: type) -> type:
-    """A user's own subclass keeps its methods, and their `super()` calls come to ours."""
+    """A class that is both the user's `kind` and ours. Its `super()` calls come to ours."""
     if issubclass(ours, kind):
         return ours
     return kind if issubclass(kind, ours) else type(kind.__name__, (kind, ours), {})
@@ -81,7 +81,8 @@ class Cursor(sqlite3.Cursor):
         return self
 
     def _run(self, text: str, action: Callable[[], object]) -> Self:
-        if (transactions := _transactions_of(self.connection)) and isinstance(text, str):
+        transactions = _transactions_of(self.connection)
+        if transactions and isinstance(text, str):
             transactions.cursors.add(self)
             transactions.run(sql.parse(text), action)
         else:
@@ -90,7 +91,7 @@ class Cursor(sqlite3.Cursor):
 
 
 class Connection(sqlite3.Connection):
-    """Its shortcuts are written out, since the real ones do not call a subclass's methods."""
+    """A connection with faults. `execute` and its like are written out, to use our cursor."""
 
     @property
     def has_legacy_transactions(self) -> bool:
@@ -140,5 +141,5 @@ class Connection(sqlite3.Connection):
 
 
 def _transactions_of(connection: sqlite3.Connection) -> Transactions | None:
-    """None while the `__init__` of a user's subclass runs."""
+    """The connection's `Transactions`, or None while a subclass's `__init__` runs."""
     return getattr(connection, "wavetank_transactions", None)

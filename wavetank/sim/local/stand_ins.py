@@ -27,14 +27,14 @@ def _temporary_directory(world: World, real: Callable[[], str]) -> str:
 
 
 def _temporary_names(world: World, real: Callable[[], Iterator[str]]) -> Iterator[str]:
-    """From the run's own numbers, since the name of a file is part of a trace."""
+    """Draws the names from the run's own numbers, since a file's name is part of a trace."""
     if not world.local.is_called_by_a_host:
         return real()
     return iter(lambda: random.randbytes(4).hex(), None)
 
 
 def _process_id(world: World, real: Callable[[], int]) -> int:
-    """Code puts it in the names of its temporary files, and a run must not depend on it."""
+    """A repeatable id for the code under test, which may put it in the name of a file."""
     if not blame.is_under_test(sys._getframe(2).f_code.co_filename):
         return real()
     return 1_000 + len(world.loops)
@@ -71,13 +71,13 @@ _OF_WHAT_GOES_WITH_IT: _Table = [
 
 
 def _patches_of(table: _Table) -> list[tuple[Any, str, Any]]:
-    return [
-        (owner, name, StandIn(getattr(owner, name), simulated))
-        for owners, functions, simulated in table
-        for owner in owners
-        for name in functions
-        if hasattr(owner, name)  # macOS has no fdatasync
-    ]
+    patches = []
+    for owners, functions, simulated in table:
+        for owner in owners:
+            for name in functions:
+                if hasattr(owner, name):  # macOS has no fdatasync
+                    patches.append((owner, name, StandIn(getattr(owner, name), simulated)))
+    return patches
 
 
 PATCHES = _patches_of(_OF_STORAGE) + _patches_of(_OF_WHAT_GOES_WITH_IT)

@@ -93,9 +93,10 @@ class Transactions:
         return bool(self._tables) and statement.verb in ("COMMIT", "END")
 
     def abandon(self) -> None:
-        """As the death of its process does: the open transaction is gone, and so are its locks."""
+        """Closes it as the death of its process does: its transaction and its locks are gone."""
         self.is_abandoned = True
-        if (connection := self._reference()) is None:
+        connection = self._reference()
+        if connection is None:
             return
         with contextlib.suppress(sqlite3.ProgrammingError):  # it is closed already
             for cursor in list(self.cursors):  # one that has rows left holds a lock
@@ -116,7 +117,7 @@ class Transactions:
         return result
 
     def _fail(self, fault: Fault) -> NoReturn:
-        """SQLite rolls the transaction back by itself."""
+        """Rolls back and raises, as SQLite does when a commit fails."""
         sqlite3.Connection.rollback(self._connection)
         name, message = _ERRORS[fault.kind]
         error = sqlite3.OperationalError(message)
@@ -124,7 +125,7 @@ class Transactions:
         raise error
 
     def _waits_for_locks(self, statement: sql.Statement) -> bool:
-        """A transaction that has read does not wait to write, since that could be a deadlock."""
+        """Whether SQLite would wait. A transaction that has read does not, lest it deadlock."""
         return not (statement.is_write and self._has_read and not self._tables)
 
     def _once_unlocked(self, action: Callable[[], T], waits: bool = True) -> T:
