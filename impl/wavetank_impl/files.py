@@ -16,7 +16,7 @@ from typing import Protocol
 
 
 class File(Protocol):
-    """It may also have `write_now(offset, data)`, which blocks, for a few bytes."""
+    """A file that is open for writing. It may also have a blocking `write_now(offset, data)`."""
 
     path: str
 
@@ -51,7 +51,7 @@ class Files(Protocol):
 
 
 class SeekableFiles(Files, Protocol):
-    """With these, the stream server need not hold its data in memory."""
+    """Files that can be read in part, so that the stream server need not hold its data."""
 
     def read_at(self, path: str, offset: int, size: int) -> bytes:
         """Reads up to `size` bytes, and blocks meanwhile, so that nothing else comes between."""

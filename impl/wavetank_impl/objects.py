@@ -58,19 +58,28 @@ class S3Objects:
 
 def open_bucket(url: str) -> S3Store:
     with as_os_errors(f"cannot open {url}"):
-        options = {name: value for name in _CLIENT_OPTIONS if (value := _variable(f"aws_{name}"))}
+        options = {}
+        for name in _CLIENT_OPTIONS:
+            if value := _variable(f"aws_{name}"):
+                options[name] = value
         options |= _proxy_for_https_only()
         return S3Store.from_url(url, client_options=cast("ClientConfig", options))
 
 
 @contextmanager
 def as_os_errors(problem: str, may_be_missing: bool = False) -> Iterator[None]:
-    """obstore raises `FileNotFoundError` for any 404, that of a missing bucket too."""
+    """Turns obstore's errors into `OSError`s whose text begins with `problem`.
+
+    obstore raises `FileNotFoundError` for any 404, that of a missing bucket too. Here it stays one
+    only for a missing object, and only with `may_be_missing`.
+    """
     try:
         yield
     except FileNotFoundError as error:
         is_missing = may_be_missing and _element("Code", error) in ("", "NoSuchKey")
-        raise (FileNotFoundError if is_missing else OSError)(_told(problem, error)) from None
+        if is_missing:
+            raise FileNotFoundError(_told(problem, error)) from None
+        raise OSError(_told(problem, error)) from None
     except (PermissionDeniedError, UnauthenticatedError) as error:
         raise PermissionError(_told(problem, error)) from None
     except (BaseError, ValueError) as error:
@@ -78,7 +87,7 @@ def as_os_errors(problem: str, may_be_missing: bool = False) -> Iterator[None]:
 
 
 def _told(problem: str, error: Exception) -> str:
-    """The rest of S3's answer is left out, since it may quote the session token."""
+    """The problem with S3's code and message. The rest may quote the session token."""
     if code := _element("Code", error):
         return f"{problem}: {code} {_element('Message', error)}".strip()
     cause = re.split("[<\n]", str(error))[0]
@@ -91,9 +100,10 @@ def _element(name: str, error: Exception) -> str:
 
 
 def _proxy_for_https_only() -> dict[str, str]:
-    """A plain request would show a proxy its signature and its token, or fresh credentials.
+    """The client options that keep plain HTTP requests away from any proxy.
 
-    Only to name a proxy stops obstore from using those of the environment, for every request.
+    Such a request would show the proxy its signature and its token, or fresh credentials. Only
+    naming a proxy stops obstore from using those of the environment for every request.
     """
     proxy = _variable("aws_proxy_url") or _variable("https_proxy") or _variable("all_proxy")
     if not proxy:

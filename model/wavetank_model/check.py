@@ -1,4 +1,8 @@
-"""A check is one invariant, and the code that judges a run by it."""
+"""A check is one invariant, and the code that judges a run by it.
+
+It counts its *cases*: the things that it looked at and could have objected to, such as reads. So a
+run in which it had nothing to judge is never taken for a pass.
+"""
 
 import inspect
 from collections import Counter
@@ -12,13 +16,13 @@ from wavetank_model.verdict import Contrast, Harm, Invariant, Violation
 
 
 class Held(NamedTuple):
-    """So many cases were judged, and each of them could have broken the rule."""
+    """How many cases were judged. Each of them could have broken the rule."""
 
     cases: int
 
 
 class Unjudged(NamedTuple):
-    """So many cases were left alone. `why` is the same text in every run, so that they add up."""
+    """How many cases were left alone. `why` is the same in every run, so that they add up."""
 
     why: str
     cases: int
@@ -73,14 +77,15 @@ class Check:
         expected: object = _UNSAID,
         got: object = _UNSAID,
     ) -> Violation:
-        """A story ends with `expected` and `got`, or else with the rule and the evidence.
+        """A violation. Its story ends with `expected` and `got`, or else the rule and evidence.
 
-        Give the calls that were harmed, and last the one that saw it. With no witness, the story
-        runs to the end of the run.
+        As witnesses, give the calls that were harmed, and last the one that saw it. With no
+        witness, the story runs to the end of the run.
         """
         invariant, names = self.invariant, [each.name for each in witnesses]
         time = max((each.end for each in witnesses), default=float("inf"))
-        due = invariant.holds or f"{self.name} to hold" if expected is _UNSAID else _shown(expected)
+        rule = invariant.holds or f"{self.name} to hold"
+        due = rule if expected is _UNSAID else _shown(expected)
         if got is _UNSAID:
             contrast = Contrast(due, evidence or headline)
         else:

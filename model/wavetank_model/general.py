@@ -33,7 +33,7 @@ class Stall(NamedTuple):
 
 
 class Ends(Stated):
-    """A case is a call."""
+    """Checks that every call ends once the faults have stopped. A case is a call."""
 
     def judge(self, stall: Stall | None, history: Sequence[Operation]) -> Iterator[Answer]:
         yield self.held(len({each.name for each in history}))
@@ -42,7 +42,7 @@ class Ends(Stated):
 
 
 class Assertions(Stated):
-    """A case is a run."""
+    """Checks that no assertion has failed. A case is a run."""
 
     def judge(self, failed_assertions: list[Violation]) -> Iterator[Answer]:
         yield self.held(1)

@@ -1,4 +1,4 @@
-"""What clients saw."""
+"""A *history* is what the clients of one run saw: a list of operations, as defined here."""
 
 import math
 from typing import Any, Literal

@@ -1,4 +1,4 @@
-"""The check of both protocols together."""
+"""The check of both protocols together: a streamed reply must end up in the conversation."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,6 +10,8 @@ from wavetank_model.verdict import Violation, differing, quote
 
 
 class Relayed(NamedTuple):
+    """What the model said, what the stream then held, and the last read of the conversation."""
+
     said: list[str]
     stream: list[str]
     read: Read

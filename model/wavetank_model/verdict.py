@@ -1,4 +1,8 @@
-"""Rules, and how one is broken."""
+"""Invariants and rules, and the violation that says how one was broken.
+
+An *invariant* is a promise that results are reported under, such as `no-lost-message`. A *rule* is
+one demand of a specification, and belongs to an invariant.
+"""
 
 import json
 from collections.abc import Sequence
@@ -43,8 +47,10 @@ class Invariant(NamedTuple):
     def broken(
         self, time: float, headline: str, evidence: str | Contrast, *witnesses: str
     ) -> "Violation":
-        """`witnesses` name the operations that were harmed, and last the one that saw it."""
-        once_each = tuple(dict.fromkeys(reversed(witnesses)))[::-1]
+        """A violation. `witnesses` name the operations harmed, and last the one that saw it."""
+        # Of a name that is given twice, the later one stays, so that the last is still the last.
+        last_first = dict.fromkeys(reversed(witnesses))
+        once_each = tuple(reversed(last_first))
         contrast = None
         if isinstance(evidence, Contrast):
             contrast = Contrast(*(part.translate(_INVISIBLE) for part in evidence))
@@ -110,7 +116,10 @@ class Unobservable(NamedTuple):
 
 
 def cite(section: str, level: str = "MUST", document: str = PROTOCOL) -> str:
-    """`Section 5.2 (MUST) of the Durable Streams protocol`. A section may be a heading."""
+    """A reference, as in `Section 5.2 (MUST) of the Durable Streams protocol`.
+
+    The section is a number, or else a heading.
+    """
     if not section[0].isdigit():
         return f'Section "{section}" ({level}) of {document}'
     label = "Sections" if " " in section else "Section"
@@ -123,11 +132,15 @@ def quote(value: object) -> str:
 
 
 def excerpt(values: Sequence[object], around: int = 0, reach: int = 4) -> str:
-    """`[m1, m2, m3]`, cut down to the neighbours of one position."""
+    """A list such as `[…, m4, m5, m6]`, cut down to the neighbours of one position."""
     first = max(0, min(around, len(values)) - reach)
     last = first + 2 * reach
     shown = [v if isinstance(v, str) and v.isalnum() else quote(v) for v in values[first:last]]
-    return f"[{', '.join(['…'] * (first > 0) + shown + ['…'] * (last < len(values)))}]"
+    if first > 0:
+        shown.insert(0, "…")
+    if last < len(values):
+        shown.append("…")
+    return f"[{', '.join(shown)}]"
 
 
 def differing(expected: Sequence[object], got: Sequence[object], note: str = "") -> Contrast:
@@ -137,5 +150,8 @@ def differing(expected: Sequence[object], got: Sequence[object], note: str = "")
 
 
 def first_difference(one: Sequence[object], other: Sequence[object]) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
+    """The first index at which they differ, or the length of the shorter if it is a prefix."""
+    for index, (left, right) in enumerate(zip(one, other, strict=False)):
+        if left != right:
+            return index
+    return min(len(one), len(other))
