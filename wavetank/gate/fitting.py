@@ -17,8 +17,7 @@ class Block(NamedTuple):
         return self.opening + "".join(self.lines) + self.closing
 
     def within(self, max_bytes: float) -> str:
-        """The block cut to a size: its first lines, and its last, which in a story is the replay.
-        """
+        """Cuts it to a size, keeping its first lines and its last, which is a story's replay."""
         if _size(self.whole()) <= max_bytes:
             return self.whole()
         room = max_bytes - _size(self.opening + _GAP + self.closing)
