@@ -1,4 +1,7 @@
-// What a stream client's adapter makes. See protocols/streams/typescript.py.
+// The commands that drive a TypeScript stream client under test.
+//
+// The user exports an *adapter*, whose functions make readers and writers. Those stay here, and the
+// simulator refers to each by an id. See protocols/streams/typescript.py.
 
 import { exported } from "./exports.ts";
 import * as life from "./life.ts";
@@ -44,7 +47,7 @@ life.commands.nextItem = async (id: number): Promise<object> => {
   return value instanceof Uint8Array ? { bytes: toBase64(value) } : { value: value ?? null };
 };
 
-/** It does not wait, since an iterator that awaits its next item would not end before that. */
+/** Ends a reader without waiting, since an iterator that awaits an item would not end before it. */
 life.commands.closeReader = (id: number): void => {
   const { items, ending } = find(id);
   items?.return?.().catch(() => {});

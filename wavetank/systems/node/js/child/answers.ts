@@ -47,7 +47,7 @@ export class Answer {
   }
 }
 
-/** One text for each name, in lower case. */
+/** The headers that go on to the other end: one text for each name, which is in lower case. */
 export function endToEnd(headers: OutgoingHttpHeaders): Record<string, string> {
   const fields: Record<string, string> = {};
   for (const [name, value] of Object.entries(headers)) {
@@ -58,7 +58,7 @@ export function endToEnd(headers: OutgoingHttpHeaders): Record<string, string> {
   return fields;
 }
 
-/** For a function from a `Request` to a `Response`, as Bun, Deno and Cloudflare take one. */
+/** Serves with a function from a `Request` to a `Response`, as Bun, Deno and Cloudflare do. */
 export function responderOf(handler: (request: Request) => Promise<Response>): Responder {
   return ({ method, target, headers }, answer) => {
     const gone = new AbortController();

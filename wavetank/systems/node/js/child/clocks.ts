@@ -1,4 +1,4 @@
-// Every way to tell the time.
+// Replaces every way to tell the time, so that the program sees only the simulator's clock.
 
 import { clock, refusing } from "./life.ts";
 

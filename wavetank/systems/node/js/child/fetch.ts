@@ -23,7 +23,7 @@ const MOST_REDIRECTS = 20;
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 const WITH_NO_BODY = new Set([204, 205, 304]);
 
-/** Returns a function that hangs up. */
+/** Sends a request on the simulated network, and returns a function that hangs up. */
 export function send(outgoing: Outgoing, receiver: Receiver): () => void {
   const { method, url, headers, body, stack } = outgoing;
   return life.request("fetch", [method, url, headers, toBase64(body), stack], {
@@ -111,7 +111,7 @@ function exchange(outgoing: Outgoing, signal: AbortSignal | undefined): Promise<
   });
 }
 
-/** With the stack of the call, so that it names the program's line. */
+/** The error of a failed `fetch`, with the stack of the call, which names the program's line. */
 function failureOf({ stack }: Outgoing, message: string, cause: Error): TypeError {
   const error = new TypeError(message, { cause });
   error.stack = stack.replace("Error", `TypeError: ${message}`);

@@ -91,7 +91,8 @@ export function askBlocking<T>(name: string, args: unknown[], toError = plainErr
     }
     die();
   }
-  if (++callsWhenDead > MOST_CALLS_WHEN_DEAD) kill();
+  callsWhenDead += 1;
+  if (callsWhenDead > MOST_CALLS_WHEN_DEAD) kill();
   throw new Error("the process has ended");
 }
 
@@ -140,14 +141,18 @@ commands.progress = (id: number, value: unknown): void => {
   listeners.get(id)?.progress?.(value);
 };
 
+/** Sends the actions so far, and waits for the next command, which also sets the clocks. */
 function exchange(isBlocked: boolean): pipe.Command {
   pipe.write(OUTPUT, actions, isBlocked);
   actions = [];
-  Atomics.store(steps, 0, (Atomics.load(steps, 0) | 1) + 1);
+  const count = Atomics.load(steps, 0);
+  Atomics.store(steps, 0, count % 2 === 0 ? count + 2 : count + 1); // even: no step is under way
   const command = pipe.read(INPUT);
   if (!command) return kill() as never; // the simulator has gone
   Atomics.add(steps, 0, 1);
-  [, , clock.wallMs, clock.elapsedMs] = command;
+  const [, , wallMs, elapsedMs] = command;
+  clock.wallMs = wallMs;
+  clock.elapsedMs = elapsedMs;
   return command;
 }
 

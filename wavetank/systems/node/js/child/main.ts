@@ -61,11 +61,11 @@ life.commands.start = (seed: number[], explains: boolean): void => {
 
 life.commands.die = life.die;
 
-/** Once the dead life has come to rest. It answers if the child cannot take another. */
+/** Forgets a dead life, once it is at rest. Says "spoiled" if the child cannot take another. */
 life.commands.cleanUp = (): void => {
   for (const cleanUp of life.cleanUps) cleanUp();
   isSpoiled ||= !restoreSharedObjects();
-  life.begin();
+  life.begin(); // only a life can tell the simulator anything
   if (isSpoiled) life.tell("spoiled");
   life.die();
 };

@@ -79,11 +79,10 @@ export function load(path: string): unknown {
     throw Object.assign(new Error(`Cannot find module '${path}'`), { code: "MODULE_NOT_FOUND" });
   }
   const name = path.replace(/^node:/, "");
-  if (!loaded.has(name))
-    loaded.set(
-      name,
-      expecting(() => build(name)),
-    ); // `dns` opens a channel
+  if (!loaded.has(name)) {
+    const built = expecting(() => build(name)); // `dns` opens a channel as it loads
+    loaded.set(name, built);
+  }
   return loaded.get(name);
 }
 
@@ -98,7 +97,7 @@ function build(name: string): unknown {
   return SIMULATED[name]?.(real) ?? refused(name, real);
 }
 
-/** A program may load any module, since libraries load more than they use. */
+/** A copy whose functions end the run. Loading it is allowed: libraries load more than they use. */
 function refused(name: string, real: Module): Module {
   const copy: Module = {};
   for (const [key, value] of Object.entries(real)) {

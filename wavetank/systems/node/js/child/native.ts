@@ -27,8 +27,9 @@ export function onNextTurn(callback: () => void): void {
 
 /** Whether the step must go on for one more turn, although the program has nothing to run. */
 export function needsATurn(): boolean {
-  turnsOwed = Math.max(-1, turnsOwed - 1);
-  return unfinished > 0 || turnsOwed >= 0;
+  if (turnsOwed === 0) return unfinished > 0;
+  turnsOwed -= 1;
+  return true;
 }
 
 /** A copy of `node:crypto` or `node:zlib` in which no function uses a thread. */
@@ -86,7 +87,7 @@ function noteResource(_: number, type: string, __: number, resource: object): vo
   }
 }
 
-/** The hook lets by what this starts. */
+/** Runs work of our own. The hook does not refuse what that starts. */
 export function expecting<T>(work: () => T): T {
   const before = isExpected;
   isExpected = true;
@@ -97,7 +98,7 @@ export function expecting<T>(work: () => T): T {
   }
 }
 
-/** Not a class, and not what makes a stream of zlib, which works in a thread later. */
+/** Whether it is a function, and neither a class nor a maker of zlib streams, which use threads. */
 function isPlain(name: string, value: unknown): boolean {
   const makesAStream = /^create(Gzip|Gunzip|Unzip|Deflate|Inflate|Brotli|Zstd)/.test(name);
   return typeof value === "function" && /^[a-z]/.test(name) && !makesAStream;
@@ -113,7 +114,7 @@ function callBack(work: () => unknown, callback: AnyFunction): void {
   }
 }
 
-/** These have no synchronous form. So the step waits for them, and hands out results in order. */
+/** `crypto.subtle` has no synchronous form. So the step waits for it, and answers in order. */
 function settleInOrder(subtle: object): void {
   const methods = Object.getPrototypeOf(subtle) as Record<string, AnyFunction>;
   for (const name of Object.keys(methods)) {

@@ -25,7 +25,7 @@ export function installProcess(): void {
   Object.defineProperty(process, "stdin", { get: life.refusing("reads the standard input") });
 }
 
-/** For each life anew, since the program may change any of it. */
+/** Sets up the process anew for each life, since the program may change any of it. */
 export function restartProcess(entry: string): void {
   const stdout = output("stdout");
   const stderr = output("stderr");

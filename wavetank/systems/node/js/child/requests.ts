@@ -14,7 +14,7 @@ import { Socket } from "./sockets.ts";
 type Destination = { host?: string; port?: number };
 type Client = Pick<typeof http, "Agent" | "request">;
 
-/** For one of the two modules. */
+/** The simulated client functions for `real`, which is `node:http` or `node:https`. */
 export function clientFunctions(real: object): object {
   const { Agent, request } = real as Client;
   const scheme = Agent === http.Agent ? "http" : "https";

@@ -111,7 +111,7 @@ export function serveServices(values: unknown[]): boolean {
   return true;
 }
 
-/** Without its path and query, which may differ at each attempt. */
+/** Notes a request as an effect, without its path and query, which may differ at each attempt. */
 export function noteRequest(method: string, url: string, stack: string): void {
   noteEffect(`sends a ${method} to ${new URL(url).host}`, stack);
 }

@@ -28,7 +28,7 @@ export function serve(respond: Responder): void {
   life.tell("listening");
 }
 
-/** Without the `Date` header, which Node takes from the real clock. */
+/** A response with no `Date` header, which Node would take from the real clock. */
 export class UndatedResponse extends http.ServerResponse {
   override sendDate = false;
 }
@@ -145,7 +145,7 @@ function addressOf({ port }: Server): ReturnType<http.Server["address"]> {
   return port === undefined ? null : { address: "127.0.0.1", family: "IPv4", port };
 }
 
-/** Through Node's own client and server, so that a framework finds all that it expects. */
+/** Passes a request through Node's own client and server, so a framework finds what it expects. */
 function respondOverHttp1(server: http.Server, incoming: Incoming, answer: Answer): Exchange {
   const [near, far] = Socket.pair();
   server.emit("connection", far);
@@ -157,9 +157,12 @@ function respondOverHttp1(server: http.Server, incoming: Incoming, answer: Answe
     response.on("error", () => answer.end(false));
     // Events would come a tick later, and a real answer leaves even if the program then blocks.
     response.push = (chunk: Buffer | null): boolean => {
-      if (chunk) answer.write(chunk);
-      else answer.end(response.complete);
-      if (!chunk) soon(() => request.destroy());
+      if (chunk) {
+        answer.write(chunk);
+      } else {
+        answer.end(response.complete);
+        soon(() => request.destroy());
+      }
       return true;
     };
   });

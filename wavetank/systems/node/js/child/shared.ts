@@ -21,7 +21,7 @@ export function saveSharedObjects(): void {
   }
 }
 
-/** False if the program has made a change that cannot be undone. */
+/** Undoes what the program has changed in them. Returns false if that cannot be done. */
 export function restoreSharedObjects(): boolean {
   let isRestored = true;
   for (const [object, before] of saved) {

@@ -22,7 +22,8 @@ const timeouts = new Map<number, Timeout>();
 
 life.cleanUps.push(() => {
   immediates = [];
-  inARow = timersSet = 0;
+  inARow = 0;
+  timersSet = 0;
   isResting = false;
   timeouts.clear();
 });
@@ -31,7 +32,8 @@ life.cleanUps.push(() => {
 export function takeImmediate(): (() => void) | undefined {
   if (immediates.length === 0) inARow = 0;
   if (immediates.length === 0 || isResting || !life.isAlive) return undefined;
-  if (++inARow % IMMEDIATES_PER_MS === 0) {
+  inARow += 1;
+  if (inARow % IMMEDIATES_PER_MS === 0) {
     isResting = true;
     new Timeout(() => (isResting = false), 1, [], false);
   }
@@ -106,7 +108,8 @@ export class Timeout extends Scheduled {
 
   refresh(): this {
     if (this.isClosed) return this;
-    if (++timersSet > MOST_TIMERS) {
+    timersSet += 1;
+    if (timersSet > MOST_TIMERS) {
       life.refuse("sets timers in a loop that does not end", this.repeatsFrom);
     }
     this.cancel?.();

@@ -43,7 +43,7 @@ async function report(what: string): Promise<void> {
   write(orders.output, [["refuse", 0, [what, stack]]]);
 }
 
-/** It may pause in Node's own code or in ours, so it looks until it meets the program's. */
+/** The stack of the program. It looks again while it meets only the code of Node, or ours. */
 async function mainStack(): Promise<string> {
   const session = new Session();
   const bundles = new Set<string>();
@@ -60,7 +60,8 @@ async function mainStack(): Promise<string> {
       });
     });
     await session.post("Debugger.pause");
-    if ((await places).length > 0) return (await places).join("\n");
+    const found = await places;
+    if (found.length > 0) return found.join("\n");
     await session.post("Debugger.resume");
   }
   return "";

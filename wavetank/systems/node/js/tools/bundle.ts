@@ -74,7 +74,10 @@ function stubOf(name: string): string {
     module.exports = Object.setPrototypeOf(__wavetank.refusing(${what}), members);`;
 }
 
-/** In a bundle no file knows its own path, or whether it is the main one. Lines keep their place. */
+/**
+ * Rewrites a file's uses of its own path, and of whether it is the main one, which a bundle loses.
+ * Lines keep their place. Returns nothing if the file needs no change.
+ */
 function adapted(path: string): Esbuild.OnLoadResult | undefined {
   const original = readFileSync(path, "utf8");
   let contents = original
@@ -100,7 +103,7 @@ function metaOf(path: string): string {
   return `__wavetank.meta(${filesWithPaths.indexOf(path)})`;
 }
 
-/** For each line of the bundle. In a library, the start of the line is exact enough. */
+/** The origins of each line of the bundle. In a library, the start of the line is exact enough. */
 function originsOf(code: string, map: SourceMap, sources: string[]): Origin[][] {
   const indexes = new Map(sources.map((source, index) => [source, index]));
   return code.split("\n").map((text, line) => {

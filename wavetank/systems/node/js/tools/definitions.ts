@@ -79,7 +79,7 @@ function resultOf(call: SdkCall): Type {
   return call.result;
 }
 
-/** By where the function is declared, so that it does not matter how it was imported. */
+/** Knows a call of the SDK by where its function is declared, however that was imported. */
 function asSdkCall(compiler: Compiler, call: Call, file: SourceFile): SdkCall | undefined {
   const { checker } = compiler;
   const [signature] = checker.getTypeAtLocation(call.expression).getCallSignatures();
@@ -95,7 +95,7 @@ function asSdkCall(compiler: Compiler, call: Call, file: SourceFile): SdkCall | 
   };
 }
 
-/** The SDK's own, such as `restate.serde.binary`, show in what the endpoint declares. */
+/** Whether the option names the user's own serde. The SDK's show in what the endpoint declares. */
 function setsOwnSerde(compiler: Compiler, option: Node & { name: Node }): boolean {
   if (!["input", "serde"].includes(option.name.getText())) return false;
   if (/:\s*(\w+\.)?serde\.\w/.test(option.getText())) return false;

@@ -16,7 +16,7 @@ export function guessed(schema: Schema): Schema {
   return { ...schema, "x-guess": true };
 }
 
-/** Null if JSON has no value for it, as for `void`. */
+/** The schema of a type, or null if JSON has no value for it, as for `void`. */
 export function schemaOf(compiler: Compiler, comparisons: Comparisons, type: Type): Schema | null {
   for (const deepest of DEPTHS) {
     const writer = new Writer(compiler, comparisons, deepest);
