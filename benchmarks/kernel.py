@@ -1,11 +1,12 @@
 """The kernel beside its Python peers, and two jobs beside one.
 
 Four clients each make 1,000 round trips to one server, with 1 to 20 ms of delay each way. Each
-send and each delivery is traced. The peers need Python 3.12:
-`pip install . seedloop detangle simloop`.
+send and each delivery is traced. `bare` is the same traffic on asyncio's tasks and futures and
+SimPy's queue alone, with no trace, process or fault: a limit for any kernel that is built on those.
 """
 
 import asyncio
+import contextlib
 import importlib
 import random
 import statistics
@@ -13,10 +14,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from wavetank.sim.clock import MS
+from simpy.core import EmptySchedule
+
+from benchmarks.installing import ROOT, python_with_the_peers
+from wavetank.sim.clock import MS, Clock
 from wavetank.sim.happenings import Noted
 from wavetank.sim.network import Network, Socket
 from wavetank.sim.process import Process
@@ -55,6 +60,46 @@ def wavetank() -> None:
 
     world.run(main())
     assert len(world.events) == 4 * CLIENTS * TRIPS
+
+
+class _BareLoop(asyncio.AbstractEventLoop):
+    def __init__(self) -> None:
+        self.ready: deque[tuple[Any, Any, Any]] = deque()
+
+    def call_soon(self, callback: Any, *args: Any, context: Any = None) -> Any:
+        self.ready.append((context, callback, args))
+
+    get_debug = bool
+
+
+def bare() -> None:
+    loop, clock = _BareLoop(), Clock()  # type: ignore[abstract]
+    waiting: dict[tuple[str, int], asyncio.Future[int]] = {}
+
+    def send(to: tuple[str, int], number: int) -> None:
+        clock.after(MS + int(19 * MS * random.random()), waiting[to].set_result, number)
+
+    async def serve(client: int) -> None:
+        for _ in range(TRIPS):
+            waiting["server", client] = request = asyncio.Future(loop=loop)
+            send(("client", client), await request)
+
+    async def ask(client: int) -> None:
+        for number in range(TRIPS):
+            waiting["client", client] = reply = asyncio.Future(loop=loop)
+            send(("server", client), number)
+            assert await reply == number
+
+    asyncio._set_running_loop(loop)
+    tasks = [asyncio.Task(side(n), loop=loop) for side in (serve, ask) for n in range(CLIENTS)]
+    with contextlib.suppress(EmptySchedule):
+        while True:
+            while loop.ready:
+                context, callback, args = loop.ready.popleft()
+                context.run(callback, *args)
+            clock.step()
+    asyncio._set_running_loop(None)
+    assert [task.result() for task in tasks] == [None] * 2 * CLIENTS
 
 
 def seedloop() -> None:
@@ -114,18 +159,26 @@ def wall_seconds(jobs: int) -> float:
         return time.monotonic() - began
 
 
-def main() -> None:
+def compare_kernels() -> None:
     rates: dict[str, list[float]] = {}
     for _ in range(ROUNDS):
-        for kernel in wavetank, seedloop, detangle, simloop:
+        for kernel in wavetank, bare, seedloop, detangle, simloop:
             began = time.process_time()
             kernel()
             rate = CLIENTS * TRIPS / (time.process_time() - began)
             rates.setdefault(kernel.__name__, []).append(rate)
-    ours, *peers = medians = list(map(statistics.median, rates.values()))
-    for name, rate in zip(rates, medians, strict=True):
-        print(f"{name}: {rate:,.0f} round trips per CPU second")
-    print(f"over the fastest peer: {ours / max(peers):.2f}", flush=True)
+    medians = {name: statistics.median(own) for name, own in rates.items()}
+    for name, rate in medians.items():
+        ratio = rate / medians["seedloop"]
+        print(f"{name}: {rate:,.0f} round trips per CPU second, {ratio:.2f} times seedloop")
+
+
+def main() -> None:
+    if "--with-the-peers" in sys.argv:
+        compare_kernels()
+        return
+    command = [str(python_with_the_peers()), "-m", "benchmarks.kernel", "--with-the-peers"]
+    subprocess.run(command, cwd=ROOT, check=True)
     if "--kernel-only" not in sys.argv:
         ratios = [wall_seconds(1) / wall_seconds(2) for _ in range(3)]
         print(f"two jobs over one: {statistics.median(ratios):.2f}")

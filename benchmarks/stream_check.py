@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from benchmarks.release import python_of_the_release
+from benchmarks.installing import python_of_the_release
 from wavetank.search.catalog import customize, select
 from wavetank.search.runner import Runner
 from wavetank_model.streams.history import Exchange
