@@ -1,7 +1,7 @@
 """Guessing where each append belongs, from what the reads show in front of it.
 
 An append with no answer can come almost anywhere, and a wrong place may not show until the last
-read. The guess only speeds up the first try of a search: it is never a reason to fail a history.
+read. The guess only speeds up the first tries of a search: it is never a reason to fail a history.
 """
 
 from wavetank_model.streams.calls import JSON, START, Call
@@ -18,7 +18,7 @@ class Hints:
         self._reads: dict[bool, set[tuple[bytes, bool]]] = {}
         self._in_front: dict[bytes, set[bytes]] = {}
 
-    def allow(self, before: Stream, after: Stream) -> bool:
+    def allow(self, before: Stream, after: Stream, must_be_seen: bool) -> bool:
         """Whether the data that a move has added follows what some read shows it to follow."""
         if before.data is None or after.data is None or len(after.data) == len(before.data):
             return True
@@ -26,9 +26,9 @@ class Hints:
         if added not in self._in_front:
             self._in_front[added] = self._find(added, after.media == JSON)
         seen = self._in_front[added]
-        return not seen or any(
-            before.data.endswith(each) if each else not before.data for each in seen
-        )
+        if not seen:
+            return not must_be_seen
+        return any(before.data.endswith(each) if each else not before.data for each in seen)
 
     def _find(self, added: bytes, is_json: bool) -> set[bytes]:
         """What stands in front of it. That is empty at the start of a stream."""

@@ -21,7 +21,16 @@ from wavetank_model.streams.machine.reads import WrongData
 from wavetank_model.streams.machine.state import Misfit, State
 from wavetank_model.streams.machine.step import Machine
 
-_FIRST_TRY = 200  # steps for each move
+
+class _Try(NamedTuple):
+    steps_per_move: int
+    lands_unseen: bool  # whether an append that has no answer, and is in no read, may take effect
+
+
+_NARROW = _Try(200, lands_unseen=True)
+# A paused server leaves dozens of appends unanswered, whose orders are too many to go through.
+_NARROWEST = _Try(30, lands_unseen=False)
+_FEW_BLIND_MOVES = 12
 
 
 class Position(NamedTuple):
@@ -52,20 +61,30 @@ class OutOfSteps(Exception):
 def search(calls: list[Call], context: Context, most_steps: float = math.inf) -> Found | Stuck:
     """`calls` are all those of some paths, which held nothing before the first."""
     moves = moves_of(calls, context.declared)
-    # The first try is narrow and quick. Few servers have two offsets for one place.
+    # The first tries are narrow and quick. Few servers have two offsets for one place.
     machine, hints = Machine(context, calls, has_aliases=False), Hints(calls, context)
-    with contextlib.suppress(OutOfSteps):
-        result = _Search(moves, machine, min(most_steps, _FIRST_TRY * len(moves)), hints).run()
-        if isinstance(result, Found):
-            return result
+    tries = [_NARROW]
+    if sum(move.is_blind for move in moves) > _FEW_BLIND_MOVES:
+        tries.insert(0, _NARROWEST)
+    for steps_per_move, lands_unseen in tries:
+        steps = min(most_steps, steps_per_move * len(moves))
+        with contextlib.suppress(OutOfSteps):
+            result = _Search(moves, machine, steps, hints, lands_unseen).run()
+            if isinstance(result, Found):
+                return result
     return _Search(moves, Machine(context, calls, has_aliases=True), most_steps).run()
 
 
 class _Search:
     def __init__(
-        self, moves: list[Move], machine: Machine, most_steps: float, hints: Hints | None = None
+        self,
+        moves: list[Move],
+        machine: Machine,
+        most_steps: float,
+        hints: Hints | None = None,
+        lands_unseen: bool = True,
     ) -> None:
-        self._hints = hints
+        self._hints, self._lands_unseen = hints, lands_unseen
         self._machine, self._steps_left = machine, most_steps
         # What ends first is tried first, so that a history with no race needs no second try.
         order = sorted(range(len(moves)), key=lambda index: moves[index].end)
@@ -132,8 +151,9 @@ class _Search:
                 self._closest = closeness, Stuck(move, misfit)
             return []
         if self._hints and move.kind == "post":
-            path = move.call.path
-            return [each for each in states if self._hints.allow(position.state[path], each[path])]
+            path, must_be_seen = move.call.path, move.is_blind and not self._lands_unseen
+            before = position.state[path]
+            return [each for each in states if self._hints.allow(before, each[path], must_be_seen)]
         return states
 
 
