@@ -1,4 +1,9 @@
-"""Rewrites the tables between `<!-- table: … -->` and `<!-- end -->`, and draws the diagram."""
+"""Writes the parts of the manual that come from the code. `make docs` runs it.
+
+On a page, the line `<!-- table: marks streams -->` stands for the table that `marks("streams")` in
+this file yields, and `<!-- text: commands -->` for the reference of the commands. Each is written
+between that line and the next `<!-- end -->`.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -8,6 +13,7 @@ from typing import Any
 
 import msgspec
 
+from docs.command_line import markdown_table, reference
 from wavetank.protocols.mutants import MUTANTS
 from wavetank.protocols.stock import WORKLOADS
 from wavetank.search.catalog import select
@@ -15,7 +21,7 @@ from wavetank.search.outline import outline_of
 from wavetank_model.verdict import Rule, Unobservable
 
 PAGES = sorted(Path(__file__).parent.glob("*.md"))
-_SLOT = re.compile(r"(<!-- table: (\w+) ?([\w -]*) -->\n).*?(<!-- end -->)", re.DOTALL)
+_SLOT = re.compile(r"^<!-- (table|text): ([\w -]+) -->\n.*?^<!-- end -->", re.DOTALL | re.MULTILINE)
 
 Table = Iterable[Sequence[object]]
 
@@ -83,9 +89,9 @@ def unobservable(*module: str) -> Table:
 
 def refreshed(page: str) -> str:
     def fill(slot: re.Match[str]) -> str:
-        head, *rows = globals()[slot[2]](*slot[3].split())
-        lines = [f"| {' | '.join(map(str, row))} |\n" for row in (head, ["---"] * len(head), *rows)]
-        return slot[1] + "".join(lines) + slot[4]
+        kind, (name, *arguments) = slot[1], slot[2].split()
+        content = reference() if kind == "text" else markdown_table(*globals()[name](*arguments))
+        return f"<!-- {kind}: {slot[2]} -->\n{content}<!-- end -->"
 
     return _SLOT.sub(fill, page)
 
@@ -100,7 +106,7 @@ if __name__ == "__main__":
 
     sample = load(Path(__file__).parents[1] / "reports/sample").failures[0]
     plots.diagram(sample).savefig(
-        PAGES[0].with_name("failure.png"), dpi=110, metadata={"Software": None}
+        Path(__file__).with_name("failure.png"), dpi=110, metadata={"Software": None}
     )
     for path in PAGES:
         path.write_text(refreshed(path.read_text(encoding="utf-8")), encoding="utf-8")

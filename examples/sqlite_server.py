@@ -1,4 +1,4 @@
-"""A small Durable Streams server on FastAPI and SQLite, with one bug. docs/storage.md finds it.
+"""A small Durable Streams server on FastAPI and SQLite, with one bug: a commit too many.
 
 wavetank gate --server examples/sqlite_server.py:app
 """

@@ -15,7 +15,7 @@ from tests.servers import node
 pytestmark = pytest.mark.peers
 
 ADAPTER = sys.executable, Path(__file__).with_name("client_adapter.py")
-PAGE = Path(__file__).parents[2] / "docs/client.md"
+PAGE = Path(__file__).parents[2] / "docs/streams.md"
 VARIABLE = "WAVETANK_CLIENT_SUITE"
 PACKAGE = "@durable-streams/client-conformance-tests"
 # Resolved at once, since each test runs in a folder of its own.

@@ -1,19 +1,14 @@
 """Whole servers and handlers on ordinary storage: a bug is caught, and its repair is let pass."""
 
-import re
 import sqlite3
-from pathlib import Path
 
 import pytest
 
 import wavetank
 from tests.partial.test_partial_servers import breaks, result_of, runner_for
 from tests.storage import servers
-from tests.support import EXAMPLES
 from wavetank.errors import BadInput
 from wavetank.testing.context import context
-
-MANUAL = Path(__file__).parents[2] / "docs/storage.md"
 
 
 @pytest.mark.parametrize(
@@ -81,17 +76,3 @@ def test_data_that_is_left_from_another_run_is_named_and_raises_no_alarm(tmp_pat
 def test_an_application_that_only_a_test_builds_is_refused():
     with pytest.raises(BadInput, match="give a function that builds one"):
         wavetank.simulation(servers.in_threads())
-
-
-def test_the_walk_through_leads_from_the_bug_to_a_pass(cli):
-    manual = MANUAL.read_text()
-    Path("examples").mkdir()
-    server = Path("examples/sqlite_server.py")
-    server.write_text((EXAMPLES / server.name).read_text())
-    command, shown = re.search(r"\$ wavetank (run .*)\n((?:.*\n)+?)```", manual).groups()
-    done = cli(*command.split())
-    assert done.status == 1
-    assert [line for line in shown.splitlines() if line not in done.out] == []
-    [removed] = re.findall(r"(?m)^-( +db\..*\n)", manual)
-    server.write_text(server.read_text().replace(removed, ""))
-    assert cli(*command.split()).status == 0

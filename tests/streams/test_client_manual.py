@@ -19,7 +19,7 @@ def example(page, language, holding, server):
 
 def test_the_first_example_prints_what_it_wrote(tmp_path):
     with ours(tmp_path, "streams") as server:
-        command = [sys.executable, "-c", example("client.md", "python", "import", server)]
+        command = [sys.executable, "-c", example("streams.md", "python", "import", server)]
         assert subprocess.check_output(command, text=True, timeout=120) == "['a', 'b']\n"
 
 

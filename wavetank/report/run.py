@@ -42,7 +42,7 @@ class Run:
 
     @cached_property
     def trace(self) -> pd.DataFrame:
-        """A row for each event, in the order of the run. docs/notebooks.md has the columns."""
+        """A row for each event, in the order of the run. docs/reports.md has the columns."""
         events = self._run.events
         link(events)
         story = enumerate(self.failure.story if self.failure else (), 1)

@@ -22,7 +22,7 @@ from wavetank.systems.restate.system import Restate
 
 _HOW_TO_SUPPLY = (
     "to give it one answer for every request, add --set 'answers={{\"{host}\" = {{ok = true}}}}'; "
-    "docs/restate-apps.md shows how to supply an application"
+    "docs/restate.md shows how to supply an application"
 )
 
 
