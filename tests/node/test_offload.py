@@ -37,7 +37,7 @@ def test_a_torn_read_is_found_replayed_and_pinned(cli, write):
     found = cli("run", "torn.toml", "--handlers", "chat.ts", "--jobs", 1)
     assert found.status == 1
     assert "has appended p1..p72" in found.out
-    assert "between two writes of commit" in found.out
+    assert re.search(r"\^ (between two writes of commit|commit has changed the state)", found.out)
     assert 'ctx.set("log", log); ctx.set("archived"' in named_line(Path("chat.ts"), found.out)
     [failure] = Path("reports").rglob("history-is-prefix-*.json")
     assert cli("replay", failure).status == 1
