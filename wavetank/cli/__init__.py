@@ -1,4 +1,8 @@
-"""The `wavetank` command. Its imports come late, so that the result folder is cleared first."""
+"""The `wavetank` command: its entry point, and the exit status of whatever goes wrong.
+
+`app.py` lists the commands, and says which module has each. Imports come late here, so that the
+result folder is cleared first, and so that a command imports only what it needs.
+"""
 
 import sys
 
@@ -6,6 +10,7 @@ from wavetank.cli import arguments
 from wavetank.errors import BadInput
 
 _INTERRUPTED = 130  # Typer's status for Ctrl-C
+_NEED_WORKERS = "run", "replay", "gate", "explore", "mutants"
 
 
 def main() -> None:
@@ -29,15 +34,19 @@ def main() -> None:
 
 
 def _dispatch() -> None:
-    from wavetank.search import workers
+    from wavetank.search import forking, lean, workers
     from wavetank.sim.blame import Unsupported
 
-    if sys.argv[1:3] == ["serve", "streams"]:  # the other commands take a second to import
-        from wavetank.cli.serving import alone as app
-    else:
-        from wavetank.cli.app import app
+    command = sys.argv[1] if len(sys.argv) > 1 else ""
+    if command in _NEED_WORKERS and "--help" not in sys.argv:
+        forking.prepare(workers.default_hash_seed())
+    if command != "serve":  # which runs a user's code in this process
+        lean.skip_unused_parts()
+
+    from wavetank.cli.app import application
+
     try:
-        app()
+        application(command)()
     except Unsupported as error:
         raise BadInput(str(error)) from None
     except SystemExit as ending:

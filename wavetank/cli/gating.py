@@ -1,4 +1,4 @@
-"""`gate`, `merge`, `pin` and `report`."""
+"""The commands of the release gate: `gate`, `merge` and `pin`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from wavetank.cli import options
+from wavetank.cli.arguments import DEFAULT_OUT, prepare_folder
 from wavetank.cli.naming import what_is_tested
 from wavetank.cli.output import TerminalProgress, conclude, print_error, show, show_found
 from wavetank.cli.recording import this_command
@@ -44,12 +45,12 @@ def gate(
     shard: Annotated[str | None, typer.Option(help="Do this part alone.", metavar="I/N")] = None,
     jobs: options.Jobs = None,
     cluster: options.Cluster = None,
-    out: options.Out = options.DEFAULT_OUT,
+    out: options.Out = DEFAULT_OUT,
     assignments: options.Set = None,
     allow: options.Allow = None,
     as_json: options.Json = False,
 ) -> None:
-    """Gate a release, as the table tool.wavetank in pyproject.toml says."""
+    """Gate a release, as [tool.wavetank] in pyproject.toml says."""
     from wavetank.gate.run import run_gate, scenarios_of  # it imports every mutant
 
     stored = config.load()
@@ -67,7 +68,7 @@ def gate(
     )
     first_seed = seed_of_commit() if seed is None else seed
     budget = GateBudget(first_seed, chosen.seeds, seconds(chosen.time), *parse_shard(shard))
-    options.prepare_folder(out)
+    prepare_folder(out)
 
     def on_check(check: GateCheck, found: Found | None) -> None:
         if not as_json:
@@ -93,12 +94,14 @@ def gate(
 
 
 def merge(
-    folders: Annotated[list[Path], typer.Argument(help="The folders of every `gate --shard`.")],
-    out: options.Out = options.DEFAULT_OUT,
+    folders: Annotated[
+        list[Path], typer.Argument(help="The folders of every `gate --shard`.", metavar="DIR")
+    ],
+    out: options.Out = DEFAULT_OUT,
     as_json: options.Json = False,
 ) -> None:
     """Merge the shards of a gate into the result that one job would give."""
-    options.prepare_folder(out)
+    prepare_folder(out)
     _publish(shards.merge(folders, out, TerminalProgress(as_json, alone=False)), out, as_json)
 
 
@@ -118,18 +121,6 @@ def pin(
         show("\n".join(pins.refresh(stored, file)) or "Every fault still strikes.")
     else:
         show(f"Pinned as {pins.add(stored, file)}. Commit that file.")
-
-
-def report(
-    folder: Annotated[Path, typer.Argument(help="A result folder.")] = options.DEFAULT_OUT,
-    baseline: Annotated[
-        Path | None, typer.Option(help="An earlier result to compare with.", metavar="DIR")
-    ] = None,
-) -> None:
-    """Write report.ipynb and a self-contained report.html into a result folder."""
-    from wavetank.report.build import build  # pandas and Jupyter are slow to import
-
-    show(f"report: {build(folder, baseline)}")
 
 
 def _time_plan(searching: float, scenarios: int, has_report: bool) -> str:

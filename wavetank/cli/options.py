@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""The options that several commands share, and what `--time`, `--jobs` and `--cluster` do."""
 
 import contextlib
 import math
@@ -10,17 +10,18 @@ from typing import Annotated
 
 import typer
 
-from wavetank.cli import arguments
 from wavetank.errors import BadInput
 from wavetank.search import deadline, workers
 from wavetank.search.campaign import Source
 from wavetank.search.scenario import MOST_SEEDS
 
-DEFAULT_OUT, prepare_folder = arguments.DEFAULT_OUT, arguments.prepare_folder
-
 Scenarios = Annotated[
     list[str] | None,
-    typer.Argument(help="A name, a group, a file or a folder.", show_default="all that apply"),
+    typer.Argument(
+        help="A name, a group, a file or a folder.",
+        metavar="SCENARIO",
+        show_default="all that apply",
+    ),
 ]
 Cluster = Annotated[
     str | None, typer.Option(help="Run on this Dask scheduler's workers.", metavar="ADDRESS")
@@ -93,7 +94,7 @@ def source(jobs: int | None, cluster: str | None) -> Iterator[Source]:
     if cluster is None:
         count = jobs or cores()
         if deadline.left() < math.inf:
-            workers.warm_up(count, "wavetank.search.jobs")
+            workers.warm_up(count)
         yield Source(count)
         return
     try:

@@ -1,4 +1,4 @@
-"""`live` and `check`: systems that run outside the simulator."""
+"""`live`: testing a real server, which runs outside the simulator."""
 
 import signal
 from typing import Annotated
@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from wavetank.cli import options
+from wavetank.cli.arguments import DEFAULT_OUT, prepare_folder
 from wavetank.cli.output import TerminalProgress, conclude
 from wavetank.cli.recording import this_command
 from wavetank.search.campaign import Budget, run_campaign
@@ -14,7 +15,9 @@ from wavetank.search.live.target import LONGEST_PREFILL, Durability, LiveTarget,
 
 
 def live(
-    protocol: Annotated[Protocol, typer.Argument(help="What the server speaks.")],
+    protocol: Annotated[
+        Protocol, typer.Argument(help="What the server speaks: streams, sessions or offload.")
+    ],
     url: Annotated[
         str, typer.Option(help="Where streams may be made; a route's base; or Restate's ingress.")
     ],
@@ -22,7 +25,12 @@ def live(
         str | None,
         typer.Option(help="Start the server thus, and kill and pause it.", metavar="COMMAND"),
     ] = None,
-    durability: Annotated[Durability, typer.Option(help="What the server promises.")] = "process",
+    durability: Annotated[
+        Durability,
+        typer.Option(
+            help="What the server's data outlasts: none, process or power.", metavar="LEVEL"
+        ),
+    ] = "process",
     header: Annotated[
         list[str] | None, typer.Option(help="Sent, and never stored.", metavar="'NAME: VALUE'")
     ] = None,
@@ -60,7 +68,7 @@ def live(
     time: options.Time = "30s",
     seed: options.Seed = 0,
     seeds: options.Seeds = None,
-    out: options.Out = options.DEFAULT_OUT,
+    out: options.Out = DEFAULT_OUT,
     assignments: options.Set = None,
     allow: options.Allow = None,
     as_json: options.Json = False,
@@ -70,12 +78,24 @@ def live(
 
     settings = dict(map(parse_assignment, assignments or []))
     target = LiveTarget(
-        *(protocol, url, "", start, durability, header or [], time or "30s"),
-        *(seed, seeds, object_name, archive, settings),
-        *(endpoint, endpoint_start, admin, prefill),
+        protocol=protocol,
+        url=url,
+        start=start,
+        durability=durability,
+        headers=header or [],
+        time=time or "30s",
+        seed=seed,
+        seeds=seeds,
+        object=object_name,
+        archive=archive,
+        settings=settings,
+        endpoint=endpoint,
+        endpoint_start=endpoint_start,
+        admin=admin,
+        prefill=prefill,
     )
     scenario = target.scenario().with_changes(allow=allow or [])
-    options.prepare_folder(out)
+    prepare_folder(out)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server is stopped too
     progress = TerminalProgress(as_json, alone=True)
     provenance = this_command([scenario], seed)

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from wavetank.cli import options
+from wavetank.cli.arguments import DEFAULT_OUT, prepare_folder
 from wavetank.cli.naming import what_is_tested
 from wavetank.cli.output import TerminalProgress, conclude, finish, show, stderr
 from wavetank.cli.recording import this_command
@@ -35,7 +36,7 @@ def run(
     time: options.Time = None,
     jobs: options.Jobs = None,
     cluster: options.Cluster = None,
-    out: options.Out = options.DEFAULT_OUT,
+    out: options.Out = DEFAULT_OUT,
     assignments: options.Set = None,
     allow: options.Allow = None,
     as_json: options.Json = False,
@@ -46,7 +47,7 @@ def run(
     )
     chosen = customize(choose(scenarios or [], subjects), subjects, assignments or [], allow or [])
     budget = Budget(seed, seeds, seconds(time))
-    options.prepare_folder(out)
+    prepare_folder(out)
     if not as_json:
         show(what_is_tested(chosen))
     provenance = this_command(chosen, seed)
@@ -141,7 +142,7 @@ def _failure_file(file: Path) -> Path:
     exists = os.path.exists  # unlike `Path.exists`, it takes any text
     if exists(file) or file.is_absolute():
         return file
-    if exists(latest := options.DEFAULT_OUT / file):
+    if exists(latest := DEFAULT_OUT / file):
         show(f"Using {latest}.", stderr)
         return latest
     raise BadInput(

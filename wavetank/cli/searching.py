@@ -8,6 +8,7 @@ import msgspec
 import typer
 
 from wavetank.cli import options
+from wavetank.cli.arguments import DEFAULT_OUT, prepare_folder
 from wavetank.cli.output import TerminalProgress, finish, show, show_problems
 from wavetank.cli.recording import this_command
 from wavetank.errors import BadInput, unknown
@@ -18,8 +19,25 @@ from wavetank.search.spans import seconds
 from wavetank.search.tables import SERIES_FILE
 from wavetank.search.text import counted
 
-Most = Annotated[
-    int | None, typer.Option(min=0, max=5, help="At most so many in a run.", metavar="N")
+Faults = Annotated[
+    int | None,
+    typer.Option(
+        min=0,
+        max=5,
+        help="The most faults in a run, up to 5.",
+        metavar="N",
+        show_default="the scenario's",
+    ),
+]
+Delays = Annotated[
+    int | None,
+    typer.Option(
+        min=0,
+        max=5,
+        help="The most delays in a run, up to 5.",
+        metavar="N",
+        show_default="the scenario's",
+    ),
 ]
 
 
@@ -29,11 +47,11 @@ def explore(
     server: options.Server = None,
     client: options.Client = None,
     system: options.System = None,
-    faults: Most = None,
-    delays: Most = None,
+    faults: Faults = None,
+    delays: Delays = None,
     time: options.Time = None,
     jobs: options.Jobs = None,
-    out: options.Out = options.DEFAULT_OUT,
+    out: options.Out = DEFAULT_OUT,
     allow: options.Allow = None,
     as_json: options.Json = False,
 ) -> None:
@@ -50,7 +68,7 @@ def explore(
     chosen, bound = within_bound(first)
     given = {name: n for name, n in (("faults", faults), ("delays", delays)) if n is not None}
     exploration = Exploration(msgspec.structs.replace(bound, **given), jobs or options.cores())
-    options.prepare_folder(out)
+    prepare_folder(out)
     progress = TerminalProgress(quiet=True, alone=True)
     provenance = this_command([chosen], seed=None)
     with options.time_limit(seconds(time)):
@@ -79,13 +97,15 @@ def explore(
 
 
 def mutants(
-    names: Annotated[list[str] | None, typer.Argument(show_default="all")] = None,
+    names: Annotated[
+        list[str] | None, typer.Argument(help="A known bug.", metavar="NAME", show_default="all")
+    ] = None,
     seed: options.Seed = 0,
     time: Annotated[
         str, typer.Option(help="CPU time for each, in its own scenario.", metavar="SPAN")
     ] = "30s",
     jobs: options.Jobs = None,
-    out: options.Out = options.DEFAULT_OUT,
+    out: options.Out = DEFAULT_OUT,
     as_json: options.Json = False,
 ) -> None:
     """Plant each known bug, and show that its own scenario and the default gate catch it."""
@@ -95,7 +115,7 @@ def mutants(
 
     for name in set(names or ()) - MUTANTS.keys():
         raise BadInput(unknown("mutant", name, MUTANTS))
-    options.prepare_folder(out)
+    prepare_folder(out)
     chosen, source = names or list(MUTANTS), Source(jobs or options.cores())
     say = (lambda _: None) if as_json else show
 

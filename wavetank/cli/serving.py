@@ -22,10 +22,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-app = typer.Typer(help="Serve a reference implementation.", no_args_is_help=True)
-alone = typer.Typer(add_completion=False, pretty_exceptions_enable=False)  # `wavetank serve …`
-alone.add_typer(app, name="serve")
-
 Host = Annotated[str, typer.Option(help="The address to bind.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port; 0 takes a free one.")]
 Data = Annotated[
@@ -50,7 +46,6 @@ class _Sizes(msgspec.Struct, forbid_unknown_fields=True):
     keep_segments: Annotated[int, msgspec.Meta(ge=1)] = 8
 
 
-@app.command()
 def streams(
     host: Host = "127.0.0.1",
     port: Port = 4437,
@@ -67,7 +62,6 @@ def streams(
     _serve("streams", StreamServer(_files(data), limits), host, port, data)
 
 
-@app.command()
 def sessions(
     agents: Annotated[
         str | None,
@@ -103,7 +97,6 @@ def sessions(
     _serve(", ".join(method.template for method in methods), server, host, port, data)
 
 
-@app.command()
 def offload(
     handlers: Annotated[
         str | None,

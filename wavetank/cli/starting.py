@@ -21,7 +21,9 @@ from wavetank.systems.node.program import names_a_program
 def init(
     scenarios: Annotated[
         list[str] | None,
-        typer.Argument(help="A scenario file or folder, or a workload as file.py:Class."),
+        typer.Argument(
+            help="A scenario file or folder, or a workload as file.py:Class.", metavar="SCENARIO"
+        ),
     ] = None,
     handlers: options.Handlers = None,
     server: options.Server = None,
@@ -31,7 +33,11 @@ def init(
     system: options.System = None,
     ci: Annotated[
         Literal["github", "gitlab", "none"] | None,
-        typer.Option(help="Write the job for this.", show_default="the one in use, or github"),
+        typer.Option(
+            help="Write the job for github, gitlab or none.",
+            metavar="SERVICE",
+            show_default="the one in use, or github",
+        ),
     ] = None,
     install_from: Annotated[
         str | None,
@@ -49,7 +55,7 @@ def init(
     servers, adapters of stream clients, agents, workloads and scenario files. It skips tests and
     installed packages. If you name any code or scenario, it takes that and does not search.
 
-    Once the code has loaded in a worker, it adds the table tool.wavetank to pyproject.toml, and
+    Once the code has loaded in a worker, it adds [tool.wavetank] to pyproject.toml, and
     writes .github/workflows/wavetank.yml or a GitLab job. A table or a job that is there already
     stays as it is.
     """

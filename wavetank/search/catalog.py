@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from wavetank.errors import BadInput, unknown
-from wavetank.protocols.restate.recognition import is_an_app
-from wavetank.protocols.restate.workload import RestateApp
 from wavetank.search import workers
 from wavetank.search.outline import outline_of
 from wavetank.search.scenario import Scenario, check, parse
@@ -115,7 +113,7 @@ def _hosting_an_app(
 def _names_an_app(handlers: str) -> bool:
     """Whether these handlers are any Restate application, and not an offload in particular."""
     if ":" not in handlers and not names_a_program(handlers):
-        return handlers in RestateApp.subjects["handlers"]
+        return handlers in outline_of("restate").subjects["handlers"]
     try:
         return workers.call(_is_an_app, handlers)
     except BadInput:  # which is reported when the code is loaded for its scenarios
@@ -123,6 +121,8 @@ def _names_an_app(handlers: str) -> bool:
 
 
 def _is_an_app(handlers: str) -> bool:
+    from wavetank.protocols.restate.recognition import is_an_app  # the SDK is slow to import
+
     return is_an_app(load_subject(handlers, {}, "handlers"))
 
 

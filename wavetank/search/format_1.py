@@ -5,7 +5,6 @@ from typing import Any
 
 import msgspec
 
-from wavetank.protocols.offload import prefill
 from wavetank.sim import happenings
 from wavetank.sim.happenings import AnyHappening, EventKind
 from wavetank.sim.trace import Trace, link
@@ -23,6 +22,8 @@ def migrated(table: dict[str, Any]) -> dict[str, Any]:
     # The appends that a run began with were no part of its plan.
     topics = {event.topic for event in trace.events if event.node == "harness"}
     if count := sum(bool(re.fullmatch(r"append p\d+", topic)) for topic in topics):
+        from wavetank.protocols.offload import prefill  # Restate's SDK is slow to import
+
         step = {"client": "harness", "at_ms": 0, "action": prefill.ACTION, "name": "f1"}
         table["plan"]["steps"].insert(0, step | {"details": {"messages": count}})
     return table | {"format": 2, "events": msgspec.to_builtins(trace.events)}

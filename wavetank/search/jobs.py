@@ -10,6 +10,7 @@ from typing import Any, cast
 
 from msgspec.structs import replace
 
+import wavetank_impl
 from wavetank.search import worker, workers
 from wavetank.search.failure import Failure
 from wavetank.search.runner import Runner
@@ -22,6 +23,8 @@ from wavetank.sim.blame import is_under_test
 from wavetank.sim.plan import Plan
 from wavetank.sim.world import collection_paused
 from wavetank.systems.node.program import named_programs
+
+_REFERENCE_FOLDER = Path(wavetank_impl.__file__).resolve().parent
 
 _runner: Runner | None = None
 
@@ -41,7 +44,9 @@ def load(scenarios: Sequence[Scenario]) -> str:
     for scenario in scenarios:
         runner_for(scenario)
     named = {name.partition(":")[0] for s in scenarios for name in s.subject_names.values()}
-    paths = loaded_files() | {Path(file).resolve() for file in named if is_under_test(file)}
+    # Which of wavetank_impl's files are loaded depends on what the worker's template has imported.
+    paths = {path for path in loaded_files() if not path.is_relative_to(_REFERENCE_FOLDER)}
+    paths |= {Path(file).resolve() for file in named if is_under_test(file)}
     hashes = sorted(hashlib.sha256(path.read_bytes()).digest() for path in paths if path.is_file())
     return hashlib.sha256(b"".join(hashes)).hexdigest()
 

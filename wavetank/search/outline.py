@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from wavetank.errors import BadInput
-from wavetank.protocols.stock import WORKLOADS
+from wavetank.protocols.stock import HOMES, WORKLOADS
 from wavetank.protocols.workload import Mark, Workload
-from wavetank.search import workers
+from wavetank.search import forking, workers
 from wavetank.search.subjects import load_subject
 from wavetank.sim.faults import FaultKind
 from wavetank.systems.system import System
@@ -42,7 +42,11 @@ def outline_of(name: str) -> Outline:
 
 @cache
 def _remembered(name: str, folder: Path) -> Outline:
-    return _outline(name) if name in WORKLOADS else workers.call(_outline, name)
+    if name not in WORKLOADS:
+        return workers.call(_outline, name)
+    module, _ = HOMES[name]
+    forking.import_soon(module)  # for the workers, while this process imports it too
+    return _outline(name)
 
 
 def load_workload(name: str) -> type[Workload]:

@@ -65,7 +65,7 @@ def _on_current_code(
 
 def _has_old_code() -> bool:
     _note_the_files()
-    return any(not file.exists() or file.stat().st_ctime >= worker.STARTED_AT for file in _files)
+    return any(not file.exists() or file.stat().st_ctime >= worker.started_at for file in _files)
 
 
 def _note_the_files() -> None:

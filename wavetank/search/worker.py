@@ -21,14 +21,14 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 from wavetank.errors import BadInput
-from wavetank.sim import watchdog
+from wavetank.sim import blame, watchdog
 from wavetank.sim.blame import Unsupported, accuse, is_under_test, raised_at
 
 # In the worker's own folder: all that it prints, and its stack at the moment of its death. The
 # second is also touched as a sign of life.
 OUTPUT_FILE, STACK_FILE = "output", "stack"
 
-STARTED_AT = time.time()  # before it loaded any code under test
+started_at = 0.0  # before it loaded any code under test
 
 _TAIL_BYTES, _TAIL_LINES = 2_000, 20
 _MOST_OUTPUT_BYTES = 1024 * 1024
@@ -72,17 +72,20 @@ def tail(path: Path) -> str:
 
 
 def main(descriptor: int, folder: str) -> NoReturn:
-    global _connection, _folder
+    global _connection, _folder, started_at
+    started_at = time.time()
+    blame.set_home(Path.cwd())
     _connection, _folder = Connection(descriptor), Path(folder)
     os.set_inheritable(descriptor, False)
+    _capture_output()
     sys.argv = ["wavetank"]
     _prepare_for_death()
     # The SDK logs a traceback for each attempt that a fault breaks.
     logging.getLogger("restate").setLevel(logging.CRITICAL)
-    command = os.getppid()
+    template = os.getppid()  # which ends when the command does
 
     def on_tick(stalled_seconds: float) -> None:
-        if os.getppid() != command:
+        if os.getppid() != template:
             _real_exit(1)
         if stalled_seconds < _LONGEST_STALL_SECONDS:
             os.utime(_folder / STACK_FILE)
@@ -119,6 +122,12 @@ def _serve(message: bytes, on_tick: Callable[[float], None]) -> None:
             _connection.send(("raised", traceback.format_exc()))
         else:  # a Ctrl-C at the terminal does not reach a worker, so that too is the code's doing
             _connection.send(("refused", accuse(stack, f"raises {error!r}")))
+
+
+def _capture_output() -> None:
+    with (_folder / OUTPUT_FILE).open("ab") as output:
+        os.dup2(output.fileno(), sys.stdout.fileno())
+        os.dup2(output.fileno(), sys.stderr.fileno())
 
 
 def _prepare_for_death() -> None:

@@ -1,14 +1,14 @@
 """Calling functions in worker processes, so that the code under test cannot harm the command.
 
-A worker is a new interpreter with a fixed hash seed, no stdin, its output in a file, and the
-watchdog over all that it does. One that is done waits for the next call; one that has failed is
-replaced. A function must be at the top of a module, and its arguments and result must pickle.
+A worker is a fresh process (see `forking.py`) with a fixed hash seed, no stdin, its output in a
+file, and the watchdog over all that it does. One that is done waits for the next call; one that has
+failed is replaced. A function must be at the top of a module, and its arguments and result must
+pickle.
 """
 
 import atexit
 import contextlib
 import functools
-import importlib
 import io
 import itertools
 import os
@@ -17,7 +17,6 @@ import re
 import shutil
 import signal
 import socket
-import subprocess
 import sys
 import tempfile
 import textwrap
@@ -31,7 +30,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from wavetank.errors import BadInput
-from wavetank.search import deadline
+from wavetank.search import deadline, forking
 from wavetank.search.worker import OUTPUT_FILE, STACK_FILE, Job, tail
 from wavetank.sim import shared_work
 from wavetank.sim.blame import Place, accuse
@@ -44,10 +43,6 @@ _POLL_SECONDS = 0.25
 # Without a sign of life. Counted in polls, so that a suspended machine does not look like a hang.
 _MOST_SILENT_POLLS = 60
 _BATCHES_AHEAD = 25  # for each worker, of the first batch that is not done
-_BOOT = (
-    "import sys; sys.path[:] = sys.argv[3:]; from wavetank.search.worker import main; "
-    "main(int(sys.argv[1]), sys.argv[2])"
-)
 
 
 class Lost(BadInput):
@@ -150,10 +145,10 @@ def others_paused() -> Iterator[None]:
             worker.send_signal(signal.SIGCONT)
 
 
-def warm_up(count: int, module: str) -> None:
-    """Starts workers now, side by side, so that their start is no part of a short share of time."""
-    with deadline.lifted():
-        list(spread(_import, [], [[module]] * count, count))
+def warm_up(count: int) -> None:
+    """Starts workers now, so that their start is no part of a short share of time."""
+    for worker in [_take(default_hash_seed()) for _ in range(count)]:
+        worker.release()
 
 
 def stop_all() -> None:
@@ -166,11 +161,8 @@ def stop_all() -> None:
 def start_afresh() -> None:
     """The next call loads all code anew, and makes its own probes and bundles."""
     stop_all()
+    forking.stop_templates()
     _shared_folder.cache_clear()
-
-
-def _import(module: str) -> None:
-    importlib.import_module(module)
 
 
 def _apply(function: Callable[..., T], arguments: Sequence[Any]) -> T:
@@ -189,23 +181,18 @@ class _Worker:
         self.batch: _Batch | None = None
         self._folder = Path(tempfile.mkdtemp(prefix="wavetank-"))
         (self._folder / STACK_FILE).touch()
+        (self._folder / OUTPUT_FILE).touch()
         ours, theirs = socket.socketpair()
         self.connection = Connection(ours.detach())
         # Its temporary files are in its folder, so that a worker that is killed leaves none.
-        variables = {"PYTHONHASHSEED": str(hash_seed), "TMPDIR": str(self._folder)}
-        variables[shared_work.FOLDER_VARIABLE] = _shared_folder()
-        variables["PYTHONIOENCODING"] = "utf-8:backslashreplace"
-        with theirs, (self._folder / OUTPUT_FILE).open("ab") as output:
-            arguments = [str(theirs.fileno()), str(self._folder), *map(str, sys.path)]
-            self._process = subprocess.Popen(
-                [sys.executable, "-u", "-c", _BOOT, *arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                pass_fds=[theirs.fileno()],
-                env=os.environ | variables,
-                start_new_session=True,  # the command decides what Ctrl-C means
-            )
+        variables = {"TMPDIR": str(self._folder), shared_work.FOLDER_VARIABLE: _shared_folder()}
+        with theirs:
+            try:
+                self._process = forking.fork(hash_seed, theirs, self._folder, variables)
+            except BaseException:  # such as Ctrl-C, while the template does its imports
+                self.connection.close()
+                shutil.rmtree(self._folder, ignore_errors=True)
+                raise
         self._silent_polls = self._last_sign = 0
         self._cancelled_at: float | None = None
 
@@ -275,9 +262,7 @@ class _Worker:
             if self in _idle:
                 _idle.remove(self)
         self.batch = None
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)  # with whatever it has started
-        self._process.wait()
+        self._process.kill()
         self.connection.close()
         shutil.rmtree(self._folder, ignore_errors=True)
 
@@ -300,8 +285,7 @@ class _Worker:
 
     def _lose(self, what: str = "") -> None:
         assert self.batch
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(deadline.GRACE_SECONDS)
+        self._process.wait(deadline.GRACE_SECONDS)
         dump = (self._folder / STACK_FILE).read_text(encoding="unicode_escape")
         stack = [Place(f, int(line)) for f, line in re.findall(r'File "(.*)", line (\d+)', dump)]
         what = what or f"ends its worker ({_ending(self._process.returncode)})"

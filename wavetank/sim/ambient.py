@@ -19,7 +19,6 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import anyio.to_thread
-import time_machine
 
 from wavetank.sim import httpx_bridge, watchdog
 from wavetank.sim.blame import Unsupported
@@ -171,6 +170,8 @@ def patched() -> Iterator[None]:
 
 @contextlib.contextmanager
 def ambient(world: World, seed: int) -> Iterator[None]:
+    import time_machine  # it imports pytest, which a command that only directs runs can spare
+
     rebind_aliases(local_stand_ins.ALIASED)
     with (
         _seeded(seed),

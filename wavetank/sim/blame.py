@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _HARNESS = str(Path(__file__).parents[1]) + os.sep
-_HOME = str(Path.cwd()) + os.sep  # a run has a working directory of its own
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _RUN_FOLDER = re.compile(r"""/[^\s'"]*/wavetank-\w{8}(/|\.(?=tmp/))""")
 # A log may well tell of each attempt, and an import writes its cache.
@@ -22,6 +21,7 @@ _MODEL = f"{os.sep}wavetank_model{os.sep}"
 
 # The files and folders of the code under test, which would pass for a library if it is installed.
 named: set[str] = set()
+_home = str(Path.cwd()) + os.sep  # a run has a working directory of its own
 
 
 class Unsupported(BaseException):
@@ -58,6 +58,12 @@ def _class_named(name: str) -> type[Thrown]:
     return type(name, (Thrown, AssertionError) if name == "AssertionError" else (Thrown,), {})
 
 
+def set_home(folder: Path) -> None:
+    """For a worker, whose working directory is not the one in which this was imported."""
+    global _home
+    _home = str(folder) + os.sep
+
+
 def is_under_test(file: str) -> bool:
     if _is_harness(file):
         return False
@@ -86,8 +92,9 @@ def innermost_own(stack: Iterable[Place]) -> str:
     return ""
 
 
-def short_name(file: str, home: str = _HOME) -> str:
+def short_name(file: str, home: str | None = None) -> str:
     """The file's path from the user's folder, or else from `sys.path`, or else its name."""
+    home = home or _home
     if file.startswith(home) and not _is_installed(file):
         return file.removeprefix(home)
     folders = [f"{each}{os.sep}" for each in sys.path if Path(each).is_absolute()]

@@ -12,7 +12,6 @@ from wavetank.errors import BadInput
 from wavetank.search import scenario as scenarios
 from wavetank.search.scenario import Scenario, Seeds
 from wavetank.systems.live.wire import is_a_header
-from wavetank_impl.offload.state import OBJECT_NAME
 
 Protocol = Literal["streams", "sessions", "offload"]
 Durability = Literal["none", "process", "power"]
@@ -34,7 +33,7 @@ class LiveTarget(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     time: str = "30s"
     seed: int = 0
     seeds: Seeds | None = None
-    object: str = OBJECT_NAME
+    object: str = "ConversationHistoryExample"  # as in the published offload
     archive: str | None = None
     settings: dict[str, Any] = {}
     endpoint: str | None = None

@@ -1,6 +1,6 @@
 """Finding the harness's own calls that have nothing to do with a violation."""
 
-import networkx as nx
+from collections.abc import Iterator
 
 from wavetank.protocols.underway import HARNESS
 from wavetank.search.story.graph import Cut
@@ -14,9 +14,12 @@ def asides(cut: Cut, involved: set[str]) -> set[str]:
     object. The clients' calls always stay, since shrinking has left only those that the failure
     needs.
     """
+    import networkx as nx  # it is slow to import, and a run that passes tells no story
+
     kept = involved.union(cut.witnesses)
     looks = {cut.calls[place] for place in cut.places[:-1] if _is_a_look(cut, place)}
-    sharing = _sharing(cut)
+    sharing: nx.Graph[str] = nx.Graph()
+    sharing.add_edges_from(_sharing(cut))
     for call, places in cut.by_call.items():
         if cut.events[places[0]].kind == "start" and cut.events[places[0]].node != HARNESS:
             kept.add(call)
@@ -29,16 +32,14 @@ def asides(cut: Cut, involved: set[str]) -> set[str]:
     return (looks | apart) - kept
 
 
-def _sharing(cut: Cut) -> "nx.Graph[str]":
+def _sharing(cut: Cut) -> Iterator[tuple[str, str]]:
     """Restate's invocations, each joined to those that it starts and to the object that it uses."""
-    graph: nx.Graph[str] = nx.Graph()
     for place in cut.places:
         what, call = cut.events[place].what, cut.calls[place]
         if isinstance(what, StateCopied | StateRead | StateWritten):
-            graph.add_edge(call, f"object: {what.owner}")
+            yield call, f"object: {what.owner}"
         elif isinstance(what, Invoked):
-            graph.add_edge(call, what.topic)
-    return graph
+            yield call, what.topic
 
 
 def _is_a_look(cut: Cut, place: int) -> bool:

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import UnionType
-
-import networkx as nx
+from typing import TYPE_CHECKING
 
 from wavetank.search.story.attribution import calls_of
 from wavetank.sim.clock import SECOND
@@ -24,12 +23,17 @@ from wavetank.sim.happenings import (
 from wavetank.sim.trace import Event, link
 from wavetank_model.verdict import Violation
 
+if TYPE_CHECKING:
+    import networkx as nx
+
 STORAGE_NODES = ("disk", "store")
 _GOAL = -1  # an extra node of the graph, which every witness and fault leads to
 
 
 def happens_before(events: Sequence[Event]) -> "nx.DiGraph[int]":
     """Nodes are places in the trace, and an edge leads from a cause to its effect."""
+    import networkx as nx  # it is slow to import, and a run that passes tells no story
+
     link(events)
     graph: nx.DiGraph[int] = nx.DiGraph()
     graph.add_nodes_from(range(len(events)))
@@ -153,6 +157,8 @@ def cut_for(events: Sequence[Event], violation: Violation) -> Cut:
 
     A call is kept whole if any event of it is a cause, so that a story can tell its end.
     """
+    import networkx as nx
+
     calls = calls_of(events)
     past = range(_length_until(events, violation))
     if not _ends_with_a_witness(events, past, violation.witnesses):
