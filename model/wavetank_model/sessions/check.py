@@ -202,7 +202,9 @@ def items(checker: Checker, path: str) -> list[object] | None:
     content = checker.content_of(lives[0]) if len(lives) == 1 else None
     if content is None:
         return None
-    return list(map(json.loads, bytes(content.data[: content.exact_end]).split(SEPARATOR)[:-1]))
+    keys = content.data[: content.exact_end].split(SEPARATOR)[:-1]
+    values: list[object] = json.loads(b"[%b]" % b",".join(keys))
+    return values
 
 
 def check_copy(

@@ -3,15 +3,17 @@
 import json
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from wavetank_model.streams.calls import Call
 from wavetank_model.streams.history import Exchange
 
 EXPIRY_HEADERS = ("stream-ttl", "stream-expires-at")
+
+_SHORT_BYTES = 400
 
 
 class Route(NamedTuple):
@@ -97,7 +99,18 @@ class Branch:
         return [call for call in calls if call.method == "DELETE" and may_have_acted(call)]
 
 
-def messages(body: bytes) -> list[object] | None:
+def messages(body: bytes) -> Sequence[object] | None:
+    """None if the body is not JSON."""
+    return _messages_of_short(body) if len(body) <= _SHORT_BYTES else _messages_of_any(body)
+
+
+@lru_cache(maxsize=1024)
+def _messages_of_short(body: bytes) -> Sequence[object] | None:
+    """Each fork of a session asks for the same bodies, and so do the runs of a scenario."""
+    return _messages_of_any(body)
+
+
+def _messages_of_any(body: bytes) -> Sequence[object] | None:
     try:
         value = json.loads(body or b"[]")
     except (ValueError, RecursionError):

@@ -63,7 +63,7 @@ def _creation(put: Call, inherited: list[object] | None) -> Exchange:
     if inherited is None:
         return _without(put, *EXPIRY_HEADERS)
     headers = _JSON | ({"stream-closed": "true"} if put.closes else {})
-    body = json.dumps(inherited + (messages(put.body) or []), ensure_ascii=False).encode()
+    body = json.dumps([*inherited, *(messages(put.body) or ())], ensure_ascii=False).encode()
     return replace(_without(put), headers=headers, body=body)
 
 

@@ -164,7 +164,7 @@ def _check_cursors_grow(cursors: list[tuple[Call, int]]) -> Iterator[Violation]:
 
 
 def _cursors(call: Call) -> list[str]:
-    controls = (event.as_control() or {} for event in call.events if event.kind == b"control")
+    controls = (event.control for event in call.events if event.kind == b"control")
     given = [call.reply_headers.get("stream-cursor"), *(c.get("streamCursor") for c in controls)]
     return [str(each) for each in given if each is not None]
 

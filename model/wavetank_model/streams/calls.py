@@ -176,7 +176,7 @@ def _event_spans(call: Call) -> Iterator[Span]:
             decoded = event.from_base64() if in_base64 else None
             parts.append(event.data if decoded is None else decoded)
             continue
-        control = event.as_control() or {}
+        control = event.control
         if "streamNextOffset" not in control:
             continue  # `form` reports it, and its data goes with the next one
         until, closed = str(control["streamNextOffset"]), control.get("streamClosed") is True

@@ -289,4 +289,6 @@ class Diagnosis:
 
 def _ended(call: Call) -> float:
     arrivals = call.exchange.arrivals
-    return arrivals[-1][0] if arrivals else call.end if call.status else call.exchange.start
+    if arrivals:
+        return arrivals[-1][0]
+    return call.end if call.status else call.exchange.start

@@ -15,14 +15,7 @@ class Event(NamedTuple):
     kind: bytes
     data: bytes
     end: int  # how many bytes of the body it took to complete it
-
-    def as_control(self) -> dict[str, Any] | None:
-        """None if it is no JSON object."""
-        try:
-            fields = json.loads(self.data)
-        except (ValueError, RecursionError):
-            return None
-        return fields if isinstance(fields, dict) else None
+    control: dict[str, Any]  # the fields of a control event, if it is a JSON object
 
     def from_base64(self) -> bytes | None:
         """None if it is not base64."""
@@ -40,7 +33,8 @@ def parse_events(body: bytes) -> Iterator[Event]:
     for match in _LINE.finditer(body, first, last):
         if not match[1]:
             if lines and kind in (b"data", b"control"):
-                yield Event(kind, b"\n".join(lines), match.end())
+                data = b"\n".join(lines)
+                yield Event(kind, data, match.end(), _fields(data) if kind == b"control" else {})
             kind, lines = b"", []
             continue
         name, _, value = match[1].partition(b":")
@@ -48,3 +42,11 @@ def parse_events(body: bytes) -> Iterator[Event]:
             kind = value.strip()
         elif name == b"data":
             lines.append(value.removeprefix(b" "))
+
+
+def _fields(data: bytes) -> dict[str, Any]:
+    try:
+        fields = json.loads(data)
+    except (ValueError, RecursionError):
+        return {}
+    return fields if isinstance(fields, dict) else {}

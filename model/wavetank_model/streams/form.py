@@ -246,7 +246,7 @@ def _of_events(call: Call) -> Iterator[Fault]:
                 what = f"has the data {shown}, which is not base64"
                 yield Fault(rules.BASE64_FORM, what, "standard base64, with its padding", shown)
             continue
-        control = event.as_control() or {}
+        control = event.control
         offset = control.get("streamNextOffset")
         if not offset or not isinstance(offset, str):
             yield _control_lacks(rules.CONTROL_OFFSET, "streamNextOffset", event.data)

@@ -1,7 +1,7 @@
 """Counting what was judged, and keeping what was not."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from wavetank_model.check import Judgement
@@ -44,18 +44,23 @@ class Tally(Judgement):
             if gap.hides_data and (_rules_of_data(each) or rules.NO_LOST_MESSAGE in gap.rules):
                 self.suspects.setdefault(gap, []).append(operation)
 
-    def has_skipped(self, among: Iterable[Gap], each: Skipped) -> bool:
+    def has_skipped(self, among: Collection[Gap], each: Skipped) -> bool:
         operation = each.exchange if isinstance(each, Call) else each
-        return any(id(operation) in self.skipped.get(gap, ()) for gap in among)
+        return bool(self._gaps_of(operation, among))
 
-    def withdraw(self, settled: Iterable[Gap], each: Skipped) -> bool:
+    def withdraw(self, settled: Collection[Gap], each: Skipped) -> bool:
         """Takes an operation out of these gaps. Returns whether it was in any."""
-        operation, was_skipped = each.exchange if isinstance(each, Call) else each, False
-        for gap in settled:
-            if self.skipped.get(gap, {}).pop(id(operation), None):
-                self.unjudged.subtract((rule.name, gap.why) for rule in _charged(gap, each))
-                was_skipped = True
-        return was_skipped
+        operation = each.exchange if isinstance(each, Call) else each
+        gaps = self._gaps_of(operation, settled)
+        for gap in gaps:
+            del self.skipped[gap][id(operation)]
+            self.unjudged.subtract((rule.name, gap.why) for rule in _charged(gap, each))
+        return bool(gaps)
+
+    def _gaps_of(self, operation: Operation, among: Collection[Gap]) -> list[Gap]:
+        """Few gaps hold any operation, and a gap is slow to hash, so it goes through those."""
+        key = id(operation)
+        return [gap for gap, known in self.skipped.items() if key in known and gap in among]
 
     def conclude(self, violations: Iterable[Violation]) -> None:
         """A violation is a judged case, even if it stopped the check before that could count."""

@@ -106,4 +106,4 @@ def items_of(call: Call, target: Target, limits: Limits, refusals: Refusals) -> 
         refusals[400] = "its body is not items of the slot's type"
     if len(items or ()) > limits.messages:
         refusals[413] = "it holds too many messages"
-    return items or []
+    return list(items or [])
