@@ -23,7 +23,8 @@ class AgentLoop(asyncio.AbstractEventLoop):
         asyncio._set_running_loop(self)
         try:
             while self._ready:
-                if not (handle := self._ready.popleft()).cancelled():
+                handle = self._ready.popleft()
+                if not handle.cancelled():
                     handle._run()
         finally:
             asyncio._set_running_loop(outer)
@@ -39,7 +40,8 @@ class AgentLoop(asyncio.AbstractEventLoop):
     def call_soon(  # type: ignore[override]
         self, callback: Callable[..., object], *args: Any, context: Context | None = None
     ) -> asyncio.Handle:
-        self._ready.append(handle := asyncio.Handle(callback, args, self, context))
+        handle = asyncio.Handle(callback, args, self, context)
+        self._ready.append(handle)
         return handle
 
     def call_later(self, delay: float, *call: Any, **options: Any) -> asyncio.TimerHandle:  # type: ignore[override]
@@ -74,7 +76,8 @@ class AgentLoop(asyncio.AbstractEventLoop):
     def create_task(  # type: ignore[override]
         self, coro: Coroutine[Any, Any, Any], **options: Any
     ) -> asyncio.Task[Any]:
-        self._tasks[task := asyncio.Task(coro, loop=self, **options)] = None
+        task = asyncio.Task(coro, loop=self, **options)
+        self._tasks[task] = None
         task.add_done_callback(self._tasks.pop)
         return task
 

@@ -47,7 +47,9 @@ class SlotReads(Reads):
         return {"stream-cancelled": "true"} if slot.ending == "cancelled" else {}
 
     def gone(self, stream: Stream) -> int | None:
-        return 404 if stream.deleted else 410 if self.store.slots[stream.id].deleted else None
+        if stream.deleted:
+            return 404
+        return 410 if self.store.slots[stream.id].deleted else None
 
     def most_readers(self, stream: Stream) -> int:
         return self.store.slots[stream.id].session.address.method.max_readers

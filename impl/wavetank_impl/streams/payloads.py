@@ -28,7 +28,8 @@ _validate = msgspec.json.Decoder(msgspec.Raw).decode
 _Utf8Decoder = codecs.getincrementaldecoder("utf-8")
 
 # Tables for `bytes.translate`. A step is what a byte adds to the depth, as a signed byte.
-_STEPS = bytes(1 if byte in b"[{" else 255 if byte in b"]}" else 0 for byte in range(256))
+_STEP_OF = {"[": 1, "{": 1, "]": 255, "}": 255}
+_STEPS = bytes(_STEP_OF.get(chr(byte), 0) for byte in range(256))
 _NO_SPACE = bytes(byte not in _SPACES for byte in range(256))
 _NO_COMMA = bytes(byte not in b"," for byte in range(256))
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))

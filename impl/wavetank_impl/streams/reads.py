@@ -77,7 +77,9 @@ class Reads:
 
     def gone(self, stream: Stream) -> int | None:
         """The status of a stream that has been deleted under its reader."""
-        return (410 if stream.forks else 404) if stream.deleted else None
+        if not stream.deleted:
+            return None
+        return 410 if stream.forks else 404
 
     def must_wait(self, stream: Stream, position: int) -> bool:
         return position == stream.tail and not stream.closed and not self.gone(stream)

@@ -132,6 +132,10 @@ class Stream:
 
     def chunk_at(self, position: int) -> bytes:
         """The chunk that starts at a boundary. It is empty at the tail."""
+        if position >= self.tail:
+            return b""
+        if position >= self.filed.tail and not self.deleted:  # so it is in memory
+            return self.chunks[bisect_right(self.ends, position)]
         return self.read(position, self.page_end(position, 0))
 
     def read(self, start: int, stop: int, terminator: bytes = b"") -> bytes:
@@ -166,7 +170,8 @@ class Stream:
         owner, stop = self, self.tail
         while owner.source and position < owner.base:
             owner, stop = owner.source, min(stop, owner.base)
-        if position < (start := owner.filed.tail):
+        start = owner.filed.tail
+        if position < start:
             span = self.load(owner, position)
         else:
             span = Span(start, start, owner.tail, owner.ends, owner.chunks)

@@ -189,7 +189,8 @@ class OutputWritable(SessionServer):
     """An output takes a POST."""
 
     def allowed(self, address: Address) -> list[str]:
-        return [*super().allowed(address), *["POST"] * bool(address.slot)]
+        allowed = super().allowed(address)
+        return [*allowed, "POST"] if address.slot else allowed
 
 
 @mutant("rate-unlimited", "route-rules", "sessions/limits")

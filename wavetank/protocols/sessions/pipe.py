@@ -20,7 +20,9 @@ _ON_SESSION = ("create", "cancel", "manifest")
 def locate(name: str, prefix: str = "s") -> str:
     kind, _, branch = name.partition("-")
     session, _, fork = branch.partition(".")
-    path = f"forks/f{fork}/" * bool(fork) + f"invocations/{prefix}{session}"
+    path = f"invocations/{prefix}{session}"
+    if fork:
+        path = f"forks/f{fork}/{path}"
     return path if kind == "session" else f"{path}/streams/{kind}"
 
 

@@ -11,7 +11,12 @@ _BASE64_LINE = 7  # no multiple of 4, so that a line cannot be decoded alone
 class Framing:
     def __init__(self, kind: str, quirks: Container[str]) -> None:
         self._kind, self._quirks = kind, quirks
-        self._line_end = b"\r\n" if "crlf" in quirks else b"\r" if "cr" in quirks else b"\n"
+        if "crlf" in quirks:
+            self._line_end = b"\r\n"
+        elif "cr" in quirks:
+            self._line_end = b"\r"
+        else:
+            self._line_end = b"\n"
 
     def page(self, items: list[bytes]) -> bytes:
         if self._kind != "json":

@@ -4,6 +4,7 @@ import json
 import math
 from collections import deque
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -32,7 +33,7 @@ class Stream:
             self.items += self._append_of(f"h{number}", flavour)
             self.edges.append(len(self.items))
         if script.page_bytes:
-            self.items.append(b'"%s"' % (b"x" * (script.page_bytes - len('[""]'))))
+            self.items.append(_message_that_fills(script.page_bytes))
         self._coming: deque[tuple[float, list[bytes], bool]] = deque()
 
     def expect_appends(self) -> None:
@@ -92,7 +93,7 @@ class Stream:
 
     def content(self) -> list[Any]:
         if self.script.kind == "json":
-            return list(map(json.loads, self.items))
+            return list(map(_value_of, self.items))
         return list(b"".join(self.items))
 
     def _append_of(self, name: str, flavour: str) -> list[bytes]:
@@ -101,3 +102,16 @@ class Stream:
         if script.kind == "text" and script.live == "sse":  # events cannot carry a CR
             parts = [part.replace(b"\r", b"\n") for part in parts]
         return parts if script.kind == "json" else self.items_in(b"".join(parts))
+
+
+@cache
+def _message_that_fills(page_bytes: int) -> bytes:
+    return b'"%s"' % (b"x" * (page_bytes - len('[""]')))
+
+
+def _value_of(message: bytes) -> Any:
+    """msgspec reads a page of 8 MB several times faster, but refuses half a surrogate pair."""
+    try:
+        return msgspec.json.decode(message)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return json.loads(message)

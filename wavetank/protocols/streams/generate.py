@@ -146,8 +146,11 @@ class Generator:
     def _write(self, stream: str) -> None:
         producer = self._random.randrange(self._settings.writers)
         epoch = self._epochs[producer]
-        epoch -= bool(epoch) and self._chance(0.3)
-        client = f"writer-{producer + 1}" + f".{epoch}" * bool(epoch)
+        if epoch and self._chance(0.3):
+            epoch -= 1
+        client = f"writer-{producer + 1}"
+        if epoch:
+            client += f".{epoch}"
         self._add(client, "write", stream, self._payload() | library_steps.write(self._random))
 
     def _restart(self, stream: str) -> None:

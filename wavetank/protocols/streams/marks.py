@@ -52,16 +52,19 @@ _BY_STATUS |= {500: "unavailable", 503: "unavailable"}
 
 def reached(history: Sequence[StreamOperation]) -> Iterator[str]:
     yield from library_marks.reached(history)
-    created, deleted = set[str](), set[str]()
+    created, deleted, never_deleted = set[str](), set[str](), set[str]()
     for each in history:
         if isinstance(each, Exchange) and each.status:
             if each.method == "DELETE":
                 deleted.add(each.path)
+                never_deleted.discard(each.path)
             elif each.status == 201:
                 if each.path in created:
                     yield "recreated"
                 created.add(each.path)
-            elif each.status == 404 and each.method != "PUT" and each.path in created - deleted:
+                if each.path not in deleted:
+                    never_deleted.add(each.path)
+            elif each.status == 404 and each.method != "PUT" and each.path in never_deleted:
                 yield "expired"
             if mark := _BY_STATUS.get(each.status) or _mark_of(each):
                 yield mark
@@ -78,7 +81,8 @@ def races(history: Sequence[StreamOperation]) -> Iterator[str]:
         if racer:
             rivals = running[path] = [r for r in running.get(path, ()) if r[1].end > each.start]
             names = [name for name, _ in rivals]
-            names += ["expiry"] * (abs(due.get(path, -1) - each.start) < _NEAR_EXPIRY_SECONDS)
+            if abs(due.get(path, -1) - each.start) < _NEAR_EXPIRY_SECONDS:
+                names.append("expiry")
             for name in names:
                 yield "{}-races-{}".format(*sorted((name, racer), key=_RACERS.index))
             rivals.append((racer, each))
@@ -92,8 +96,9 @@ def races(history: Sequence[StreamOperation]) -> Iterator[str]:
 
 def _racer(request: Exchange, was_removed: bool) -> str | None:
     if request.method == "PUT":
-        is_fork = "stream-forked-from" in request.headers
-        return "fork" if is_fork else "recreate" if was_removed else "create"
+        if "stream-forked-from" in request.headers:
+            return "fork"
+        return "recreate" if was_removed else "create"
     if request.method == "POST":
         return "close" if "stream-closed" in request.headers else "append"
     return "delete" if request.method == "DELETE" else None

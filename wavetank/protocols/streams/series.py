@@ -1,14 +1,16 @@
 """What the reports draw of a history."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_right, insort
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import Any
 
 from wavetank.protocols.workload import Series
 from wavetank_model.streams.calls import Call, spans
 from wavetank_model.streams.history import Exchange, StreamOperation
 
+_TIME = itemgetter(0)
 _OUTCOMES = {200: "accepted", 204: "duplicate", 403: "fenced", None: "no answer"}
 _NAME = re.compile(r"(?:/forks(/[^/]+))?(?:/invocations/[^/]+/streams)?(/[^/]+)$")
 
@@ -44,10 +46,14 @@ def _lag(calls: list[Call]) -> Rows:
             own = reads.setdefault((call.name, call.path), [(call.exchange.start, "")])
             own += [(span.end, span.until) for span in spans(call)]
     for (reader, path), own in reads.items():
-        acknowledged = appends.get(path, [])
+        acknowledged = sorted(appends.get(path, []))
+        offsets: list[str] = []  # sorted, of those that were acknowledged by then
         for time in sorted({t for t, _ in own + acknowledged if own[0][0] <= t <= own[-1][0]}):
-            offset = own[bisect_right(own, time, key=lambda pair: pair[0]) - 1][1]
-            behind = sum(at <= time and given > offset for at, given in acknowledged)
+            count = bisect_right(acknowledged, time, key=_TIME)
+            for _, given in acknowledged[len(offsets) : count]:
+                insort(offsets, given)
+            offset = own[bisect_right(own, time, key=_TIME) - 1][1]
+            behind = len(offsets) - bisect_right(offsets, offset)
             yield {"seconds": time, "reader": reader, "behind": behind}
 
 

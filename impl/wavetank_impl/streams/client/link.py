@@ -129,14 +129,15 @@ class Link:
         raise DurableStreamError(kind, message, retry_after, status, epoch)
 
     async def body(self, response: Response, max_bytes: int = MAX_BATCH_BYTES) -> bytes:
-        body = bytearray()
+        pieces, size = [], 0
         try:
             while piece := await response.read():
-                body += piece
-                check_size(len(body), "a response", max_bytes)
+                pieces.append(piece)
+                size += len(piece)
+                check_size(size, "a response", max_bytes)
         finally:
             await response.aclose()
-        return bytes(body)
+        return b"".join(pieces)
 
     async def aclose(self) -> None:
         if own := self._own_transport:

@@ -135,9 +135,8 @@ class PollOutlastsTimeout(Link):
     """The timeout is shorter than the server's long-poll, so an idle stream is an error."""
 
     async def persist(self, label: str, action: Any, result_type: Any, wait: float = 0) -> Any:
-        return await super().persist(
-            label, action, result_type, -0.5 * self.retry.timeout * bool(wait)
-        )
+        shortened = -0.5 * self.retry.timeout if wait else 0
+        return await super().persist(label, action, result_type, shortened)
 
 
 @mutant("retry-after-ignored", rules.WAITS_AS_ASKED, "streams/overload")
