@@ -4,17 +4,30 @@ NODE := $(CURDIR)/.peers/tools/bin/node
 
 .PHONY: install run test test-peers lint lint-typescript benchmarks docs
 
+# An editable install copies the scenarios and notebooks, so a change to one needs a new install.
+COPIED := pyproject.toml $(wildcard scenarios/* scenarios/*/* notebooks/*)
+
+# pip compiles on one core, and that is half of its time.
+define install-editable
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --no-compile --editable '$1'
+	$(BIN)/python -m compileall -qq -j 0 .venv/lib wavetank impl model
+endef
+
 install: .venv/installed
 
-# An editable install copies the scenarios and notebooks, so a change to one needs a new install.
-.venv/installed: pyproject.toml $(wildcard scenarios/* scenarios/*/* notebooks/*)
-	test -d .venv || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+.venv/installed: $(COPIED)
+	$(call install-editable,.[dev])
+	touch $@ .venv/runnable
+
+.venv/runnable: $(COPIED)
+	$(call install-editable,.)
 	touch $@
 
-run: install
+# One scenario of each protocol. `wavetank run` alone runs them all.
+run: .venv/runnable
 	$(BIN)/wavetank run findings/01-torn-read
-	$(BIN)/wavetank run
+	$(BIN)/wavetank run offload/crashes restate/crashes streams/producers sessions/pipe
 
 test: install
 	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 8
@@ -38,7 +51,10 @@ lint-typescript:
 
 benchmarks: test-peers
 	$(BIN)/python -m benchmarks.offload
+	$(BIN)/python -m benchmarks.kernel
 	$(BIN)/python -m benchmarks.release
+	$(BIN)/python -m benchmarks.release --gate
+	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.streams
 	$(BIN)/python -m benchmarks.stream_limits
 	$(BIN)/python -m benchmarks.stream_check
