@@ -9,21 +9,19 @@ A cell's tags say whether it goes into the page:
 
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
+import mistune
 import nbformat
-from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_client.manager import AsyncKernelManager
-from nbclient import NotebookClient
-from nbconvert.filters.markdown_mistune import markdown2html_mistune
 
 from wavetank.errors import BadInput
+from wavetank.report.kernel import execute
 from wavetank.report.page.rendering import fill, style
-from wavetank.report.result import Result, load
+from wavetank.report.stored import Stored, read_summary
+from wavetank.search.tables import COLUMNS
 
 # The notebooks that follow `campaign`, each with the samples that it draws.
 _DRAWS = {
@@ -36,15 +34,16 @@ _HEADING = re.compile(r'<h2 id="([^"]+)">([^<]+)')
 
 
 def build(folder: Path, baseline: Path | None = None) -> Path:
-    result = load(folder)
+    result = Stored(folder, read_summary(folder))
     # Whatever is wrong with the files is better told from here than from inside the kernel.
+    filled = {table for table in COLUMNS if result.has_rows(table)}
     for sighting in result.record.violations + result.record.expected:
         result.failure_of(sighting)
+    path_to_baseline = None
     if baseline:
-        _ = load(baseline).record
-    notebook = _join(
-        result, os.path.relpath(baseline.resolve(), folder.resolve()) if baseline else None
-    )
+        _ = Stored(baseline, read_summary(baseline)).record
+        path_to_baseline = os.path.relpath(baseline.resolve(), folder.resolve())
+    notebook = _join(_contents_of(result, filled), path_to_baseline)
     execute(notebook, folder)
     page = folder / "report.html"
     try:
@@ -60,19 +59,8 @@ def read(name: str) -> Any:
     return nbformat.reads(source.read_text(encoding="utf-8"), as_version=4)
 
 
-def execute(notebook: Any, folder: Path) -> None:
-    """On this very Python, whatever kernels the user has, and over sockets in a private folder."""
-    with tempfile.TemporaryDirectory() as scratch:
-        kernels = KernelSpecManager(kernel_dirs=[])
-        manager = AsyncKernelManager(
-            kernel_spec_manager=kernels, transport="ipc", ip=f"{scratch}/k"
-        )
-        client = NotebookClient(notebook, manager, record_timing=False, timeout=600)
-        client.execute(cwd=str(folder), env=os.environ | {"IPYTHONDIR": scratch}, cleanup_kc=True)
-
-
-def _join(result: Result, baseline: str | None) -> Any:
-    has = _contents_of(result)
+def _join(has: set[str], baseline: str | None) -> Any:
+    """One notebook, of the cells that have something to show."""
     first = read("campaign")
     for cell in first.cells:
         if "parameters" in _tags(cell):
@@ -88,17 +76,18 @@ def _join(result: Result, baseline: str | None) -> Any:
     return nbformat.v4.new_notebook(cells=cells, metadata=first.metadata)
 
 
-def _contents_of(result: Result) -> set[str]:
+def _contents_of(result: Stored, filled_tables: set[str]) -> set[str]:
     """All that a `needs-` tag can ask for, as far as this result has it."""
-    has = {name for samples in _DRAWS.values() for name in samples if result.series(name)}
-    sizes = {
-        "problems": len(result.record.violations),
-        "faults": len(result.faults),
-        "calls": len(result.operations),
-    }
-    has.update(name for name, size in sizes.items() if size)
-    is_sampled = not result.record.exploration and result.runs.scenario.duplicated().any()
-    if is_sampled and len(result.marks):
+    record = result.record
+    has = {name for samples in _DRAWS.values() for name in samples if result.samples_of(name)}
+    if record.violations:
+        has.add("problems")
+    if "faults" in filled_tables:
+        has.add("faults")
+    if "operations" in filled_tables:
+        has.add("calls")
+    is_sampled = not record.exploration and any(each.runs > 1 for each in record.scenarios)
+    if is_sampled and "marks" in filled_tables:
         has.add("sampled-marks")
     if has & {"faults", "calls", "sampled-marks"}:
         has.add("figures")
@@ -134,11 +123,17 @@ def _page(notebook: Any, verdict: str) -> str:
 
 
 def _outputs(notebook: Any) -> Iterator[str]:
-    """As HTML. The verdict is the page's title, so each notebook's headings move down a level."""
+    """Each cell's text or outputs, as HTML."""
+    markdown = mistune.create_markdown(renderer=_Sections())
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
-            html = markdown2html_mistune(re.sub("^#", "##", cell.source, flags=re.MULTILINE))
-            yield re.sub(r'<a class="anchor-link".*?</a>', "", html)
+            yield str(markdown(cell.source))
         for output in cell.get("outputs", ()):
             if "text/html" in output.get("data", {}):
                 yield output.data["text/html"]
+
+
+class _Sections(mistune.HTMLRenderer):
+    def heading(self, text: str, level: int, **attributes: Any) -> str:
+        """One level down, since the verdict is the page's title. Its id is as in Jupyter."""
+        return super().heading(text, level + 1, id=text.replace(" ", "-"))

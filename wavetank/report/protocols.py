@@ -1,8 +1,7 @@
 """Pictures of the two protocols at work, each in one run that the result kept as a sample."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import networkx as nx
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -28,6 +27,9 @@ from wavetank.report.style import (
 from wavetank.search import jobs, workers
 from wavetank.search.catalog import customize, select
 from wavetank.search.scenario import Scenario
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 # Each answer to a producer's request, with its marker, its colour and its meaning.
 _OUTCOMES = {
@@ -143,6 +145,8 @@ def lag(result: Result) -> Plot | Html:
 def fork_tree(result: Result) -> Plot | Html:
     if (sample := result.series("forks")) is None:
         return markup.paragraph("This result holds no sample of a fork.")
+    import networkx as nx  # it is slow to import, and most reports draw no graph
+
     origin, rows = sample
     rows = rows.drop_duplicates("fork")
     tree: nx.DiGraph[str] = nx.DiGraph(zip(rows.source, rows.fork, strict=True))
@@ -181,6 +185,8 @@ def fork_tree(result: Result) -> Plot | Html:
 
 def _outline(tree: "nx.DiGraph[str]") -> dict[str, int]:
     """The depth of each stream, with each source before its forks."""
+    import networkx as nx
+
     depths: dict[str, int] = {}
     for root in (node for node in tree if not tree.in_degree(node)):
         from_root = nx.shortest_path_length(tree, root)

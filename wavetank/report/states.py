@@ -1,8 +1,8 @@
 """The bound and the state graph of an exploration."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
-import networkx as nx
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
@@ -40,7 +40,7 @@ def state_graph(result: Result) -> Plot | Html:
     if (sample := result.series("states")) is None:
         return markup.paragraph("This result holds no state graph.")
     edges = sample[1]
-    at = _places(nx.DiGraph(zip(edges.source, edges.target, strict=True)))
+    at = _places(zip(edges.source, edges.target, strict=True))
     total = result.summary["exploration"]["states"]
     title = f"The {total:,} states that were reached"
     if len(at) < total:
@@ -69,8 +69,11 @@ def state_graph(result: Result) -> Plot | Html:
     return figure
 
 
-def _places(graph: "nx.DiGraph[int]") -> dict[int, tuple[float, float]]:
+def _places(edges: Iterable[tuple[int, int]]) -> dict[int, tuple[float, float]]:
     """Across and down. A state stands under its parents, so that few edges cross."""
+    import networkx as nx  # it is slow to import, and most reports draw no graph
+
+    graph: nx.DiGraph[int] = nx.DiGraph(edges)
     at: dict[int, tuple[float, float]] = {}
     layers = defaultdict(list)
     for state, depth in nx.single_source_shortest_path_length(graph, 0).items():

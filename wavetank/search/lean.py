@@ -19,6 +19,11 @@ def skip_unused_parts() -> None:
         _modules.setdefault("restate.harness", None)  # it would load Hypercorn, and then fail
 
 
+def skip_debugger() -> None:
+    """Before ipykernel is imported."""
+    _modules.setdefault("debugpy", None)
+
+
 def import_time_machine() -> None:
     """Without its pytest fixture, for which it would import all of pytest."""
     if "pytest" in _modules:

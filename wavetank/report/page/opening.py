@@ -63,7 +63,7 @@ def _code(record: Record) -> Iterator[tuple[str, str, str]]:
                 note = "a real server"
             elif scenario.workload not in WORKLOADS:
                 note = f"with the workload {scenario.workload}"
-            elif name in outline_of(scenario.workload).subjects.get(role, ()):
+            elif ":" not in name and name in outline_of(scenario.workload).subjects.get(role, ()):
                 note = _BUILT_IN
             yield role, name, note
 
