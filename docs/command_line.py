@@ -7,7 +7,8 @@ from typing import Any
 
 import typer
 
-from wavetank.cli.app import app
+from wavetank.cli.app import application
+from wavetank.cli.examples import EXAMPLES
 
 _SHARED_FROM = 3  # an option that so many commands have is described only once
 
@@ -15,7 +16,7 @@ Row = tuple[str, str, str]  # an option, its meaning and its default
 
 
 def reference() -> str:
-    commands = dict(_commands("wavetank", typer.main.get_command(app)))
+    commands = dict(_commands("wavetank", typer.main.get_command(application())))
     uses = Counter(_row(option) for command in commands.values() for option in command.params)
     shared = [row for row, count in uses.items() if count >= _SHARED_FROM and "`--" in row[0]]
     parts = ["Several commands take these options:", _options(shared)]
@@ -44,8 +45,11 @@ def _describe(name: str, command: Any, shared: Sequence[Row]) -> Iterator[str]:
     rows = [_row(option) for option in command.params]
     if own := [row for row in rows if row not in shared]:
         yield _options(own)
-    if others := [row[0] for row in rows if row in shared]:
+    if others := [f"`{option.opts[0]}`" for option in command.params if _row(option) in shared]:
         yield f"Shared options: {', '.join(others)}."
+    examples = EXAMPLES[name.removeprefix("wavetank ")]
+    lines = "\n\n".join(f"# {purpose}\n{typed}" for purpose, typed in examples.items())
+    yield f"```sh\n{lines}\n```"
 
 
 def _options(rows: Iterable[Row]) -> str:
