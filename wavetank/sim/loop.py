@@ -37,11 +37,12 @@ class _Handle(list[Any]):
 
 
 class _Timer(_Handle):
-    __slots__ = ()
+    __slots__ = ("due",)
+
+    due: float
 
     def when(self) -> float:
-        due: float = self[3]
-        return due
+        return self.due
 
 
 class Loop(asyncio.AbstractEventLoop):
@@ -75,12 +76,16 @@ class Loop(asyncio.AbstractEventLoop):
             set_running(self)
         try:
             while ready and not self.paused and world.steps_left > 0:
-                handle = ready.popleft()
+                callback, arguments, context = ready.popleft()
                 world.steps_left -= 1
-                if (callback := handle[0]) is not None:
-                    if not world.steps_left % SAMPLE_EVERY:
-                        sample(callback)
-                    handle[2].run(callback, *handle[1])
+                if callback is None:  # it was cancelled
+                    continue
+                if not world.steps_left % SAMPLE_EVERY:
+                    sample(callback)
+                if len(arguments) == 1:  # as a future's callbacks have; a `*` would build a tuple
+                    context.run(callback, arguments[0])
+                else:
+                    context.run(callback, *arguments)
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:
@@ -172,7 +177,8 @@ class Loop(asyncio.AbstractEventLoop):
         *args: Any,
         context: Context | None = None,
     ) -> _Timer:
-        handle = _Timer((callback, args, copy_context() if context is None else context, when))
+        handle = _Timer((callback, args, copy_context() if context is None else context))
+        handle.due = when
         if when != math.inf:
             clock = self.world.clock
             delay_us = round(when * SECOND) - clock.now_us
