@@ -66,7 +66,7 @@ class _BareLoop(asyncio.AbstractEventLoop):
     def __init__(self) -> None:
         self.ready: deque[tuple[Any, Any, Any]] = deque()
 
-    def call_soon(self, callback: Any, *args: Any, context: Any = None) -> Any:
+    def call_soon(self, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
         self.ready.append((context, callback, args))
 
     get_debug = bool
@@ -81,14 +81,14 @@ def bare() -> None:
 
     async def serve(client: int) -> None:
         for _ in range(TRIPS):
-            waiting["server", client] = request = asyncio.Future(loop=loop)
-            send(("client", client), await request)
+            waiting["server", client] = asyncio.Future(loop=loop)
+            send(("client", client), await waiting["server", client])
 
     async def ask(client: int) -> None:
         for number in range(TRIPS):
-            waiting["client", client] = reply = asyncio.Future(loop=loop)
+            waiting["client", client] = asyncio.Future(loop=loop)
             send(("server", client), number)
-            assert await reply == number
+            assert await waiting["client", client] == number
 
     asyncio._set_running_loop(loop)
     tasks = [asyncio.Task(side(n), loop=loop) for side in (serve, ask) for n in range(CLIENTS)]

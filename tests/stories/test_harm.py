@@ -177,3 +177,13 @@ def test_an_effect_outside_a_run_is_marked_where_a_replay_repeats_it(tmp_path, n
     story = Failure.of(scenario, trial, "effects-inside-run").story
     assert [line for line in story if line.harm] == story[-1:]
     assert story[-1].result.startswith(f"gets the same request again, {name} ")
+
+
+def test_a_late_call_is_told_though_the_fault_struck_another():
+    [scenario] = select([str(EXAMPLES / "replicas.py:WritesAndReads")])
+    scenario = scenario.with_changes(faults={"partition": 0.05})
+    story = first_failure(scenario).story
+    copies = [line for line in story if line.result.startswith("copy(")]
+    versions = [int(line.result[5:-1]) for line in copies]
+    assert versions != sorted(versions)
+    assert any(line.code for line in copies)

@@ -13,7 +13,6 @@ from wavetank.search.story.harm import Diagnosis
 from wavetank.sim.happenings import (
     Answered,
     Arrived,
-    Called,
     Changed,
     Lost,
     Raised,
@@ -83,15 +82,8 @@ def _racing(cut: Cut) -> set[str]:
 
 
 def _overtaking(cut: Cut) -> set[str]:
-    """The calls that run a method of a node while a call that a fault holds up is on its way."""
-    overtaking = set()
-    for fault in cut.faults:
-        late = [place for place in cut.of_type(Called, cut.calls[fault]) if place > fault]
-        for place in cut.of_type(Called):
-            node = cut.events[place].node
-            if any(fault < place < each and cut.events[each].node == node for each in late):
-                overtaking.add(cut.calls[place])
-    return overtaking
+    """The calls that reach a plain node late, and those that have overtaken them."""
+    return {cut.calls[place] for pair in cut.overtaken for place in pair}
 
 
 def _reads_of_the_last_witness(cut: Cut) -> list[int]:

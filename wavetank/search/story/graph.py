@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from types import UnionType
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from wavetank.search.story.attribution import calls_of
 from wavetank.sim.clock import SECOND
 from wavetank.sim.happenings import (
     Answered,
+    Called,
     Changed,
     Ended,
     Invoked,
@@ -108,6 +110,17 @@ class Cut:
             if isinstance(event.what, Invoked) and event.what.topic not in begun:
                 invokers.setdefault(event.what.topic, place)
         return invokers
+
+    @cached_property
+    def overtaken(self) -> list[tuple[int, int]]:
+        """Pairs of arrivals at one plain node, of which the second is of the older call."""
+        arrivals = self.of_type(Called)
+        return [
+            (first, late)
+            for first, late in combinations(arrivals, 2)
+            if self.events[first].node == self.events[late].node
+            and self.by_call[self.calls[late]][0] < self.by_call[self.calls[first]][0]
+        ]
 
     @cached_property
     def faults(self) -> list[int]:

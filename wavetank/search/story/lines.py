@@ -108,7 +108,8 @@ def _is_worth_a_look(cut: Cut, place: int, diagnosis: Diagnosis) -> bool:
         return True
     call = cut.calls[place]
     if isinstance(event.what, Called):
-        return any(fault < place for fault in cut.of_kind("fault", call))
+        is_late = any(late == place for _, late in cut.overtaken)
+        return is_late or any(fault < place for fault in cut.of_kind("fault", call))
     later = [each for each in cut.by_call[call] if each > place]
     following = [each for each in later if cut.events[each].kind in ("effect", "fault")]
     return bool(following) and _stops_a_node(cut, following[0])
