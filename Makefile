@@ -55,6 +55,7 @@ benchmarks: test-peers
 	$(BIN)/python -m benchmarks.release
 	$(BIN)/python -m benchmarks.release --gate
 	$(BIN)/python -m benchmarks.growth
+	$(BIN)/python -m benchmarks.first_failure
 	$(BIN)/python -m benchmarks.streams
 	$(BIN)/python -m benchmarks.stream_limits
 	$(BIN)/python -m benchmarks.stream_check
