@@ -16,6 +16,10 @@ TEN_TIMES = [
     ("offload/crashes", "appends=180 reads=60"),
     ("offload/crashes", "appends=180 reads=60 writers=20 readers=20"),
     ("restate/crashes", "calls=100"),
+    ("streams/producers", "steps=400"),
+    ("streams/clients", "steps=80"),
+    ("sessions/pipe", "steps=160 sessions=5"),
+    ("sessions/app", "items=140"),
 ]
 
 
