@@ -22,7 +22,7 @@ _COMMAND += ["--HistoryManager.enabled=False"]
 
 def execute(notebook: Any, folder: Path) -> None:
     """On this very Python, whatever kernels the user has, and over sockets in a private folder."""
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         specification = Path(scratch, _NAME, "kernel.json")
         specification.parent.mkdir()
         specification.write_text(json.dumps({"argv": _COMMAND, "language": "python"}))
@@ -32,8 +32,12 @@ def execute(notebook: Any, folder: Path) -> None:
             transport="ipc",
             ip=f"{scratch}/k",
         )
-        client = NotebookClient(notebook, manager, record_timing=False, timeout=600)
-        environment = os.environ | {"IPYTHONDIR": scratch}
+        # The kernel is killed at the end, since its own shutdown can print an error from ZeroMQ.
+        # So its temporary files must be where they are removed for it.
+        client = NotebookClient(
+            notebook, manager, record_timing=False, timeout=600, shutdown_kernel="immediate"
+        )
+        environment = os.environ | {"IPYTHONDIR": scratch, "TMPDIR": scratch}
         try:
             client.execute(cwd=str(folder), env=environment, cleanup_kc=True)
         except CellExecutionError as error:
