@@ -27,10 +27,9 @@ def clear_result_folder(arguments: Sequence[str]) -> None:
         return
     try:
         # A merge into one of its own shards is refused, and must leave that shard whole.
-        if arguments[0] != "merge" or Path(out).resolve() not in map(
-            Path.resolve, map(Path, others)
-        ):
-            folder.clear(Path(out))
+        if arguments[0] == "merge" and Path(out).resolve() in [Path(w).resolve() for w in others]:
+            return
+        folder.clear(Path(out))
     except OSError as error:
         raise BadInput(f"cannot clear the earlier result in {out}: {error.strerror}") from None
 

@@ -1,4 +1,4 @@
-"""`check`: a history that was recorded elsewhere."""
+"""`check`: judging a history that was recorded elsewhere."""
 
 import textwrap
 from collections import defaultdict
@@ -28,9 +28,8 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Judge a history that was recorded elsewhere."""
-    known = {rule.name for workload in map(outline_of, WORKLOADS) for rule in workload.invariants}
-    for name in set(allow or ()) - known:
-        raise BadInput(f"--allow: {unknown('invariant', name, known)}")
+    if allow:
+        _check_invariants(allow)
     operations, invariants, judgement = histories.judge(file)
     by_rule: defaultdict[str, list[Violation]] = defaultdict(list)
     for each in judgement.violations:
@@ -39,7 +38,11 @@ def check(
     waived = {name: found for name, found in by_rule.items() if name not in broken}
     checks = {name: _summary(name, judgement, broken, waived) for name in invariants}
     doubts = judgement.undecided
-    verdict: Verdict = "fail" if broken else "inconclusive" if doubts else "pass"
+    verdict: Verdict = "pass"
+    if broken:
+        verdict = "fail"
+    elif doubts:
+        verdict = "inconclusive"
     if as_json:
         result = {
             "verdict": verdict,
@@ -59,6 +62,13 @@ def check(
     for line in *_shortened(doubts), *_lines(checks, by_rule):
         show(f"     {line}")
     finish(verdict)
+
+
+def _check_invariants(names: list[str]) -> None:
+    known = {rule.name for workload in map(outline_of, WORKLOADS) for rule in workload.invariants}
+    for name in names:
+        if name not in known:
+            raise BadInput(f"--allow: {unknown('invariant', name, known)}")
 
 
 def _summary(

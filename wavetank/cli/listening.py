@@ -1,4 +1,4 @@
-"""Serving a reference implementation for real."""
+"""Serving an ASGI application on a real port with Hypercorn, for `wavetank serve`."""
 
 import asyncio
 import contextlib

@@ -1,4 +1,4 @@
-"""`list`."""
+"""`list`: the built-in names that the other commands take."""
 
 import json
 from typing import Any
@@ -40,7 +40,7 @@ def list_all(as_json: options.Json = False) -> None:
     for title, rows in inventory().items():
         table = Table(box=None, pad_edge=False)
         table.add_column(title.capitalize(), no_wrap=True, style="bold")
-        for _ in list(rows[0])[1:]:
+        for _ in range(len(rows[0]) - 1):
             table.add_column()
         for row in rows:
             table.add_row(*row.values())

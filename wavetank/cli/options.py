@@ -81,16 +81,20 @@ _START_UP_SECONDS = min(time.process_time(), 2)
 @contextlib.contextmanager
 def time_limit(seconds: float | None, reserve: float = 0) -> Iterator[None]:
     """Keeps `--time`, counted from the start of the process, with some left for what follows."""
-    with deadline.within(seconds and seconds - _START_UP_SECONDS - reserve):
+    if seconds:
+        seconds -= _START_UP_SECONDS + reserve
+    with deadline.within(seconds):
         yield
 
 
 def subjects(**by_role: str | None) -> dict[str, str]:
+    """The code under test that the options name, by role."""
     return {role: name for role, name in by_role.items() if name is not None}
 
 
 @contextlib.contextmanager
 def source(jobs: int | None, cluster: str | None) -> Iterator[Source]:
+    """Where the runs are done: in workers here, or on a Dask cluster."""
     if cluster is None:
         count = jobs or cores()
         if deadline.left() < math.inf:

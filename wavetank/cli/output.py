@@ -19,8 +19,13 @@ from wavetank.search.scenario_result import ScenarioResult
 from wavetank.search.text import counted, printable, replay_command, subjects_in_words
 
 EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
-_STYLES = {"PASS": "green", "FAIL": "bold red", "INCONCLUSIVE": "yellow", "EXPECTED": "cyan"}
-_STYLES |= {"SKIPPED": "dim"}
+_STYLES = {
+    "PASS": "green",
+    "FAIL": "bold red",
+    "INCONCLUSIVE": "yellow",
+    "EXPECTED": "cyan",
+    "SKIPPED": "dim",
+}
 
 stdout = Console(soft_wrap=True, highlight=False, markup=False, emoji=False)
 stderr = Console(stderr=True, soft_wrap=True, highlight=False, markup=False, emoji=False)
@@ -40,12 +45,14 @@ def print_error(message: str) -> None:
 
 
 def finish(verdict: Verdict, result: dict[str, Any] | None = None) -> NoReturn:
+    """Ends the command with the verdict's status. `result` is what `--json` prints."""
     if result is not None:
         print(json.dumps(result))
     raise typer.Exit(EXIT_STATUS[verdict])
 
 
 def conclude(result: dict[str, Any], as_json: bool, totals: bool) -> NoReturn:
+    """Ends a campaign's command: what was checked, the distinct problems, and the verdict."""
     record = Record.of(result)
     if not as_json:
         _show_coverage(result["scenarios"])
@@ -96,7 +103,7 @@ class TerminalProgress(Progress):
             progress.TimeElapsedColumn(),
             console=stderr,
             transient=True,
-            auto_refresh=False,  # a refresh thread would not mix with forked workers
+            auto_refresh=False,  # `ran` draws it, so it needs no thread
             disable=not stderr.is_terminal,
         )
         self._drawn_at = 0.0

@@ -1,9 +1,9 @@
-"""`run` and `replay`."""
+"""`run`, which looks for failures, and `replay`, which runs a saved one again."""
 
 import os
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -86,14 +86,14 @@ def replay(
         handlers=handlers, server=server, client=client, app=app, runtime=runtime, system=system
     )
     file = _failure_file(file)
-    if (saved := Failure.load(file)).requests:
+    saved = Failure.load(file)
+    if saved.requests:  # only a failure of a real server has any
         if not as_json:
             show(f"{saved.render()}\n\nThis is what a real server did. Nothing was run again.")
+            finish("fail")
         finish(
             "fail",
-            {"verdict": "fail", "violations": [Found(saved, file, False).to_json()]}
-            if as_json
-            else None,
+            {"verdict": "fail", "violations": [Found(saved, file, expected=False).to_json()]},
         )
     if project and not os.path.isdir(project):  # noqa: PTH112 (it takes any text, however long)
         raise BadInput(f"--project {project} is not a folder")
@@ -106,20 +106,7 @@ def replay(
         finish(replaying.replay_in_pytest(file, folder))
     again = replaying.replay(file, subjects, folder)
     if as_json:
-        finish(
-            again.verdict,
-            {
-                "verdict": again.verdict,
-                "runs": 1,
-                "operations": again.operations,
-                "digest": again.digest,
-                "violations": [Found(again.failure, file, False).to_json()]
-                if again.failure
-                else [],
-                "doubts": again.doubts,
-                "notes": again.notes,
-            },
-        )
+        finish(again.verdict, _as_json(again, file))
     for event in again.events if trace else ():
         what = f"{event.topic}: {event.text}" if event.topic else event.text
         show(f"{event.time_us / 1000:>10.0f} ms  {event.node:<9} {what}")
@@ -127,7 +114,7 @@ def replay(
         show(again.failure.render())
         if not subjects:
             option = f" --project {shlex.quote(str(project))}" if project else ""
-            show(f"\n{replay_command(Found(again.failure, file, False))}{option}")
+            show(f"\n{replay_command(Found(again.failure, file, expected=False))}{option}")
     else:
         saved = again.saved
         title = f"{again.verdict.upper()} {saved.scenario}  seed {saved.plan.seed}"
@@ -135,6 +122,19 @@ def replay(
         for remark in again.doubts + again.notes:
             show(f"     {remark}")
     finish(again.verdict)
+
+
+def _as_json(again: replaying.Replay, file: Path) -> dict[str, Any]:
+    violations = [Found(again.failure, file, expected=False).to_json()] if again.failure else []
+    return {
+        "verdict": again.verdict,
+        "runs": 1,
+        "operations": again.operations,
+        "digest": again.digest,
+        "violations": violations,
+        "doubts": again.doubts,
+        "notes": again.notes,
+    }
 
 
 def _failure_file(file: Path) -> Path:

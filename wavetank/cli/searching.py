@@ -1,4 +1,4 @@
-"""`explore` and `mutants`."""
+"""`explore`, which tries every run within a bound, and `mutants`, which plants known bugs."""
 
 import json
 import statistics
@@ -113,11 +113,16 @@ def mutants(
     from wavetank.protocols.mutants import MUTANTS
     from wavetank.search import hunt
 
-    for name in set(names or ()) - MUTANTS.keys():
-        raise BadInput(unknown("mutant", name, MUTANTS))
+    for name in names or ():
+        if name not in MUTANTS:
+            raise BadInput(unknown("mutant", name, MUTANTS))
     prepare_folder(out)
-    chosen, source = names or list(MUTANTS), Source(jobs or options.cores())
-    say = (lambda _: None) if as_json else show
+    chosen = names or list(MUTANTS)
+    source = Source(jobs or options.cores())
+
+    def say(message: str) -> None:
+        if not as_json:
+            show(message)
 
     say("In the scenario that was chosen for each:")
     catches = []
@@ -134,7 +139,8 @@ def mutants(
         place = f"{found.invariant}, in {found.scenario} at seed {found.seed}"
         say(f"{name:<32} {counted(found.runs, 'run'):>20}  {place if found.caught else 'SURVIVED'}")
 
-    caught, by_gate = [each for each in catches if each.caught], sum(each.caught for each in gated)
+    caught = [each for each in catches if each.caught]
+    by_gate = sum(each.caught for each in gated)
     verdict: Verdict = "pass" if len(caught) == by_gate == len(chosen) else "fail"
     if as_json:
         rows = [

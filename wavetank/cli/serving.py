@@ -1,4 +1,7 @@
-"""`serve` and `salvage`. The simulator is imported late, so that a stream server starts quickly."""
+"""`serve`, which runs a reference implementation for real, and `salvage`, for its damaged data.
+
+The simulator is imported late, so that a stream server starts quickly.
+"""
 
 import asyncio
 import errno

@@ -1,4 +1,4 @@
-"""`[tool.wavetank]` in pyproject.toml."""
+"""The gate's settings: `[tool.wavetank]` in pyproject.toml, checked, and applied to scenarios."""
 
 import os
 from collections.abc import Mapping
@@ -47,9 +47,11 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return {role: name for role in roles if (name := getattr(self, role))}
 
     def overridden(self, options: Mapping[str, Any]) -> "Config":
+        """With the options of the command line. A budget there replaces both kinds of budget."""
         given = {name: value for name, value in options.items() if value}
-        budget = {"seeds": None, "time": None} if given.keys() & {"seeds", "time"} else {}
-        return msgspec.structs.replace(self, **(budget | given))
+        if "seeds" in given or "time" in given:
+            given = {"seeds": None, "time": None} | given
+        return msgspec.structs.replace(self, **given)
 
     def simulated(self, assignments: list[str]) -> list[Scenario]:
         """With only a live target named, there is nothing of the user's to simulate."""
@@ -81,10 +83,9 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 def load() -> Config:
     table = project.table()
     try:
-        for key, kind in ("waivers", Waiver), ("live", LiveTarget):
-            entries = table.get(key) if isinstance(table, dict) else None
-            for index, entry in enumerate(entries if isinstance(entries, list) else ()):
-                convert(entry, kind, f"tool.wavetank.{key}[{index}]")
+        if isinstance(table, dict):
+            _check_entries(table, "waivers", Waiver)
+            _check_entries(table, "live", LiveTarget)
         config = convert(table, Config, "tool.wavetank")
         _check_values(table, "tool.wavetank")
         for span in config.time, *(target.time for target in config.live):
@@ -92,6 +93,13 @@ def load() -> Config:
     except BadInput as error:
         raise BadInput(f"{FILE}: {error}") from None
     return config
+
+
+def _check_entries(table: dict[str, Any], key: str, kind: type) -> None:
+    """One by one, so that a misspelt key in an entry gets a hint."""
+    if isinstance(entries := table.get(key), list):
+        for index, entry in enumerate(entries):
+            convert(entry, kind, f"tool.wavetank.{key}[{index}]")
 
 
 def _check_values(value: Any, path: str, depth: int = 0) -> None:

@@ -118,7 +118,9 @@ def _ends_with_an_answer(failure: Failure) -> bool:
     last = failure.story[-1]
     if failure.harm == "stall" or last.fault:
         return False
-    return all(e.kind in ("end", "read") for e in failure.events[last.event : last.event + 1])
+    if not 0 <= last.event < len(failure.events):  # it holds no trace that could say otherwise
+        return True
+    return failure.events[last.event].kind in ("end", "read")
 
 
 def _line_of(event: Event, place: int) -> Line:
@@ -338,7 +340,10 @@ def _side_by_side(calls: list[Span]) -> list[Span]:
     placed: list[Span] = []
     for call in sorted(calls):
         taken = {each.track for each in placed if each.lane == call.lane and each.last > call.first}
-        placed.append(call._replace(track=min(set(range(len(taken) + 1)) - taken)))
+        track = 0
+        while track in taken:
+            track += 1
+        placed.append(call._replace(track=track))
     return placed
 
 

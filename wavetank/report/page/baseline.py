@@ -30,6 +30,8 @@ class Entry(NamedTuple):
 
 
 class _Side:
+    """One of the two results, with what the comparison looks up in it."""
+
     def __init__(self, result: Result) -> None:
         self.result, self.record = result, result.record
         self.problems = problems_of(self.record)
@@ -99,9 +101,11 @@ class Comparison:
     def _judge_gone(self, problem: Problem) -> None:
         answers = [self._retest(each) for each in problem.sightings]
         details = list(dict.fromkeys(why for _, why in answers))
-        is_fixed = any(is_proof for is_proof, _ in answers)
-        is_fixed &= not any(self._may_persist(each) for each in problem.sightings)
-        (self.fixed if is_fixed else self.unproved).append(Entry(_title(problem), details))
+        is_proved = any(is_proof for is_proof, _ in answers)
+        if is_proved and not any(map(self._may_persist, problem.sightings)):
+            self.fixed.append(Entry(_title(problem), details))
+        else:
+            self.unproved.append(Entry(_title(problem), details))
 
     def _may_persist(self, sighting: Sighting) -> bool:
         """Only some runs are shrunk, so this bug may be behind others that broke its invariant."""

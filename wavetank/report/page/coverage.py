@@ -1,5 +1,6 @@
 """How much was tested: an overview, and then a section for each scenario."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -108,8 +109,9 @@ def _grids(ran: list[ScenarioRecord]) -> Iterator[Grid]:
         folder, slash, _ = scenario.scenario.rpartition("/")
         families.setdefault((scenario.workload, folder + slash), []).append(scenario)
     for (workload, group), members in families.items():
-        pieces = -(-len(members) // _MOST_COLUMNS)
-        size = -(-len(members) // pieces)
+        # As few grids as will hold them, and all of about the same width.
+        pieces = math.ceil(len(members) / _MOST_COLUMNS)
+        size = math.ceil(len(members) / pieces)
         for start in range(0, len(members), size):
             yield Grid(workload, group, members[start : start + size])
 
@@ -146,7 +148,7 @@ def _section(
 
 
 def _spans(seeds: "pd.Series[int]") -> str:
-    """`0 to 199, and 5000 to 5199`"""
+    """The seeds in words, such as "0 to 199, and 5000 to 5199"."""
     ordered = seeds.drop_duplicates().sort_values()
     spans = ordered.groupby((ordered.diff() != 1).cumsum()).agg(["min", "max"])
     if len(spans) > _MOST_SPANS:
