@@ -37,7 +37,7 @@ async def branch(
     is_copy = await fork("copy")
     if independent:
         writer = JsonWriter(str, target, retry=RETRY)
-    await asyncio.sleep(is_copy * delay_ms / 1000)
+    await asyncio.sleep(delay_ms / 1000 if is_copy else 0.0)
     for number in range(1, counts[is_copy] + 1):
         try:
             await writer.append([value := f"{name} {'copy' if is_copy else 'original'} {number}"])
