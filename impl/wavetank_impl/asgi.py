@@ -72,7 +72,8 @@ class Turns:
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def take(self) -> asyncio.Semaphore:
-        if self._loop is not (loop := asyncio.get_running_loop()):
+        loop = asyncio.get_running_loop()
+        if self._loop is not loop:
             self._loop, self._semaphore = loop, asyncio.Semaphore(self._at_once)
         return self._semaphore
 
@@ -157,7 +158,9 @@ class Application:
             size = spool.tell()
             if size <= _SMALL_BODY_BYTES:
                 return await self._handle_from(spool, request)
-            async with self._turns[size > _LARGE_BODY_BYTES].take():
+            middling, large = self._turns
+            turns = large if size > _LARGE_BODY_BYTES else middling
+            async with turns.take():
                 try:
                     return await self._handle_from(spool, request)
                 finally:  # the client may be slow to take its answer
@@ -165,7 +168,7 @@ class Application:
 
     @functools.cached_property
     def _turns(self) -> tuple[Turns, Turns]:
-        """For bodies of middling size, and for large ones."""
+        """The turns that limit how many bodies are handled at once: middling ones, then large."""
         return Turns(4), Turns(1)
 
     async def _handle_from(self, spool: IO[bytes], request: Request) -> Response:

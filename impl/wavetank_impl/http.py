@@ -24,7 +24,7 @@ class Response(Protocol):
 
 
 class Transport(Protocol):
-    """It follows no redirect, and has no timeout of its own.
+    """Sends one HTTP request for a client. It follows no redirect, and has no timeout.
 
     A failure is a `ConnectionError`, and a `ConnectionRefusedError` if nothing was sent.
     """
@@ -34,7 +34,7 @@ class Transport(Protocol):
 
 
 class HttpxTransport:
-    """It lets no proxy read a credential.
+    """A `Transport` on httpx, which lets no proxy read a credential.
 
     Its own clients use the environment's proxy only for HTTPS, which the proxy merely tunnels.
     If a client that it is given would hand a proxy an `Authorization` in clear, it refuses.

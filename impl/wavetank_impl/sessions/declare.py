@@ -85,7 +85,7 @@ class Agent:
         max_readers: int = 16,
         max_appends_per_second: int = 100,
     ) -> Callable[[F], F]:
-        """Both limits are for each stream."""
+        """Returns a decorator that serves a method at `path`. Both limits are for each stream."""
 
         def declare(function: F) -> F:
             try:
@@ -159,7 +159,8 @@ def _signature(
             "KEYWORD_ONLY",
         ):
             raise DeclarationError(f"{name} must be a named parameter with a type")
-        if _is_stream(hint := hints[name]):
+        hint = hints[name]
+        if _is_stream(hint):
             inputs[name] = _item_type(name, hint)
         elif hint is Secret:
             secrets.append(name)

@@ -149,7 +149,7 @@ class Execution(Effects):
         return msgspec.msgpack.decode(entry.result, type=bool)
 
     async def persist(self, attempt: Callable[[], Awaitable[None] | None]) -> None:
-        """Waits out a failing disk."""
+        """Repeats an attempt until it is not refused, and so waits out a failing disk."""
         while True:
             try:
                 if waiting := attempt():
@@ -177,7 +177,10 @@ class Execution(Effects):
         self.loop.drain()
 
     def refuse(self, divergence: Divergence) -> None:
-        """Its slots stay as they are, so code that fits the journal can take it up again."""
+        """Logs that the agent's code no longer fits its journal, and stops it.
+
+        The session's slots stay as they are, so code that fits the journal can take it up again.
+        """
         _logger.error(
             '%s is left waiting: its code no longer fits its journal, at operation %d ("%s"). '
             "Either the code has changed, or it takes time or randomness outside `durably`.",
@@ -264,7 +267,9 @@ class Execution(Effects):
         """What is still open gets no clean end: a failed output, or an input that nobody reads."""
         self.session.cancel_all()
         self.session.add(Finished(time.time()))
-        if not self._main.cancelled() and (error := self._main.exception()):
+        if self._main.cancelled():
+            return
+        if error := self._main.exception():
             self.report_failure(error)
 
 
@@ -279,7 +284,8 @@ async def fork(fork_id: str) -> bool:
 
 
 def _current() -> Execution:
-    if not isinstance(execution := current_effects.get(), Execution):
+    execution = current_effects.get()
+    if not isinstance(execution, Execution):
         raise RuntimeError("this works only inside a method of an agent")
     return execution
 

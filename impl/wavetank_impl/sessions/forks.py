@@ -24,14 +24,21 @@ def whole(session: Session) -> Cut:
 
 
 def cut_at(slot: SlotState, position: int, sub_offset: int) -> Cut:
-    """Through the entry that took the slot that far, with the slot's own ending left out."""
+    """Returns the journal up to and including the entry that took the slot this far.
+
+    The slot's own ending is left out.
+    """
     tail = _resolve(slot, position, sub_offset)
+    if not tail:
+        return Cut([], 0)
     entries: list[Entry] = []
     tails: dict[str, int] = {}
     journal_bytes = 0
-    for entry, end in islice(slot.session.entries_with_ends(), 1, None) if tail else ():
+    for entry, end in islice(slot.session.entries_with_ends(), 1, None):
         is_last = isinstance(entry, Changed) and entry.slot == slot.spec.name and entry.tail >= tail
-        entries.append(entry := replace(entry, tail=tail, ending=None) if is_last else entry)
+        if is_last:
+            entry = replace(entry, tail=tail, ending=None)
+        entries.append(entry)
         if isinstance(entry, Changed):
             tails[entry.slot] = entry.tail
         if is_last:
@@ -41,7 +48,7 @@ def cut_at(slot: SlotState, position: int, sub_offset: int) -> Cut:
 
 
 def data_of(cut: Cut, source: Session) -> list[bytes]:
-    """For each entry, what it adds to its slot."""
+    """Returns the bytes that each entry of the cut adds to its slot."""
     found, tails = [], dict.fromkeys(source.slots, 0)
     for entry in cut.entries:
         if isinstance(entry, Changed):
@@ -53,7 +60,7 @@ def data_of(cut: Cut, source: Session) -> list[bytes]:
 
 
 def copies(cut: Cut, data: list[bytes], target: Session) -> Iterator[tuple[Entry, Appended | None]]:
-    """No producer is copied."""
+    """Yields each entry of a cut, with its append to the fork, if any. No producer is copied."""
     for entry, chunk in zip(cut.entries, data, strict=True):
         if isinstance(entry, Changed):
             stream = target.slots[entry.slot].stream

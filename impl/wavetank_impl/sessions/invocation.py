@@ -60,8 +60,10 @@ class Invocation:
         while True:
             change = await self._changes[slot.spec.name].get()
             if position < change.tail:
-                position += len(chunk := self._read(slot, position))
-                for item in slot.spec.decode(as_array(chunk)) if slot.stream.is_json else [chunk]:
+                chunk = self._read(slot, position)
+                position += len(chunk)
+                items = slot.spec.decode(as_array(chunk)) if slot.stream.is_json else [chunk]
+                for item in items:
                     yield item
             if change.ending == "closed":
                 return
@@ -99,7 +101,8 @@ class Invocation:
     def _encode(self, slot: SlotState, item: Any) -> bytes:
         if not slot.stream.is_json:
             return memoryview(item).tobytes()
-        slot.spec.decode(as_array(data := msgspec.json.encode(item)))
+        data = msgspec.json.encode(item)
+        slot.spec.decode(as_array(data))  # raises if the item is not of the slot's type
         return data
 
     async def _emit(self, slot: SlotState, data: bytes, ending: Ending | None) -> bool:

@@ -111,7 +111,10 @@ class Registry(Store):
         return self._admit(session)
 
     def commit(self, record: Record) -> None:
-        """Only expiry deletes a journal, and the whole session goes with it."""
+        """Commits a record, and ends a session if the record deletes its journal.
+
+        Only expiry deletes a journal.
+        """
         if isinstance(record, Created) and record.path.endswith(_EXPIRED):
             return self.take(record)  # it goes with a deletion, which a failing disk does not stop
         stream = self.by_id[record.stream] if isinstance(record, Deleted) else None

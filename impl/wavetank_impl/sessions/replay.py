@@ -26,12 +26,15 @@ class Divergence(NamedTuple):
 
 
 def journaled_output(slot: SlotState, entry: Changed, start: int) -> Output:
-    """`start` is the slot's tail before the entry."""
+    """Returns what a journal entry added to a slot. `start` is the slot's tail before it."""
     return Output(slot.stream.read(start, entry.tail), entry.ending)
 
 
 def is_same(slot: SlotState, journaled: Output, replayed: Output) -> bool:
-    """A fork's cut leaves out the ending of an output, and may fall inside a chunk of bytes."""
+    """Whether a replay gave the output that the journal holds.
+
+    A fork's cut leaves out the ending of an output, and may fall inside a chunk of bytes.
+    """
     may_be_cut = bool(slot.session.began.fork and journaled.data and not journaled.ending)
     if journaled.ending != replayed.ending and not may_be_cut:
         return False

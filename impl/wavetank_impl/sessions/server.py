@@ -1,4 +1,7 @@
-"""The URL family of each method: base, session, slot and fork."""
+"""The HTTP server of sessions. Each method of an agent has four kinds of URL.
+
+They name the method itself (the base), a session, a slot of a session, and a fork.
+"""
 
 import time
 import uuid
@@ -58,7 +61,8 @@ class SessionServer(StreamServer):
 
     async def route(self, request: Request) -> Response:
         address = self.store.address(request.path)
-        if request.method not in (allowed := self.allowed(address)):
+        allowed = self.allowed(address)
+        if request.method not in allowed:
             allow = ", ".join(allowed)
             raise Refusal(405, f"this URL takes {allow}", {"allow": allow})
         if address.slot and request.method == "GET":
@@ -110,7 +114,10 @@ class SessionServer(StreamServer):
         return Response(200, headers, msgspec.json.encode(manifest))
 
     def check_repeat(self, session: Session, request: Request) -> None:
-        """For the PUT of a slot, which may leave out arguments, but not the expiry."""
+        """Refuses the PUT of a slot if it asks for other arguments or expiry than the session has.
+
+        The PUT may leave out arguments, but not the expiry.
+        """
         stored = session.began.arguments
         _check_same(session, _arguments(session.address, request.query, stored), _expiry(request))
 
@@ -133,7 +140,8 @@ class SessionServer(StreamServer):
         if request.method == "HEAD":
             return self.reads.head(self.slot(address).stream)
         if request.method == "DELETE":
-            (slot := self.slot(address)).session.tombstone(slot)
+            slot = self.slot(address)
+            slot.session.tombstone(slot)
             return Response(204)
         session = self.store.session(address)
         may_begin = address.method.is_bound_by_url and not address.fork
@@ -141,7 +149,8 @@ class SessionServer(StreamServer):
             check_first_append(self.store, spec, request)
             self.store.begin(address, _arguments(address, request.query), _expiry(request))
         self.admit_append(self._session(address).slots[spec.name])
-        response = self.writes.append((slot := self.slot(address)).stream, request)
+        slot = self.slot(address)
+        response = self.writes.append(slot.stream, request)
         slot.session.refresh()
         return response
 
@@ -157,7 +166,8 @@ class SessionServer(StreamServer):
         elif request.body or wire.closes(request.headers):
             raise Refusal(400, "only a fork takes content or closure in a PUT; use POST")
         elif found:
-            self.check_repeat(session := found, request)
+            session = found
+            self.check_repeat(session, request)
         elif address.fork:
             raise Refusal(400, "a fork needs Stream-Forked-From")
         elif not address.method.is_bound_by_url:

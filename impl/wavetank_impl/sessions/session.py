@@ -50,7 +50,10 @@ class SlotState:
 
 
 class Session:
-    """Its journal is closed once it has finished, so that a start need not `load` it."""
+    """One invocation of a method, with its journal and its slots.
+
+    The journal is closed once the session has finished, so that a start need not `load` it.
+    """
 
     least_refresh = 0.1  # of the TTL
 
@@ -108,7 +111,7 @@ class Session:
         return (entry for entry, _ in self.entries_with_ends(position))
 
     def entries_with_ends(self, position: int = 0) -> Iterator[tuple[Entry, int]]:
-        """Each with the position after it in the journal."""
+        """Yields each entry of the journal from `position` on, with the position after it."""
         while chunk := self.log.chunk_at(position):
             position += len(chunk)
             yield journal.decode(chunk), position
@@ -134,7 +137,7 @@ class Session:
         self.add(entry, Appended(slot.stream.id, b"", closes=True))
 
     def cancel_all(self) -> None:
-        """A stream that has ended keeps its outcome."""
+        """Cancels each slot that is still open. One that has ended keeps its outcome."""
         for slot in self.slots.values():
             if slot.is_open:
                 self.cancel(slot)

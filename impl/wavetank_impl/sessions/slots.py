@@ -1,4 +1,4 @@
-"""Where a slot differs from a plain stream."""
+"""Where a slot, which is an input or output stream of a session, differs from a plain stream."""
 
 import msgspec
 
@@ -56,7 +56,7 @@ class SlotReads(Reads):
 
 
 def check_first_append(registry: Registry, spec: SlotSpec, request: Request) -> None:
-    """An append that is refused for its form must not create a session."""
+    """Refuses a malformed first append early, so that it does not create a session."""
     wire.producer(request.headers)
     content_type = request.headers.get("content-type")
     if not (content_type if request.body else wire.closes(request.headers)):

@@ -54,7 +54,7 @@ class DataFiles:
         self._reported: set[int] = set()
 
     async def stream_ids(self) -> list[int] | None:
-        """Of the files that there are. None if the folder is missing."""
+        """Returns the ids of the streams that have a file, or None if the folder is missing."""
         try:
             names = await self.files.names(FOLDER)
         except FileNotFoundError:
@@ -124,7 +124,10 @@ class DataFiles:
         return Stored(stream.id, tail, size, fill, starts, offsets)
 
     def _pieces(self, stream: Stream, chunks: list[bytes]) -> Iterator[tuple[Piece, int]]:
-        """Each with its weight. One that ends inside an append is full, so it ends its span."""
+        """Cuts appends into pieces, and yields each piece with its weight.
+
+        A piece that ends inside an append is full, so it ends its span.
+        """
         begin = start = end = stream.filed.tail
         parts: list[bytes] = []
         weight = 0
@@ -133,8 +136,10 @@ class DataFiles:
             while taken < len(chunk):
                 if not parts:
                     begin, start = chunk_begin, chunk_begin + taken
-                parts.append(part := chunk[taken : taken + self._span_bytes - weight])
-                taken, weight = taken + len(part), weight + len(part) + APPEND_OVERHEAD_BYTES
+                part = chunk[taken : taken + self._span_bytes - weight]
+                parts.append(part)
+                taken += len(part)
+                weight += len(part) + APPEND_OVERHEAD_BYTES
                 if weight >= self._span_bytes:
                     yield Piece(stream.id, begin, start, end, parts), weight
                     parts, weight = [], 0
@@ -151,7 +156,10 @@ class DataFiles:
                 found = None
             except OSError as error:
                 raise unavailable("the stream's file cannot be read", error) from None
-            if not found or (piece := decode(found.payload)).stream != stream.id:
+            if not found:
+                raise self._refuse(stream, offset)
+            piece = decode(found.payload)
+            if piece.stream != stream.id:
                 raise self._refuse(stream, offset)
             pieces.append(piece)
             offset = found.end

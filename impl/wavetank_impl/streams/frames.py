@@ -53,7 +53,7 @@ def frame(position: int, payload: bytes) -> bytes:
 
 
 def synced_note(size: int) -> bytes:
-    """It stands in the log after `NAME`."""
+    """Returns the note that the log is synced up to `size`. It follows `NAME` in the log."""
     return _NOTE.pack(size, _seal(size, 0, 0))
 
 
@@ -79,25 +79,28 @@ class Reader:
         marker, length, checksum, seal = _FRAME_HEADER.unpack(header)
         if marker != _MARKER or seal != _seal(position, length, checksum):
             return None
-        payload = self.bytes_at(start := position + _FRAME_HEADER.size, length)
+        start = position + _FRAME_HEADER.size
+        payload = self.bytes_at(start, length)
         is_whole = len(payload) == length and crc32(payload) == checksum
         return Frame(position, payload, start + length) if is_whole else None
 
     def frames_from(self, position: int) -> Iterator[Frame]:
-        """Up to the first that is not whole."""
+        """Yields the frames from a position on, and stops at the first that is not whole."""
         while found := self.frame_at(position):
             yield found
             position = found.end
 
     def next_frame(self, position: int) -> Frame | None:
         """The first whole frame at or after a position, past any damage."""
-        while len(window := bytes(self.bytes_at(position, _WINDOW_BYTES))) >= _FRAME_HEADER.size:
+        while True:
+            window = bytes(self.bytes_at(position, _WINDOW_BYTES))
+            if len(window) < _FRAME_HEADER.size:
+                return None
             at = -1
             while (at := window.find(_MARKER, at + 1)) >= 0:
                 if found := self.frame_at(position + at):
                     return found
             position += len(window) - len(_MARKER)
-        return None
 
 
 class LogReader(Reader):
@@ -140,5 +143,8 @@ class LogReader(Reader):
 
 
 def _seal(position: int, length: int, checksum: int) -> int:
-    """It covers the position, so a log that someone stored in a stream does not pass as frames."""
+    """Returns the checksum of a frame's header.
+
+    It covers the position, so a log that someone stored in a stream does not pass as frames.
+    """
     return crc32(struct.pack("<QII", position, length, checksum))

@@ -1,4 +1,4 @@
-"""What a server admits."""
+"""The limits that a stream server sets on requests, on waiting, and on its own memory."""
 
 import asyncio
 import math

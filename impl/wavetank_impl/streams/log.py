@@ -73,7 +73,7 @@ class Log:
         return reader.scan()
 
     def replay(self, reader: LogReader) -> Iterator[Record]:
-        """It changes no file."""
+        """Yields the records in the log, oldest first, without changing any file."""
         for found in self.scan(reader):
             self._last = found
             yield from decode(found.payload)
@@ -143,14 +143,14 @@ class Log:
                 raise unavailable("a deletion cannot be written", error) from None
 
     async def retry(self) -> None:
-        """Space may have come free, so a write that found none is tried again at once."""
+        """Tries a write that found no space again at once, since space may have come free."""
         for _ in range(2):  # the first try to end may have begun too early
             if self._is_full and self.is_open:
                 self._pause.wake()
                 await self._tried.wait(10 * RETRY_SECONDS)
 
     def purge_soon(self) -> None:
-        """Some data in the log is deleted."""
+        """Schedules a purge, unless one is due already. Call it when data in the log is deleted."""
         if self._purge is None:
             self._purge = asyncio.get_running_loop().call_later(self.purge_seconds, self._purge_now)
 

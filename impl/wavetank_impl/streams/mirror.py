@@ -7,14 +7,17 @@ from wavetank_impl.streams import data_files, log, reserve
 
 
 class Mirror:
-    """It keeps a copy of the server's files in memory, which therefore grows with them."""
+    """Wraps a file port, and serves reads from a copy of the server's files in memory.
+
+    Memory therefore grows with the files.
+    """
 
     def __init__(self, files: Files) -> None:
         self._files = files
         self._copies: dict[str, bytearray] = {}
 
     async def load(self) -> None:
-        """Once the server has the lock, and before it reads."""
+        """Copies the files into memory. Call it once the server has the lock, before it reads."""
         paths = [log.NAME, reserve.NAME]
         with contextlib.suppress(FileNotFoundError):
             paths += [f"{data_files.FOLDER}/{name}" for name in await self.names(data_files.FOLDER)]

@@ -43,7 +43,7 @@ class _Window(NamedTuple):
     steps: memoryview  # of its brackets alone
 
     def or_nested(self, table: bytes) -> Iterator[int]:
-        """For each byte: nonzero if the table says so, or if it lies inside brackets."""
+        """Yields a number for each byte: nonzero if `table` marks it, or it is inside brackets."""
         flags = self.outline.translate(table)
         if not self.steps and not self.depth:
             return iter(flags)
@@ -60,7 +60,10 @@ def is_json(content_type: str) -> bool:
 
 
 def as_chunk(body: bytes) -> bytes:
-    """An array is a batch, and any other value is one message."""
+    """Returns the messages of a JSON body, with commas between them.
+
+    An array is a batch, and any other value is one message.
+    """
     if _is_plain(body):
         return body[1:-1] if body.startswith(b"[") else body
     return b"".join(_chunk_pieces(body))

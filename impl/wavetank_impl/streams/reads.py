@@ -69,7 +69,8 @@ class Reads:
         return position
 
     def admit(self, stream: Stream) -> None:
-        if stream.readers >= (most := self.most_readers(stream)):
+        most = self.most_readers(stream)
+        if stream.readers >= most:
             raise Refusal(429, f"at most {most:,} live readers on a stream", {"retry-after": "1"})
 
     def most_readers(self, stream: Stream) -> int:

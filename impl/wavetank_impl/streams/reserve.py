@@ -53,7 +53,10 @@ class Reserve:
         self.file = await self._files.open(NAME)
 
     async def note(self, deleted: Sequence[int]) -> None:
-        """`deleted` are all the deletions that the log lacks. They land together or not at all."""
+        """Writes deletions to the reserve, for when the log cannot take them.
+
+        `deleted` are all the deletions that the log lacks. They land together or not at all.
+        """
         async with self._writing:
             if self._listed.isdisjoint(deleted):
                 self._frames, self._listed = b"", set()

@@ -30,7 +30,7 @@ class Salvaged:
 
     @property
     def problem(self) -> str:
-        """Empty if it is whole."""
+        """What is wrong with the copy, in words. It is empty if the copy is whole."""
         if self.copy is None:
             return "lost"
         if self.copy.tail < self.tail:
@@ -41,7 +41,8 @@ class Salvaged:
 async def salvage(source: SeekableFiles, target: SeekableFiles) -> tuple[list[Salvaged], bool]:
     """Returns each stream that is not deleted, and whether part of the log was lost."""
     async with contextlib.aclosing(await lock(source)):
-        await (store := Store(target, Limits())).open()
+        store = Store(target, Limits())
+        await store.open()
         try:
             copying = _Copying(source, store)
             await copying.run()
@@ -116,7 +117,8 @@ class _Copying:
             source = await self._adopt(created.source)
             if not source or source.id not in self._store.by_id or not source.is_boundary(base):
                 return
-        if is_logged and (older := self._store.by_path.get(created.path)):
+        older = self._store.by_path.get(created.path)
+        if is_logged and older:
             # Its deletion was in a gap.
             self._delete(next(key for key, each in self.found.items() if each.copy is older))
         if created.path in self._store.by_path:
@@ -144,7 +146,8 @@ class _Copying:
 
     def _delete(self, stream_id: int) -> None:
         self.deleted.add(stream_id)
-        if (entry := self.found.get(stream_id)) and entry.copy and not entry.copy.deleted:
+        entry = self.found.get(stream_id)
+        if entry and entry.copy and not entry.copy.deleted:
             self._store.commit(Deleted(entry.copy.id))
 
     async def _commit(self, record: Appended) -> None:
@@ -167,5 +170,6 @@ class _Copying:
         reader = frames.Reader(partial(self._source.read_at, data_files.path_of(stream_id)))
         with contextlib.suppress(FileNotFoundError):
             for found in reader.frames_from(len(frames.NAME)):
-                if (piece := data_files.decode(found.payload)).stream == stream_id:
+                piece = data_files.decode(found.payload)
+                if piece.stream == stream_id:
                     yield piece

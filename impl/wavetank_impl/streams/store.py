@@ -107,7 +107,7 @@ class Store:
         return stream
 
     def commit(self, record: Record) -> None:
-        """While the disk fails, it refuses all but a deletion."""
+        """Applies and logs a record. While the disk fails, it refuses all but a deletion."""
         if self.log and not isinstance(record, Deleted):
             self.log.check_writable()
         self.take(record)
@@ -125,7 +125,7 @@ class Store:
             await self.upkeep.room(size)
 
     async def synced(self, stream: Stream | None = None) -> None:
-        """Waits for what has happened to one stream, or to all."""
+        """Waits until the changes so far are synced: those of one stream, or else all."""
         if self.log:
             await self.log.synced(stream.version if stream else self.log.added)
 
@@ -260,5 +260,5 @@ class Store:
 
 
 def new_id() -> int:
-    """Random, so that an ETag of a deleted stream never matches its successor."""
+    """Returns a random stream id, so that a deleted stream's ETag never matches its successor."""
     return random.getrandbits(63)

@@ -187,6 +187,6 @@ class Stream:
         return None if deadline is None else deadline - time.time()
 
     def is_expired(self) -> bool:
-        """A live reader keeps a TTL from running out."""
+        """Whether the stream's time has run out. A live reader keeps a TTL from doing so."""
         left = self.seconds_left()
         return left is not None and left <= 0 and not (self.readers and self.created.expiry.ttl)

@@ -42,14 +42,14 @@ class Upkeep:
         return self._held_bytes > self._limits.memory_bytes
 
     def count(self, stream: Stream) -> None:
-        """Its chunks have changed."""
+        """Recounts the bytes that a stream holds in memory. Call it when its chunks change."""
         held = stream.held_bytes
         self._held_bytes += held - self._holders.pop(stream, 0)
         if held:
             self._holders[stream] = held
 
     def discard(self, stream_id: int) -> None:
-        """No stream needs this one's file any more."""
+        """Marks a stream's data file for removal. Call it once no stream needs the file."""
         if stream_id in self.with_files:
             self._unused[stream_id] = None
 

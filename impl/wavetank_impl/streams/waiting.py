@@ -1,4 +1,4 @@
-"""Waiting for the next change."""
+"""Lets a task, such as a live read, wait until something changes."""
 
 import asyncio
 

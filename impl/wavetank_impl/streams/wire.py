@@ -1,4 +1,4 @@
-"""The values in the protocol's headers and query."""
+"""Reading and writing the values in the headers and the query of Durable Streams."""
 
 import random
 import re
@@ -62,7 +62,10 @@ def query(text: str) -> Query:
 
 
 def next_cursor(echoed: str) -> str:
-    """Always past the client's, or a cache could answer the same poll for ever."""
+    """Returns the cursor for the answer to a live read.
+
+    It is always past the client's, or a cache could answer the same poll for ever.
+    """
     current = int(time.time() - _CURSOR_EPOCH) // _CURSOR_SECONDS
     if _INTEGER.fullmatch(echoed) and int(echoed) >= current:
         return str(int(echoed) + random.randint(1, 3_600 // _CURSOR_SECONDS))
@@ -120,6 +123,7 @@ def fork(headers: Headers) -> ForkRequest | None:
 
 
 def _integer(headers: Headers, name: str) -> int:
-    if _INTEGER.fullmatch(text := headers[name]) and int(text) <= MAX_INTEGER:
+    text = headers[name]
+    if _INTEGER.fullmatch(text) and int(text) <= MAX_INTEGER:
         return int(text)
     raise Refusal(400, f"{name.title()} is a plain decimal integer from 0 to {MAX_INTEGER}")

@@ -30,9 +30,11 @@ class Writes:
     async def parse_ahead(self, request: Request) -> None:
         """A large JSON body takes a while, so it is parsed first, while other requests go on."""
         content_type = request.headers.get("content-type", "")
-        if not content_type and request.method == "PUT" and (fork := wire.fork(request.headers)):
-            source = self.store.by_path.get(fork.path)
-            content_type = source.content_type if source else ""
+        if not content_type and request.method == "PUT":
+            fork = wire.fork(request.headers)
+            source = self.store.by_path.get(fork.path) if fork else None
+            if source:
+                content_type = source.content_type
         if payloads.is_json(content_type):
             try:
                 request.parsed = await payloads.as_chunk_in_turns(request.body)

@@ -27,7 +27,10 @@ class Rebuilt(NamedTuple):
 
 
 def message_of(item: object) -> str:
-    """An item of a history may be a record around its message, such as `{"text": "m1"}`."""
+    """Returns the message that an item of a history stands for.
+
+    The item may be a record around its message, such as `{"text": "m1"}`.
+    """
     if isinstance(item, str):
         return item
     text = json.dumps(item, default=repr)
@@ -47,7 +50,10 @@ def parse_segment(content: bytes | None) -> tuple[str, ...] | None:
 def rebuild(
     view: View, names: Callable[[str], Iterable[str]], read: Callable[[str], bytes | None]
 ) -> Rebuilt:
-    """List the directory, take files in name order up to `messageCount`, then add `recent`."""
+    """Rebuilds a conversation from a view, as the read contract says.
+
+    It lists the directory, takes files in name order up to `messageCount`, then adds `recent`.
+    """
     recent = list(map(message_of, view.recent))
     if view.archive is None:
         return Rebuilt(recent)

@@ -34,7 +34,7 @@ def append_of(message: str) -> str:
 
 
 def in_order(messages: Iterable[str]) -> list[str]:
-    """Those that a run starts with, `p1` and so on, come first."""
+    """Sorts messages by number. Those that a run starts with, `p1` and so on, come first."""
     return sorted(messages, key=lambda message: (message[0] != "p", len(message), message))
 
 
@@ -75,7 +75,8 @@ class Ledger:
         self._values[slot] = after = messages_in(value)
         if after == before:
             return set()
-        self.hot.update(arrived := after - before)
+        arrived = after - before
+        self.hot.update(arrived)
         if returned := arrived & self.reclaimed:  # they were only on their way to another key
             self.reclaimed -= returned
             for loss in self.losses:
@@ -83,7 +84,10 @@ class Ledger:
         return _take_out(self.hot, before - after)
 
     def reclaim(self, time: float, messages: set[str], by: str = "") -> None:
-        """`by` is the invocation that cleared them."""
+        """Notes that messages have left state, and records a loss for any that no file holds.
+
+        `by` is the invocation that cleared them.
+        """
         self.reclaimed |= messages
         if missing := {message for message in messages if message not in self.archived}:
             how = "no file holds them"
@@ -101,7 +105,11 @@ class Ledger:
     def files_changed(
         self, time: float, changed: Mapping[str, bytes | None], writer: str | None
     ) -> None:
-        """A file that is gone is None. `writer` is an invocation, or None for a power loss."""
+        """Notes the new content of files, and records a loss if they drop reclaimed messages.
+
+        The content of a file that is gone is None. `writer` is an invocation, or None for a power
+        loss.
+        """
         old = self._files
         written = {
             path: self._read(path, content, writer)

@@ -79,7 +79,10 @@ class Conversation:
             self._segment_changed(time, int(name.removeprefix(SEGMENT_PREFIX)), value)
 
     def files_changed(self, time: float, changed: Mapping[str, bytes | None], by: str = "") -> None:
-        """A file's name says which segment it must hold, even if it never did."""
+        """Records a violation for each file of a cold segment that now holds other messages.
+
+        A file's name says which segment it must hold, even if it never did.
+        """
         for path, content in changed.items():
             match = _SEGMENT_FILE.fullmatch(path)
             if not match or match[1] != self._directory or int(match[2]) not in self._cold:

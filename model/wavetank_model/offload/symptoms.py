@@ -1,4 +1,4 @@
-"""A read that fails or never ends is only a symptom, if messages that it needs are gone."""
+"""Explaining a read that fails or never ends, where the real harm is that messages are gone."""
 
 import math
 import re

@@ -212,7 +212,8 @@ def _diverged(sent: dict[str, _Message], view: Read, order: Read) -> Violation:
 def _unreadable(sent: dict[str, _Message], view: Read) -> Violation:
     present = set(view.messages)
     acknowledged = (value for value, each in sent.items() if each.acknowledged < view.start)
-    if view.is_partial and (lost := [value for value in acknowledged if value not in present]):
+    lost = [value for value in acknowledged if value not in present] if view.is_partial else []
+    if lost:
         headline = NOT_IN_ARCHIVE.format(quote(lost[0]))
         contrast = differing(_due(sent, view), view.messages, view.problem)
         # Released failure files and scenarios know this breach under this invariant.

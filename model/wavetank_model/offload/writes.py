@@ -44,7 +44,11 @@ class Writes:
     def files_changed(
         self, time: float, changed: Mapping[str, bytes | None], writer: str | None
     ) -> None:
-        """A file that is gone is None. `writer` is an invocation, or None for a power loss."""
+        """Counts the writes among these changes to files. A rename is not one.
+
+        The content of a file that is gone is None. `writer` is an invocation, or None for a power
+        loss.
+        """
         gone = [self._last.pop(path, None) for path, content in changed.items() if content is None]
         renamed = {write.content for write in gone if write}
         for path, content in changed.items():

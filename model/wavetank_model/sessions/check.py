@@ -1,4 +1,8 @@
-"""From the history of a route's sessions to its violations."""
+"""The entry point of the session checks: it takes what clients saw, and finds the broken rules.
+
+A *branch* is a session or one of its forks, and a *family* is a session with all its forks. Where a
+history leaves open when a session expired and was created again, each possibility is a *reading*.
+"""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -60,10 +64,12 @@ def _check_family(
     clocks = {each: Clock(each.known_calls, outages, declared.epoch) for each in family}
     found = [Lives(branch, clocks[branch]) for branch in family]
     own = [(b, each) for b in family for each in library if each.path.startswith(f"{b.path}/")]
-    is_complete, tallies = all(lives.is_complete for lives in found), list[Tally]()
+    is_complete = all(lives.is_complete for lives in found)
+    tallies: list[Tally] = []
     violations = [lives.violation for lives in found if lives.violation]
     choices = product(*(lives.readings for lives in found))
-    for readings in () if violations else islice(choices, MOST_READINGS):
+    most_readings = 0 if violations else MOST_READINGS
+    for readings in islice(choices, most_readings):
         renaming = Renaming(dict(zip(family, readings, strict=True)))
         exchanges = [each for b in family for each in renaming.exchanges(b, clocks[b])]
         moved = [renaming.library_call(branch, each) for branch, each in own]
@@ -96,15 +102,15 @@ def _check_slots(
     restarted: bool,
     declared: Declared,
 ) -> Tally:
-    """Each of these branches has one life."""
+    """Judges the slots of a family, in which each branch has only one life."""
     reads = [each for each in library if isinstance(each, Consumed)]
     checker, tally = _as_streams(route, family, library, declared, {})
-    inherited = {
-        branch: found
-        for branch in family
-        if items(checker, branch.slot_path(route.inbox)) is None and not tally.violations
-        if (found := cuts.inherited_by(route, branch, slots.input_forks(route, branch))) is not None
-    }
+    inherited: dict[Branch, list[object]] = {}
+    for branch in family:
+        if items(checker, branch.slot_path(route.inbox)) is None and not tally.violations:
+            found = cuts.inherited_by(route, branch, slots.input_forks(route, branch))
+            if found is not None:
+                inherited[branch] = found
     if inherited:
         checker, tally = _as_streams(route, family, library, declared, inherited)
     violations: list[Violation] = []
@@ -174,7 +180,10 @@ def _transformed(route: Route, inbox: list[object]) -> list[object]:
 
 
 def _between_lives(violation: Violation) -> Violation:
-    """With no fork, data that leaks from one path to another has outlived its session."""
+    """Restates a breach of fork isolation for a family that has no fork.
+
+    There, data that leaks from one path to another has outlived its session.
+    """
     if violation.invariant != FORK_ISOLATION.name:
         return violation
     assert violation.contrast
@@ -192,8 +201,10 @@ def _add(total: Tally, part: Tally) -> None:
         for each in operations.values():
             if isinstance(each, Written | Consumed):
                 total.skip(gap, each)
-            elif isinstance(each, Exchange) and not hidden_cause(call := Call(each)):
-                total.skip(gap, call)
+            elif isinstance(each, Exchange):
+                call = Call(each)
+                if not hidden_cause(call):
+                    total.skip(gap, call)
 
 
 def items(checker: Checker, path: str) -> list[object] | None:
@@ -215,7 +226,10 @@ def check_copy(
     time: float,
     sender_of: Callable[[int], list[str]] = lambda place: [],
 ) -> Iterator[Violation]:
-    """`sender_of` names the append of the input's item at a place."""
+    """Yields a violation if an agent's output, `seen`, departs from the `expected` items.
+
+    `sender_of` names the append of the input's item at a place.
+    """
     at = first_difference(expected, seen)
     if at == len(expected) or (at == len(seen) and not is_whole):
         return

@@ -18,7 +18,10 @@ _OFFSET, _SUB_OFFSET = "stream-fork-offset", "stream-fork-sub-offset"
 
 
 def inherited_by(route: Route, branch: Branch, puts: list[Call]) -> list[object] | None:
-    """None unless one request made the fork, and a read from its start went past the cut."""
+    """Returns the items that a fork inherited from its source, as a read of the fork shows.
+
+    Returns None unless one request made the fork, and a read from its start went past the cut.
+    """
     if len({(put.source, put.body, *sorted(put.headers.items())) for put in puts}) != 1:
         return None
     calls = branch.to(route.inbox)
@@ -39,7 +42,10 @@ def check_cut(
     places: Mapping[str, int],
     tally: Tally,
 ) -> Iterator[Violation]:
-    """`source` is how the slot that was forked begins, and `places` are its offsets."""
+    """Yields a violation unless a fork starts with its source's items, up to the cut.
+
+    `source` is how the slot that was forked begins, and `places` are its offsets.
+    """
     at, offset = first_difference(source, inherited), put.headers.get(_OFFSET)
     if offset is None:
         least, most = _tails_during(put, fork, source)

@@ -30,7 +30,10 @@ def stated_policy(call: Call) -> Policy:
 
 
 def policies(birth: Call, family: Sequence[Branch], depth: int = 0) -> list[Policy]:
-    """Those that a request may give to what it creates. A fork that states none inherits one."""
+    """Returns the expiry policies that a request may give to the session that it creates.
+
+    A fork that states none inherits one.
+    """
     own = stated_policy(birth)
     if own != NEVER or not birth.source or depth > len(family):
         return [own]
@@ -55,7 +58,7 @@ class Clock(NamedTuple):
     epoch: float | None
 
     def earliest_end(self, policy: Policy, birth: Call, refresh: Call | None, by: float) -> float:
-        """For a session that is seen to be gone at the time `by`."""
+        """Returns the earliest time at which a session may expire, if it is seen gone at `by`."""
         if policy.ttl is not None:
             end = birth.start + policy.ttl
             if refresh and not self._has_outage(refresh.start, by):
@@ -68,7 +71,7 @@ class Clock(NamedTuple):
         return policy.deadline - self.epoch - _SLACK_SECONDS
 
     def latest_end(self, policy: Policy, born_by: float, call: Call) -> float:
-        """For a session that this call asks for."""
+        """Returns the time by which the session that this call asks for must have expired."""
         if policy.ttl is not None:
             others = [each for each in self.calls if each is not call and each.start < call.end]
             uses = [each for each in others if each.method in ("GET", "POST") and not each.cached]

@@ -1,4 +1,4 @@
-"""Slots are tombstoned and cancelled."""
+"""Checking how the slots of a session end: what follows a DELETE (a tombstone) or a cancel."""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""A refusal for a limit needs a client that may have reached it."""
+"""Whether a client may have reached a route's limit. If not, a refusal for it has no cause."""
 
 import math
 
@@ -7,12 +7,18 @@ from wavetank_model.streams.calls import Call
 
 
 def may_be_too_large(route: Route, call: Call) -> bool:
-    """No fork of a history that can be checked comes near the limit on its copy."""
+    """Whether a request's body is over the route's limit on bytes or on messages.
+
+    No fork of a history that can be checked comes near the limit on its copy.
+    """
     return len(call.body) > route.body_bytes or len(messages(call.body) or ()) > route.messages
 
 
 def may_be_too_many(route: Route, branch: Branch, call: Call) -> bool:
-    """For a 429. Any limiter that lets a second's worth come at once passes."""
+    """Whether enough requests came near this one to justify a 429.
+
+    Any limiter that lets a second's worth come at once passes.
+    """
     if call.method == "PUT":
         forks = [each for kin in branch.family for each in kin.every_call if each.source]
         return _count_in_a_second(forks, call) >= route.forks_per_second

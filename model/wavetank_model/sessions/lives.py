@@ -98,7 +98,8 @@ class Lives:
                 return
             reading = ended
         starts: dict[tuple[Policy, Call | None], Call | None] = {}
-        for birth in [call] if self._creates(call) else self._births:
+        births = [call] if self._creates(call) else self._births
+        for birth in births:
             if self._may_begin(birth, reading, call):
                 # Of those with no 201, any one stands for all that give the same expiry.
                 for policy in policies(birth, self._branch.family):
@@ -191,13 +192,18 @@ def may_end_from(life: Life, clock: Clock) -> float:
 
 
 def count_cases(branch: Branch, reading: Reading, clock: Clock, tally: Tally) -> None:
-    """Each expiry could have come too soon, and each request after it could have undone it."""
+    """Counts the cases that were judged in one reading of a branch's lives.
+
+    Each expiry could have come too soon, and each request after it could have undone it.
+    """
     for life in reading.lives:
         if life.policy.deadline is not None and clock.epoch is None:
             tally.skip(gaps.NO_EPOCH, life.ending or life.last)
         elif life.ending and life.birth:
             tally.count(EXPIRES_ON_TIME)
-    if reading.lives and (ending := reading.lives[0].ending):
+    if not reading.lives:
+        return
+    if ending := reading.lives[0].ending:
         later = (call for call in branch.known_calls if call.start > ending.end)
         tally.count(DELETE_IS_FINAL, sum(call.status == 404 for call in later))
 

@@ -18,7 +18,10 @@ class _Manifest(msgspec.Struct):
 
 
 def manifest_in(call: Call) -> list[Entry] | None:
-    """It is empty if the answer was not to hold one, and None if it cannot be read."""
+    """Returns the slots that the answer to a GET of a session lists.
+
+    The list is empty if the answer need not hold a manifest. None means that it cannot be read.
+    """
     if not (call.method == "GET" and call.status == 200 and call.exchange.complete):
         return []
     try:

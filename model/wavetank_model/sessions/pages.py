@@ -68,7 +68,10 @@ class Pages:
 
 
 def check_reader(read: Consumed, calls: list[Call], tally: Tally) -> Iterator[Violation]:
-    """A reader gives what its own requests brought, and those are judged apart."""
+    """Checks that a library's reader gave what its own requests brought.
+
+    Those requests are judged apart.
+    """
     own = [c for c in calls if c.name == read.name and read.start <= c.exchange.start <= read.end]
     spans = [span for call in own for span in call.spans]
     given: list[object] = []

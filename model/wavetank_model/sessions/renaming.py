@@ -14,7 +14,7 @@ from wavetank_model.streams.history import Consumed, Exchange, Written
 
 
 class Renaming:
-    """For one family of branches."""
+    """Moves the calls to a session and its forks to one path for each life."""
 
     def __init__(self, readings: Mapping[Branch, Reading]) -> None:
         self._readings = readings
@@ -42,7 +42,10 @@ class Renaming:
                 yield Exchange(name="the expiry", start=start, method="DELETE", path=path)
 
     def library_call(self, branch: Branch, each: Written | Consumed) -> Written | Consumed | None:
-        """None for a reader that went on from one life into the next."""
+        """Returns a library's call, moved to the path of the life that it met.
+
+        Returns None for a reader that went on from one life into the next.
+        """
         by_success: defaultdict[bool, list[int]] = defaultdict(list)
         for call in branch.named(each.name):
             if each.start <= call.exchange.start <= each.end:
@@ -61,7 +64,10 @@ class Renaming:
         return call.headers
 
     def _life_of(self, branch: Branch, call: Call) -> int:
-        """Of a request that showed no life, the first that it may have met."""
+        """Returns the number of the life that a request met.
+
+        If its answer showed no life, this is the first that it may have met.
+        """
         if (branch, call) in self._met:
             return self._met[branch, call]
         lives = self._readings[branch].lives

@@ -84,10 +84,12 @@ def _id(call: Call) -> str | None:
 
 
 def _place(call: Call) -> tuple[int, str]:
+    if call.producer:
+        return call.producer.seq, ""
     offset = call.asked_offset
-    return (
-        (call.producer.seq, "") if call.producer else (0, "" if offset in (START, NOW) else offset)
-    )
+    if offset in (START, NOW):
+        return 0, ""
+    return 0, offset
 
 
 def _describe(call: Call) -> str:

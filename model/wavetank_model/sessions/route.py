@@ -61,13 +61,16 @@ class Branch:
 
     @cached_property
     def known_calls(self) -> list[Call]:
-        """Those to its own URL and to the slots that it has."""
+        """The calls to the branch's own URL and to the slots that it has, in order of start."""
         calls = (call for slot in ("", *self.slots) for call in self.to(slot))
         return sorted(calls, key=lambda call: call.start)
 
     @property
     def possible_births(self) -> list[Call]:
-        """A POST may create the first life, even if its append is then refused."""
+        """The calls that may have created this branch.
+
+        A POST may create the first life, even if its append is then refused.
+        """
         calls = self.known_calls
         found_at = min((call.end for call in calls if call.succeeded), default=math.inf)
         puts = [call for call in calls if call.method == "PUT" and call.status in (201, None)]
@@ -100,7 +103,7 @@ class Branch:
 
 
 def messages(body: bytes) -> Sequence[object] | None:
-    """None if the body is not JSON."""
+    """Returns the messages in a body, or None if the body is not JSON."""
     return _messages_of_short(body) if len(body) <= _SHORT_BYTES else _messages_of_any(body)
 
 

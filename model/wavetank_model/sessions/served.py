@@ -23,7 +23,7 @@ class Served(NamedTuple):
 
 
 def check_served(reads: Sequence[Served]) -> Iterator[Answer]:
-    """A read starts with all that an earlier one gave, and an ending is final."""
+    """Checks that each read of a slot starts with all that the last gave, and keeps its ending."""
     for later in reads:
         before = [each for each in reads if each.slot == later.slot and each.end < later.start]
         if not before:

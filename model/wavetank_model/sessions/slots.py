@@ -20,7 +20,10 @@ _JSON = {"content-type": "application/json"}
 
 
 def as_streams(route: Route, branch: Branch, inherited: list[object] | None) -> Iterator[Exchange]:
-    """With `inherited`, a fork of the input is restated as a plain stream that starts with it."""
+    """Yields the calls to a branch's input and output, as exchanges with two plain streams.
+
+    With `inherited`, a fork of the input is restated as a plain stream that starts with it.
+    """
     born_at = branch.every_call[0].start - 1e-9
     own_fork = input_forks(route, branch)
     inputs = [
@@ -83,7 +86,7 @@ def _plain(calls: list[Call]) -> Iterator[Exchange]:
 
 
 def _as_head(call: Call, path: str, offset: str, is_closed: bool) -> Exchange:
-    """For another answer that gives the tail of a slot."""
+    """Restates an answer that gives the tail of a slot as the answer to a HEAD of that slot."""
     reply = _JSON | {"stream-next-offset": offset, "cache-control": "no-store"}
     if is_closed:
         reply["stream-closed"] = "true"
@@ -92,7 +95,10 @@ def _as_head(call: Call, path: str, offset: str, is_closed: bool) -> Exchange:
 
 
 def _without(call: Call, *names: str) -> Exchange:
-    """Its answer loses the expiry too, which is the session's and not the slot's."""
+    """Returns the call's exchange without the named request headers.
+
+    Its answer loses the expiry too, which is the session's and not the slot's.
+    """
     headers, reply = call.headers, call.reply_headers
     if headers.keys().isdisjoint(names) and reply.keys().isdisjoint(EXPIRY_HEADERS):
         return call.exchange  # a tally knows an operation by its identity

@@ -11,7 +11,10 @@ from wavetank_model.verdict import Contrast, Violation, quote
 
 
 def date_cached_copies(calls: list[Call]) -> None:
-    """A cached answer that repeats a recorded one is as old as that, whatever its `Age`."""
+    """Moves the start of each cached read back to that of the read whose answer it repeats.
+
+    The copy is as old as the original, whatever its `Age` says.
+    """
     if not any(call.cached for call in calls):
         return
     originals: dict[tuple[object, ...], Call] = {}
@@ -37,15 +40,20 @@ def revalidated(calls: list[Call]) -> dict[Call, Span]:
         url = call.path, call.exchange.query
         if call.status == 200 and "etag" in call.reply_headers and call.live != "sse":
             pages.update({(*url, call.reply_headers["etag"]): span for span in call.spans})
-        elif call.status == 304 and (page := pages.get((*url, call.headers.get("if-none-match")))):
-            repeats[call] = page
+        elif call.status == 304:
+            etag = call.headers.get("if-none-match")
+            if page := pages.get((*url, etag)):
+                repeats[call] = page
     return repeats
 
 
 def check_caching(
     calls: list[Call], declared: Declared, outage_at: float, tally: Tally
 ) -> Iterator[Violation]:
-    """`calls` are those of one path, in the order of their starts."""
+    """Yields the violations in the cache lifetimes, ETags and cursors of reads.
+
+    `calls` are those of one path, in the order of their starts.
+    """
     reads = [call for call in calls if call.method in ("GET", "HEAD") and call.succeeded]
     for call in reads:
         yield from _check_lifetime(call, tally)
@@ -56,7 +64,10 @@ def check_caching(
 
 
 def check_etags_vary(calls: Iterable[Call]) -> Iterator[Violation]:
-    """`calls` certainly met one stream. A cache keeps each URL apart."""
+    """Yields a violation where two different pages at one URL have the same ETag.
+
+    `calls` must all have met one stream. A cache keeps each URL apart.
+    """
     first_with: dict[tuple[str, str], Call] = {}
     for call in calls:
         if call.method != "GET" or call.status != 200 or "etag" not in call.reply_headers:

@@ -1,4 +1,7 @@
-"""An HTTP exchange in the protocol's terms."""
+"""An HTTP exchange, read in the terms of Durable Streams.
+
+The checks ask a `Call` whether it appended or says closed, instead of each parsing the headers.
+"""
 
 import math
 import re
@@ -99,7 +102,7 @@ class Call:
 
     @property
     def answer(self) -> str:
-        """For a violation: `404 to read r1`."""
+        """The answer as the text of a violation names it, such as `404 to read r1`."""
         return f"{self.exchange.status or 'no answer'} to {self.name}"
 
     def parameter(self, name: str) -> str | None:

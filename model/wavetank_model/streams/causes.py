@@ -1,4 +1,7 @@
-"""A failure needs a cause. Without these rules, a system that refused everything would pass."""
+"""Checking that each refusal, and each error of a client, has a cause.
+
+Without these rules, a system that refused everything would pass.
+"""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -21,7 +24,10 @@ _YEAR = 365 * 24 * 3600
 
 
 def check_refusals(calls: list[Call], context: Context) -> Iterator[Violation]:
-    """`calls` are those of one path, in the order of their starts."""
+    """Yields a violation for each refusal that had no cause.
+
+    `calls` are those of one path, in the order of their starts.
+    """
     cases, declared = 0, context.declared
     for call in calls:
         status = call.exchange.status or 0
@@ -103,7 +109,10 @@ def hidden_cause(call: Call) -> gaps.Gap | None:
 def check_errors(
     operations: list[Written | Consumed], calls: list[Call], tally: Tally
 ) -> Iterator[Violation]:
-    """For a run with no fault, in which a library's last answer is all that can make it fail."""
+    """Yields a violation for each call of a library that fails without a cause.
+
+    Use it only on a run with no fault, where nothing but its last answer can make a call fail.
+    """
     tally.count(FAILS_ONLY_FOR_CAUSE, len(operations))
     for each in (each for each in operations if each.error):
         own = [c for c in calls if c.name == each.name and each.start < c.exchange.start < each.end]

@@ -1,4 +1,7 @@
-"""From a history to its violations."""
+"""The entry point of the stream checks: it takes what clients saw, and finds the broken rules.
+
+The package's `__init__.py` says how the other modules share the work.
+"""
 
 import gc
 import math
@@ -72,7 +75,11 @@ class Checker:
         self._undecided: dict[str, str] = {}  # why, by path
 
     def judge(self, with_search: bool = False) -> Tally:
-        """A history that was restated from another protocol's is too loose for the search."""
+        """Runs the checks on the history, and returns their tally.
+
+        `with_search` hands what the fast check leaves open to the search. A history that was
+        restated from another protocol's is too loose for the search.
+        """
         violations, tally = self.context.violations, self._tally
         violations += clients.check_requests(self._every, tally)
         library = self._library_by_life()
@@ -171,7 +178,7 @@ class Checker:
         return not any(self._tally.has_skipped(gaps.SEARCHABLE, call) for call in existence.calls)
 
     def content_of(self, life: Life) -> Content | None:
-        """None if it is not known, or contradicts itself."""
+        """Returns what the stream held in this life, or None if unknown or contradictory."""
         content = self._recover(life)
         return content if isinstance(content, Content) else None
 

@@ -1,4 +1,8 @@
-"""What each answer says of the state of its stream."""
+"""What each answer says of the state of its stream.
+
+For example, the answer to a HEAD claims that the tail was at some offset. `order` then looks for a
+state of the stream in which each claim was true.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,7 +16,10 @@ from wavetank_model.streams.grammar import flaw_of
 
 
 class Claim(NamedTuple):
-    """It was true at some moment from its call's start to `end`."""
+    """What one answer says of its stream.
+
+    It must have been true at some moment between the start of its call and `end`.
+    """
 
     call: Call
     end: float
@@ -24,8 +31,9 @@ class Claim(NamedTuple):
 
 
 def claims_of(content: Content, forked_at_tail: list[Call]) -> list[Claim]:
-    """In the order of their starts."""
-    claims = [claim for call in content.life.calls if (claim := _of_call(call, content))]
+    """Returns all that answers claim about one stream, in the order in which their calls began."""
+    of_calls = [_of_call(call, content) for call in content.life.calls]
+    claims = [claim for claim in of_calls if claim]
     claims += [_of_read(span, content) for span in content.spans]
     claims += [_of_read(span, content) for span in content.cut_spans if span.at_tail]
     claims += _of_subscriptions(content)
@@ -81,7 +89,9 @@ def _of_read(span: Span, content: Content) -> Claim:
 
 def _of_subscriptions(content: Content) -> Iterator[Claim]:
     """A live read from `now` began at what was the tail."""
-    for span in () if content.floating else content.spans:
+    if content.floating:
+        return
+    for span in content.spans:
         if span.after == NOW and span.call.live and span.call in content.began_at:
             yield Claim(span.call, span.end, place=content.began_at[span.call])
 

@@ -23,7 +23,8 @@ def violations(dialogue: Dialogue) -> Iterator[Violation]:
             yield from _check_continuation(before, request)
         return
     for request in dialogue.requests:
-        if not re.fullmatch(r"0|[1-9][0-9]*", ttl := request.headers.get("stream-ttl", "0")):
+        ttl = request.headers.get("stream-ttl", "0")
+        if not re.fullmatch(r"0|[1-9][0-9]*", ttl):
             evidence = Contrast("a plain decimal number", f"Stream-TTL {quote(ttl)}")
             yield _broken(rules.TTL_IS_DECIMAL, request, "A TTL is malformed.", evidence)
     appends = [each for each in dialogue.requests if each.method == "POST"]
@@ -47,7 +48,8 @@ def _check_offsets(dialogue: Dialogue, start: str) -> Iterator[Violation]:
             yield _strange_offset(request, start, latest, given)
             return
         for checkpoint in request.checkpoints(with_unended=True):
-            given.add(latest := checkpoint.offset)
+            latest = checkpoint.offset
+            given.add(latest)
             if request.method == "GET" and request.complete:
                 given.discard(_NOW)
 
@@ -149,7 +151,10 @@ def _is_in_range(header: str, value: str) -> bool:
 
 
 def _check_first_sequences(appends: list[Heard]) -> Iterator[Violation]:
-    """Of requests that are under way at once, any may have left first."""
+    """Yields a violation for each epoch in which a writer never sent sequence number 0.
+
+    Any request of the epoch may carry it: of those under way at once, any may have left first.
+    """
     epochs: dict[tuple[str | None, ...], list[Heard]] = {}
     for request in appends:
         if request.headers.get("producer-seq", "").isdecimal():

@@ -19,7 +19,7 @@ _spell = json.JSONEncoder(sort_keys=True).encode
 
 
 def violations(dialogue: Dialogue, judged: Counter[str]) -> Iterator[Violation]:
-    """Of data that is lost, repeated or changed, and of results that are untrue."""
+    """Yields a violation for data that is lost, repeated or changed, and for untrue results."""
     results = _Results(dialogue, judged)
     for use in dialogue.uses:
         if use.due:  # it was meant to fail, and Golem's contract says how
@@ -35,7 +35,7 @@ def violations(dialogue: Dialogue, judged: Counter[str]) -> Iterator[Violation]:
 
 
 def failures(dialogue: Dialogue, judged: Counter[str]) -> Iterator[Violation]:
-    """Of calls that never end, or that fail with no cause."""
+    """Yields a violation for each call that never ends, or that fails with no cause."""
     results = _Results(dialogue, judged)
     has_failed = False  # after which a writer may refuse any call
     for use in dialogue.uses:
@@ -123,9 +123,10 @@ class _Results:
             headline = "A delete returns, and the stream is still there."
             evidence = Contrast("no stream", "it still exists", self._last_answer(use))
             yield self._broken(rules.DELETES_AS_ASKED, use, headline, evidence)
-        elif use.method == "create" and (problem := self._unlike_asked(use)):
-            headline = "A create returns, and the stream is not as asked."
-            yield self._broken(rules.CREATES_AS_ASKED, use, headline, problem)
+        elif use.method == "create":
+            if problem := self._unlike_asked(use):
+                headline = "A create returns, and the stream is not as asked."
+                yield self._broken(rules.CREATES_AS_ASKED, use, headline, problem)
         elif use.method == "head":
             stated = {"offset": state.tail, "closed": state.closed} if state.exists else None
             if stated is None or use.result is None:
@@ -256,7 +257,7 @@ class _Results:
         return None
 
     def _keys(self, items: list[Any]) -> list[Any]:
-        """As text, since Python takes `False` for `0`."""
+        """Returns items in comparable form. JSON becomes text, as Python takes `False` for `0`."""
         if not self._dialogue.is_json:
             return items
         return list(map(_spell, items))

@@ -14,7 +14,10 @@ from wavetank_model.verdict import Contrast, Violation
 
 
 def check_requests(calls: Iterable[Call], tally: Tally) -> Iterator[Violation]:
-    """`calls` are in the order of their starts."""
+    """Yields a violation for each request that a library should not have sent, or not yet.
+
+    `calls` must be in the order of their starts.
+    """
     previous: dict[tuple[str, str], Call] = {}
     uncertain: dict[tuple[str, str], Call] = {}
     highest: dict[tuple[str, str, str, int], int] = {}
@@ -49,15 +52,15 @@ def check_requests(calls: Iterable[Call], tally: Tally) -> Iterator[Violation]:
             highest[key] = max(call.producer.seq, highest.get(key, -1))
         if pending := uncertain.get(sender):
             tally.count(rules.PENDING_APPEND_UNCHANGED)
-        if pending and (change := _change(pending, call)):
-            headline = f"An append with no answer is followed by one with {change}."
-            expected = f"{_request(pending)} again, as in {pending}"
-            if not pending.producer:
-                expected = f"producer headers, or no repeat of {pending}"
-            evidence = Contrast(expected, _request(call))
-            yield client_rules.RESENDS_UNCHANGED.broken(
-                call.start, headline, evidence, pending.name, call.name
-            )
+            if change := _change(pending, call):
+                headline = f"An append with no answer is followed by one with {change}."
+                expected = f"{_request(pending)} again, as in {pending}"
+                if not pending.producer:
+                    expected = f"producer headers, or no repeat of {pending}"
+                evidence = Contrast(expected, _request(call))
+                yield client_rules.RESENDS_UNCHANGED.broken(
+                    call.start, headline, evidence, pending.name, call.name
+                )
         if call.status is None and exchange.outcome != "fail":
             uncertain[sender] = call
         elif call.status and call.status != 429:
@@ -86,16 +89,20 @@ def check_written(written: Written, content: Content) -> Iterator[Violation]:
 
 
 def check_consumed(read: Consumed, requests: list[Call], timeline: Timeline) -> Iterator[Violation]:
-    """`requests` are those that the reader sent, in order."""
+    """Yields a violation if what a library's reader gave is not what its stream held.
+
+    `requests` are those that the reader sent, in order.
+    """
     content, name = timeline.content, read.name
     diagnosis, first = content.diagnosis, content.index_of(read.offset)
     tally = content.context.tally
-    if read.offset != NOW and (gap := content.why_untrusted(read.offset, read.start)):
-        tally.skip(gap, read)
-        return
-    if read.offset != NOW and first is None:
-        tally.skip(gaps.UNPLACED_READ, read)
-        return
+    if read.offset != NOW:
+        if gap := content.why_untrusted(read.offset, read.start):
+            tally.skip(gap, read)
+            return
+        if first is None:
+            tally.skip(gaps.UNPLACED_READ, read)
+            return
     seen = diagnosis.decode_array(name, read.end, read.data) if content.is_json else read.data
     expected = bytes(content.data[first or 0 : content.exact_end])
     lossy = read.by_sse and not content.is_json
@@ -141,12 +148,16 @@ def check_consumed(read: Consumed, requests: list[Call], timeline: Timeline) -> 
 def _check_caught_up(
     read: Consumed, requests: list[Call], timeline: Timeline, first: int, reached: int
 ) -> Iterator[Violation]:
-    """The read gave the stream's data from the index `first` up to `reached`."""
+    """Yields a violation if a catch-up read stops short of data acknowledged before it began.
+
+    The read gave the stream's data from the index `first` up to `reached`.
+    """
     content, tally = timeline.content, timeline.content.context.tally
     due = timeline.acknowledged_before(read.start)
     if due is None or due.at <= first:
         return
-    if reached < due.at and (gap := _why_excused(read, requests, content, reached)):
+    gap = _why_excused(read, requests, content, reached) if reached < due.at else None
+    if gap:
         tally.skip(gap, read)
         return
     tally.count(rules.COMPLETE_CATCH_UP)

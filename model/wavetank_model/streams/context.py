@@ -1,4 +1,4 @@
-"""What the checks of one history share."""
+"""The `Context`, which holds what all the checks of one history share."""
 
 import math
 from dataclasses import dataclass, field

@@ -131,16 +131,17 @@ class Diagnosis:
                 expected = f"{path} without {self.show(data)}, which {call} sent"
                 contrast = Contrast(expected, read)
                 return self._broken(rule, span.end, headline, contrast, call, span.call)
-        for call in self._context.calls if self._is_json else ():
-            if (
-                call.path == path
-                and call.appended
-                and self._context.payload(call.body, True) is None
-            ):
-                headline = "A body that is not JSON is appended to a JSON stream."
-                note = f"its body is {show_bytes(call.body)}, and {span.call.name} read {read}"
-                contrast = Contrast("400", call.answer, note)
-                return self._broken(rules.VALID_JSON, span.end, headline, contrast, call, span.call)
+        if self._is_json:
+            for call in self._context.calls:
+                if call.path != path or not call.appended:
+                    continue
+                if self._context.payload(call.body, True) is None:
+                    headline = "A body that is not JSON is appended to a JSON stream."
+                    note = f"its body is {show_bytes(call.body)}, and {span.call.name} read {read}"
+                    contrast = Contrast("400", call.answer, note)
+                    return self._broken(
+                        rules.VALID_JSON, span.end, headline, contrast, call, span.call
+                    )
         if self._is_part_of_a_batch(rest, bodies):
             headline = "Part of an append is in the stream without the rest."
             whole, senders = self._batch_of(rest, bodies)
@@ -221,13 +222,16 @@ class Diagnosis:
         return data[data.rfind(SEPARATOR, 0, index) + 1 if self._is_json else index :]
 
     def contrast(self, expected: bytes, seen: bytes, time: float) -> Contrast:
-        """Both, from just before they part. `expected` is a piece of the stream."""
+        """Shows `expected` and `seen`, each from just before their first difference.
+
+        `expected` is a piece of the stream.
+        """
         at = first_difference(expected, seen)
         expected = self._as_of(expected, at, time)
         return Contrast(self.show_from(expected, at), self.show_from(seen, at))
 
     def show_from(self, data: bytes, index: int) -> str:
-        """From a little before an index."""
+        """Returns data as text for a violation, starting a little before `index`."""
         if not self._is_json:
             start = max(0, index - _BYTES_BEFORE)
             return f"{'…' if start else ''}{self.show(data[start:])}"
@@ -244,10 +248,12 @@ class Diagnosis:
         return self._entries[place].write.attempts[:1]
 
     def _as_of(self, piece: bytes, at: int, time: float) -> bytes:
-        """Without the appends after `at` that nobody had sent by then."""
+        """Returns `piece` up to the first append after `at` that nobody had sent by `time`."""
         base = self._data.find(piece)
+        if base < 0:
+            return piece
         first = bisect_right(self._entries, base + at, key=lambda entry: entry.end)
-        for end, write in self._entries[first : first + 2 * _BYTES_BEFORE] if base >= 0 else ():
+        for end, write in self._entries[first : first + 2 * _BYTES_BEFORE]:
             if all(call.start > time for call in write.attempts):
                 return piece[: max(at, end - len(write.data) - base)]
         return piece

@@ -47,7 +47,7 @@ class Heard(Struct, kw_only=True):
     left: float = math.inf  # when the library stopped listening
 
     def parameter(self, name: str) -> str | None:
-        """As a server reads it."""
+        """Returns a query parameter, decoded as a server would, or None if it is absent."""
         raw = self.raw_parameter(name)
         return None if raw is None else unquote_plus(raw)
 
@@ -71,7 +71,10 @@ class Heard(Struct, kw_only=True):
         return self.reply_headers.get("stream-sse-data-encoding") == "base64"
 
     def events(self, with_unended: bool = False) -> list[Event]:
-        """A last event may lack its empty line, or the LF of that. A reader need not take it."""
+        """Returns the server-sent events in the reply. `with_unended` includes an unfinished one.
+
+        A last event may lack its empty line, or the LF of that. A reader need not take it.
+        """
         text = bytes(self.reply).removeprefix(BOM_UTF8)
         *blocks, rest = _EVENT_END.split(text[:-1] if text.endswith(b"\n\r") else text)
         if with_unended:
@@ -107,7 +110,7 @@ class Due(NamedTuple):
 
 
 class State(NamedTuple):
-    """Of a stream, at one moment."""
+    """What a stream is like at one moment."""
 
     exists: bool
     length: int  # in items: messages or bytes
@@ -179,7 +182,7 @@ def _event_of(block: bytes) -> Event:
 
 
 def _control_of(event: Event) -> dict[str, object] | None:
-    """None if it is no control event, or a malformed one."""
+    """Returns the fields of a control event, or None if the event is malformed or another kind."""
     if event.name != b"control":
         return None
     try:

@@ -18,7 +18,7 @@ class Event(NamedTuple):
     control: dict[str, Any]  # the fields of a control event, if it is a JSON object
 
     def from_base64(self) -> bytes | None:
-        """None if it is not base64."""
+        """Returns the event's data decoded from base64, or None if it is not base64."""
         try:
             return base64.b64decode(self.data.replace(b"\n", b""), validate=True)
         except binascii.Error:

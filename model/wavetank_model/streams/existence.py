@@ -166,11 +166,13 @@ class Existence:
     def _check_counts(self, births: list[Call], removals: list[Call]) -> Iterator[Violation]:
         """Calls that overlap can each look right alone."""
         created = [call.start for call in self.creations]
-        for count, call in enumerate(ended := sorted(removals, key=lambda call: call.end), 1):
+        ended = sorted(removals, key=lambda call: call.end)
+        for count, call in enumerate(ended, 1):
             if count > max(1, bisect_left(created, call.end)):
                 yield self._deleted_too_often(ended[:count])
         expires_from = self._may_expire_at(created[0])
-        for count, call in enumerate(ended := sorted(births, key=lambda call: call.end), 1):
+        ended = sorted(births, key=lambda call: call.end)
+        for count, call in enumerate(ended, 1):
             if (
                 count > 1 + bisect_left(self._deletions.starts, call.end)
                 and call.end < expires_from
@@ -201,7 +203,9 @@ class Existence:
                     deletions = [each for each in self.deletions if each.start < call.end]
                     yield _broken(rules.CLEAN_UP, headline, expected, *deletions[-1:], call)
                 continue
-            for put, fork in () if call.live else self.forks:
+            if call.live:
+                continue
+            for put, fork in self.forks:
                 if put.status and put.end < call.start and fork.outlives(put, call.end):
                     headline = f"{call.path} is cleaned up while its fork {put.path} lives."
                     status = 409 if call.method == "PUT" else 410

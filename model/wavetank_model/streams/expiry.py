@@ -1,4 +1,4 @@
-"""When a stream may expire, and when it must have: section 5.1."""
+"""When a stream may expire, and when it must have: section 5.1 of the protocol."""
 
 import math
 from bisect import bisect_left
@@ -39,7 +39,10 @@ def expiry_in(headers: dict[str, str]) -> Expiry:
 def earliest_end(
     expiry: Expiry, touched: float, epoch: float | None, clock_moves_at: float
 ) -> float:
-    """A deadline may pass whenever a clock moves, or at any time with no epoch."""
+    """Returns the earliest time at which a stream may expire.
+
+    A deadline may pass whenever a clock moves, or at any time with no epoch.
+    """
     times = [math.inf]
     if expiry.ttl is not None:
         times.append(touched + expiry.ttl - _EARLY_SECONDS)
@@ -50,7 +53,10 @@ def earliest_end(
 
 
 def latest_end(expiry: Expiry, released: float, epoch: float | None) -> float:
-    """`released` is the last moment at which a request may have started the TTL again."""
+    """Returns the time by which a stream must have expired.
+
+    `released` is the last moment at which a request may have started the TTL again.
+    """
     times = []
     if expiry.ttl is not None:
         times.append(released + expiry.ttl)

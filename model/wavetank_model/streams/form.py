@@ -1,4 +1,4 @@
-"""What an answer must look like, whatever the state of its stream."""
+"""Checking the form of an answer: what it must look like, whatever the state of its stream."""
 
 from collections.abc import Iterable, Iterator, Set
 from datetime import UTC, datetime
@@ -31,7 +31,7 @@ class Known(NamedTuple):
 def check_form(
     calls: Iterable[Call], known: Known, declared: Declared, tally: Tally
 ) -> Iterator[Violation]:
-    """`calls` are those of one path."""
+    """Yields the first fault of form in each answer. `calls` are those of one path."""
     cases = 0
     for call in calls:
         if not call.status or call.method in ("DELETE", "OPTIONS"):
@@ -48,11 +48,16 @@ def check_form(
 def check_flawed(
     calls: Iterable[Call], known: Known, declared: Declared, tally: Tally
 ) -> Iterator[Violation]:
-    """Where a 409 is right for a malformed POST depends on the stream, so `spec` judges that."""
+    """Yields a violation for each malformed request that the server accepted.
+
+    Whether a 409 is right for a malformed POST depends on the stream, so `spec` judges that.
+    """
     for call in calls:
         if call.method == "PUT" and "ttl_with_deadline" in declared.choices:
             yield from _check_two_expiries(call, declared.choices["ttl_with_deadline"])
-        if call.status and (flaw := flaw_of(call)):
+        if not call.status:
+            continue
+        if flaw := flaw_of(call):
             # A history may record no content types, and a duplicate may be known by its tuple.
             is_excused = not known.media or (call.succeeded and not call.appended)
             if flaw.rule is rules.APPEND_NEEDS_TYPE and is_excused:
@@ -119,7 +124,10 @@ def _of_offset(offset: str) -> Iterator[Fault]:
 
 
 def _of_closure(call: Call) -> Iterator[Fault]:
-    """For a request that took effect, and so met an open stream."""
+    """Yields what is wrong with the `Stream-Closed` header of an answer.
+
+    The request must be one that took effect, and so met an open stream.
+    """
     asked = call.headers.get("stream-closed")
     if is_true(call.headers, "stream-closed"):
         if not call.says_closed:

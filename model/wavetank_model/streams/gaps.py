@@ -1,4 +1,8 @@
-"""The reasons for which the model leaves an operation unjudged."""
+"""The reasons for which the model leaves an operation unjudged.
+
+Each reason is a `Gap`. A check that cannot decide records one in the tally, so that the output can
+say what was not checked, and why.
+"""
 
 from typing import NamedTuple
 

@@ -203,7 +203,9 @@ def _check_access(request: Heard, terms: Terms) -> Iterator[Violation]:
 
 def _check_resumption(requests: list[Heard], terms: Terms) -> Iterator[Violation]:
     """The cursor that a reader was given stands until an answer brings another."""
-    for request in requests if terms.cursor else ():
+    if not terms.cursor:
+        return
+    for request in requests:
         if request.parameter("live") and request.parameter("cursor") != terms.cursor:
             evidence = Contrast(f"a request with cursor={terms.cursor}", request.url)
             rule = rules.ECHOES_CURSOR.under(rules.GOLEM_CONTRACT)

@@ -1,4 +1,4 @@
-"""What the clients of a stream server saw."""
+"""The input of the stream checks: a record of what the clients of a stream server saw."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -34,7 +34,10 @@ class Exchange(Operation, tag="http", kw_only=True):
 
     @property
     def is_served(self) -> bool:
-        """Any request may get one of these, so none of them breaks a rule."""
+        """Whether the server answered, with a status other than 401, 403 and 429.
+
+        Any request may get one of those, so none of them breaks a rule.
+        """
         return self.outcome == "ok" and self.status not in (401, 403, 429)
 
 

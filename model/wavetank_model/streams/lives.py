@@ -1,4 +1,8 @@
-"""Splitting the history of one path into the lives of the streams that were created there."""
+"""Splitting the history of one path into the lives of the streams that were created there.
+
+A path can be deleted and created again. Each stream that it holds in turn is one *life*, with data
+and offsets of its own, so a call is judged against the life that it met.
+"""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -63,8 +67,9 @@ class Lives:
         if self.all:
             self.all[-1].blurred_by = beyond
         for call in calls:
-            is_deletion = call.method == "DELETE" and call.succeeded
-            if is_deletion and (deleted := self.met(call.start, call.end)):
+            if call.method != "DELETE" or not call.succeeded:
+                continue
+            if deleted := self.met(call.start, call.end):
                 deleted.deleted_at = call.end
         for earlier, life in pairwise(self.all):
             life.is_recreated = earlier.deleted_at < math.inf

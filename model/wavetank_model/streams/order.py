@@ -26,14 +26,14 @@ class Order:
         self._claims = claims = claims_of(content, forked_at_tail)
         self._possible_from = list(accumulate((call.start for call in timeline.causes), max))
         # Until then the stream was seen to hold just what was read, so nothing floating had landed.
-        self._settled_until = max(
-            (
+        self._settled_until = -math.inf
+        if content.floating:
+            starts = (
                 claim.call.start
-                for claim in (claims if content.floating else ())
+                for claim in claims
                 if claim.is_tail and content.index_of(claim.offset) == content.exact_end
-            ),
-            default=-math.inf,
-        )
+            )
+            self._settled_until = max(starts, default=-math.inf)
 
     def violations(self) -> Iterator[Violation]:
         running: list[tuple[float, int, int, Claim]] = []

@@ -1,4 +1,8 @@
-"""Handing to the search what the fast check cannot decide, and taking its answer."""
+"""Handing to the search what the fast check cannot decide, and taking its answer.
+
+The fast check works out one order of the appends from their values and offsets. Where that leaves a
+question open, the search in `machine` tries the possible orders of a short history.
+"""
 
 from collections.abc import Iterator
 

@@ -38,7 +38,9 @@ def diagnosis_of(stream: Stream, context: Context) -> Diagnosis:
 
 def _check_written(written: Written, found: Found, context: Context) -> Iterator[Violation]:
     states = [*(state for _, state in found.steps), found.last]
-    streams = {s.birth: s for state in states if (s := state.get(written.path))}.values()
+    at_path = [state.get(written.path) for state in states]
+    # Later states overwrite earlier ones, which leaves each stream as it was last.
+    streams = {stream.birth: stream for stream in at_path if stream}.values()
     if any(stream.data is None for stream in streams):
         return
     context.tally.withdraw(_OPEN, written)

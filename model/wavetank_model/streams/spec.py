@@ -28,7 +28,7 @@ Permitted = dict[Verdict, Ground]
 
 
 class State(NamedTuple):
-    """As much of a stream as bears on one POST."""
+    """The part of a stream's state that decides the answer to one POST."""
 
     media: str
     closed: bool
@@ -54,7 +54,8 @@ def permitted(state: State, call: Call, data: bytes | None, declared: Declared) 
     if state.closed:
         answers = _when_closed(state, call, answers, declared)
     # `form` reports a malformed request that was taken, and it should break no other rule.
-    if not call.succeeded and (flaw := flaw_of(call)):
+    flaw = None if call.succeeded else flaw_of(call)
+    if flaw:
         answers["invalid"] = Ground(flaw.rule, f"it has {flaw.what}")
     if not answers or (answers.keys() == {"repeat"} and not call.body and not state.closed):
         answers["taken"] = _TAKEN  # a close may act although its tuple is a duplicate
@@ -66,7 +67,10 @@ def permitted(state: State, call: Call, data: bytes | None, declared: Declared) 
 
 
 def answered(call: Call) -> tuple[Verdict, int | None] | None:
-    """None for an answer that says nothing of the stream, such as 429, or 400 for a limit."""
+    """Returns the verdict in the answer to a POST, and the number that it states, if any.
+
+    Returns None if the answer says nothing of the stream, such as 429, or 400 for a limit.
+    """
     reply = call.reply_headers
     if call.appended:
         return "taken", None
@@ -95,7 +99,10 @@ def fits(call: Call, answers: Permitted) -> bool:
 
 
 def difference(created: Call, media: str, expiry: Expiry, put: Call) -> str | None:
-    """In what a PUT differs from the stream that `created` made, its closure apart."""
+    """Names what a PUT asks for that differs from the stream that `created` made.
+
+    Returns None if they agree. Whether the stream is closed is not compared.
+    """
     if put.source != created.source:
         return "source"
     if put.media and put.media != media:

@@ -1,4 +1,4 @@
-"""A call that never ends is only a symptom, if acknowledged data can no longer be read."""
+"""Explaining a call that never ends, where the real harm is data that can no longer be read."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,10 @@ from wavetank_model.verdict import Contrast, Violation
 
 
 def loss_behind(stall: Stall, history: Iterable[object], is_damaged: bool) -> Violation | None:
-    """`is_damaged` says that the server does not start on what a power loss has left."""
+    """Returns the loss of acknowledged data that lies behind a stall, or None if none does.
+
+    `is_damaged` says that the server does not start on what a power loss has left.
+    """
     calls = [Call(each) for each in history if isinstance(each, Exchange)]
     writes = _lasting_writes(calls)
     headline = "After a power loss the server does not start, so acknowledged data cannot be read."

@@ -1,4 +1,7 @@
-"""Counting what was judged, and keeping what was not."""
+"""The result of checking a history: its violations, and what was and was not judged.
+
+An operation that no check could judge is kept with the reason, one of the `gaps`.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -32,7 +35,10 @@ class Tally(Judgement):
             self.judged[rule.name] += cases
 
     def skip(self, gap: Gap, *operations: Skipped) -> None:
-        """An operation counts once for each gap, however many checks pass over it."""
+        """Records that these operations were not judged, with `gap` as the reason.
+
+        An operation counts once for each gap, however many checks pass over it.
+        """
         for each in operations:
             operation = each.exchange if isinstance(each, Call) else each
             known = self.skipped.setdefault(gap, {})
@@ -63,7 +69,10 @@ class Tally(Judgement):
         return [gap for gap, known in self.skipped.items() if key in known and gap in among]
 
     def conclude(self, violations: Iterable[Violation]) -> None:
-        """A violation is a judged case, even if it stopped the check before that could count."""
+        """Stores the violations in the order of time, and drops the entries that are now empty.
+
+        A violation is a judged case, even if it stopped the check before that could count.
+        """
         self.violations = sorted(violations, key=lambda each: each.time)
         self.judged |= Counter(each.invariant for each in self.violations)
         self.unjudged = +self.unjudged

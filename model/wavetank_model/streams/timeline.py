@@ -72,14 +72,16 @@ class Timeline:
 
     def is_in_doubt(self, k: int, call: Call) -> bool:
         """Whether a write that nobody saw land may have changed the answer to this call."""
-        return k >= self.exact_until and any(
-            other.start < call.end
-            and (
-                bool(other.producer and call.producer and other.producer.id == call.producer.id)
-                or ("stream-seq" in other.headers and "stream-seq" in call.headers)
-            )
-            for other in self.content.floating
-        )
+        if k < self.exact_until:
+            return False
+        for other in self.content.floating:
+            if other.start >= call.end:
+                continue
+            if other.producer and call.producer and other.producer.id == call.producer.id:
+                return True
+            if "stream-seq" in other.headers and "stream-seq" in call.headers:
+                return True
+        return False
 
     def states_at(self, offset: str | None) -> tuple[int, int]:
         """The first and last state that can have had this tail."""
@@ -103,7 +105,7 @@ class Timeline:
 
     @cached_property
     def _acknowledgements(self) -> list[Anchor]:
-        """In the order of their arrival, the answers that went further than any before them."""
+        """Returns the answers that acknowledged more data than any before, in order of arrival."""
         content = self.content
         answered = [call for call in (content.birth, *content.life.calls) if call.succeeded]
         furthest: list[Anchor] = []
@@ -188,7 +190,7 @@ class Timeline:
     def _broken(
         self, k: int, rule: Rule, headline: str, contrast: Contrast, *earlier: Call
     ) -> Violation:
-        """For the append after state k, and the first read that gave it."""
+        """Returns a violation that names the append after state k, and its first read."""
         seen_by = self.content.diagnosis.seen_by
         reads = [span.call for end, span in seen_by if end >= self.ends[k + 1]]
         calls = *earlier, self.causes[k + 1], *reads[:1]

@@ -37,7 +37,10 @@ def check_timing(timeline: Timeline, existence: Existence) -> Iterator[Violation
 def _check_wait(
     call: Call, timeline: Timeline, due: float, closed_at: float
 ) -> Iterator[Violation]:
-    """By the end of its wait, a reader must have heard of all that was acknowledged by `due`."""
+    """Yields a violation if a live read goes on waiting when there is something to tell it.
+
+    By the end of its wait, a reader must have heard of all that was acknowledged by `due`.
+    """
     if due <= call.start:
         return
     content, time = timeline.content, call.exchange.last_heard

@@ -31,7 +31,7 @@ class Messages:
         self._written: dict[bytes, list[bytes]] = {}  # by key
 
     def written(self, body: bytes) -> bytes | None:
-        """None if the body is not JSON."""
+        """Returns the keys of the messages in a body, joined, or None if the body is not JSON."""
         body = body.removeprefix(b"\xef\xbb\xbf").strip()
         is_batch = body.startswith(b"[")
         messages = _messages(body if is_batch else b"[" + body + b"]")
@@ -46,7 +46,10 @@ class Messages:
         return b"".join([self._keys[message] for message in messages])
 
     def read(self, array: bytes, changed: list[tuple[bytes, bytes]]) -> bytes | None:
-        """Adds to `changed` each message whose value differs, as written and as read."""
+        """Returns the keys of the messages in an array, joined, or None if it cannot be read.
+
+        Adds to `changed` each message whose value differs, as written and as read.
+        """
         messages = _messages(array)
         if messages is None:
             return None
@@ -80,7 +83,10 @@ def show_bytes(data: bytes) -> str:
 
 
 def as_event_text(expected: bytes, seen: bytes) -> tuple[bytes, bytes]:
-    """Both, as far as an event stream can carry them. A CRLF may be split over two events."""
+    """Returns both texts, with line breaks reduced to what an event stream can carry.
+
+    A CRLF may be split over two events.
+    """
     if b"\r" not in expected:
         return expected, seen
     if _RETURN.sub(b"\n", expected) == seen:

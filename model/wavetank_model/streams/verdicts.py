@@ -43,7 +43,8 @@ def wrong_answer(
     expected = f"{call.name} to be {in_words(right, ground.stated)}"
     got = f"{call.status}: it is {in_words(verdict, stated)}"
     if right == "taken" or (right == "repeat" and not call.body and state.closed):
-        if call.succeeded and (flaw := flaw_of(call)):
+        flaw = flaw_of(call) if call.succeeded else None
+        if flaw:
             headline = f"A malformed POST is answered {call.status}."
             return Objection(flaw.rule, headline, "400", call.answer, f"it has {flaw.what}")
         rule, why = _needless_refusal(call, verdict, state, is_fork)
@@ -74,7 +75,7 @@ def wrong_answer(
 def vanished(
     path: str, call: Call, first_term_end: float | None, is_orphan: bool
 ) -> tuple[Rule, str]:
-    """For a call that misses a stream which must be there.
+    """Returns the broken rule and a headline, for a call that misses a stream which must exist.
 
     `first_term_end` is when the stream would expire if nothing renewed it, and `is_orphan` says
     that it is a fork whose source may be gone.

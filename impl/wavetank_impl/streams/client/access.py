@@ -37,7 +37,7 @@ def authorization(secret: Secret | None) -> dict[str, str]:
 
 
 def redacted(text: str, secret: Secret | None) -> str:
-    """A server may quote the token in an error."""
+    """Returns the text without the secret, since a server may quote the token in an error."""
     return text.replace(secret._reveal(), "…") if secret else text
 
 

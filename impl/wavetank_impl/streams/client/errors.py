@@ -1,4 +1,4 @@
-"""Why a read or an append failed."""
+"""The errors of the stream client, which say why a read or an append failed."""
 
 from typing import Literal
 

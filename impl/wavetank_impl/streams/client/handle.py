@@ -46,7 +46,10 @@ class StreamHandle:
         expires_at: datetime | None = None,
         closed: bool = False,
     ) -> Metadata:
-        """It also succeeds if the stream exists, with this type, expiry and closure."""
+        """Creates the stream, and returns its metadata.
+
+        It also succeeds if the stream exists, with this type, expiry and closure.
+        """
         with self._link.naming_the_stream():
             options.check_header("content_type", content_type)
             headers = {"content-type": content_type, **_lifetime(ttl_seconds, expires_at, closed)}

@@ -108,7 +108,10 @@ class Link:
         """The response, if it is a success."""
         if self._transport is None:
             self._transport = self._own_transport = HttpxTransport()
-        url = f"{self.url}{'&' if '?' in self.url else '?'}{query}" if query else self.url
+        url = self.url
+        if query:
+            separator = "&" if "?" in url else "?"
+            url = f"{url}{separator}{query}"
         headers = authorization(self._auth) | (headers or {})
         response = await self._transport.send(method, url, headers, body)
         if 200 <= response.status < 300:
@@ -173,7 +176,10 @@ class Link:
 
 
 class _Naming:
-    """It is a class since each append enters one, and a generator costs four times as much."""
+    """A context manager that adds the stream's name to a `DurableStreamError` raised inside.
+
+    It is a class since each append enters one, and a generator costs four times as much.
+    """
 
     def __init__(self, name: Callable[[DurableStreamError], object]) -> None:
         self._name = name
@@ -193,7 +199,7 @@ def check_size(size: int, what: str, max_bytes: int) -> None:
 
 
 def number(headers: dict[str, str], name: str) -> int | None:
-    """None unless the header holds a plain decimal integer."""
+    """Returns a header as a number, or None unless it holds a plain decimal integer."""
     text = headers.get(name, "")
     return int(text) if _NUMBER.fullmatch(text) else None
 

@@ -39,7 +39,7 @@ def check_header(name: str, value: object) -> None:
 
 
 def as_bytes(name: str, value: bytes) -> bytes:
-    """A copy, so that a retry sends the same even if the caller changes its buffer."""
+    """Returns a copy, so that a retry sends the same even if the caller changes its buffer."""
     try:
         return memoryview(value).tobytes()
     except TypeError:

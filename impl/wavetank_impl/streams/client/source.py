@@ -57,7 +57,8 @@ class Source:
     async def get(self, query: str) -> Batch:
         response = await self.link.send("GET", query)
         body = await self.link.body(response, self._max_bytes)
-        if response.status == 200 and (media_type := _media_type(response.headers)):
+        media_type = _media_type(response.headers) if response.status == 200 else None
+        if media_type:
             self.check_media_type(media_type)
         return self.batch(response.headers, body)
 
@@ -74,7 +75,10 @@ class Source:
         )
 
     def check_media_type(self, media_type: str) -> None:
-        """Bytes of a JSON stream would hold the brackets of its pages, which nobody wrote."""
+        """Raises an error if the stream's content type does not suit this reader, or has changed.
+
+        Bytes of a JSON stream would hold the brackets of its pages, which nobody wrote.
+        """
         if self._is_json != (media_type == "application/json"):
             reader = "ByteReader" if self._is_json else "JsonReader"
             problem = f"the stream holds {media_type}; read it with a {reader}"
@@ -85,7 +89,10 @@ class Source:
             raise DurableStreamError("protocol-error", problem)
 
     async def listen(self, events: Events, offset: str, cursor: str | None) -> Batch:
-        """Data counts only once its control event has said where it ends."""
+        """Returns the next batch of an event stream.
+
+        Data counts only once its control event has said where it ends.
+        """
         headers = events.response.headers
         if _media_type(headers) != "text/event-stream":
             raise DurableStreamError("protocol-error", "the answer is not an event stream")

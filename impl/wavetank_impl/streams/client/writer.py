@@ -31,7 +31,10 @@ class Pending(NamedTuple):
 
 
 class Writer:
-    """With `auto_claim`, its first append takes the producer id over from any earlier writer."""
+    """Appends to one stream as a producer, so that a retry never writes twice.
+
+    With `auto_claim`, its first append takes the producer id over from any earlier writer.
+    """
 
     link_type = Link
 
@@ -71,7 +74,7 @@ class Writer:
 
     @property
     def epoch(self) -> int:
-        """Only `auto_claim` changes it."""
+        """The producer epoch of this writer. Only `auto_claim` changes it."""
         return self._epoch
 
     async def close(self) -> Receipt:
@@ -237,7 +240,7 @@ class JsonWriter(Writer, Generic[T]):
     async def append(
         self, values: Iterable[T], *, close: bool = False, stream_seq: str | None = None
     ) -> Receipt:
-        """Each value is one message, even if it is a list."""
+        """Appends values to the stream. Each is one message, even if it is a list."""
         if isinstance(values, str | bytes | dict) or not isinstance(values, Iterable):
             raise self._link.error("invalid-request", "append takes a list of values")
         values = list(values)
@@ -245,7 +248,8 @@ class JsonWriter(Writer, Generic[T]):
 
     def encode(self, values: list[T]) -> bytes:
         try:
-            self._check(body := msgspec.json.encode(values))
+            body = msgspec.json.encode(values)
+            self._check(body)
         except (msgspec.MsgspecError, TypeError, ValueError, RecursionError) as error:
             raise self._link.error("invalid-request", f"a value does not fit: {error}") from None
         return body

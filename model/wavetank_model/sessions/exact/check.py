@@ -1,4 +1,4 @@
-"""Holding one answer against the one that was due."""
+"""Comparing each answer of a session server with the one that `steps` says was due."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -16,7 +16,10 @@ Fact = tuple[str, Any, Any]  # what it is, as due, and as answered
 
 
 def judge(routes: Routes, call: Call, is_repeat: bool) -> Violation | None:
-    """It also moves the state on. An earlier try of a repeat may have taken effect."""
+    """Returns a violation if the answer is not the one that was due, and moves the state on.
+
+    If the call is a repeat, an earlier try of it may have taken effect.
+    """
     refusals, success = routes.expect(call)
     if success and is_repeat and call.status not in (success.status, 413):
         success.effect()

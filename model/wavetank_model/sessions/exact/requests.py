@@ -71,7 +71,10 @@ def policy_of(call: Call, epoch: float, refusals: Refusals) -> Policy:
 def arguments_of(
     endpoint: Endpoint, query: str, given: dict[str, Any] | None, refusals: Refusals
 ) -> dict[str, Any]:
-    """`given` are those from outside the URL, or None if they are not a JSON object."""
+    """Returns a request's arguments, and adds to `refusals` if they do not fit the method.
+
+    `given` are those from outside the URL, or None if they are not a JSON object.
+    """
     arguments = {**endpoint.defaults, **(given or {}), **endpoint.in_path}
     for key, text in parse_qsl(query, keep_blank_values=True):
         if name := endpoint.in_query.get(key):

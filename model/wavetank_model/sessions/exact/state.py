@@ -111,7 +111,10 @@ class Session:
         self.past.append(Moment(copied(self.slots), self._lengths()))
 
     def let_agent_run(self) -> None:
-        """Once nobody can get its items, an output's generator is closed at its next one."""
+        """Brings the outputs to where the agent comes to rest, given its inputs so far.
+
+        Once nobody can get its items, an output's generator is closed at its next one.
+        """
         self.note_moment()
         inputs = {
             name: Flow(slot.items, slot.ending or ("cancelled" if slot.is_deleted else ""))
@@ -129,8 +132,10 @@ class Session:
         self.past[-1].lengths.update(self._lengths())
 
     def past_until(self, name: str, length: int) -> list[Moment]:
-        """Through the moment that took a slot to this length."""
-        for count, moment in enumerate(self.past if length else (), 1):
+        """Returns the moments up to and including the one that took a slot to this length."""
+        if not length:
+            return []
+        for count, moment in enumerate(self.past, 1):
             if moment.lengths[name] >= length:
                 return self.past[:count]
         return []

@@ -39,7 +39,7 @@ class Routes:
         self.sessions = {path: each for path, each in self.sessions.items() if not each.policy[0]}
 
     def expect(self, call: Call) -> tuple[Refusals, Success | None]:
-        """If nothing refuses the request, there is a success."""
+        """Returns the refusals that apply to a request, and its success if there are none."""
         refusals: Refusals = {}
         if len(call.body) > self._limits.body_bytes:
             refusals[413] = "its body is above the limit"
@@ -160,7 +160,8 @@ class Routes:
         offset = call.headers.get("stream-fork-offset")
         sub_offset = number(call.headers, "stream-fork-sub-offset") or 0
         asked = Origin(call.source or "", None, sub_offset, call.body, closes, policy)
-        if found and (made := found.origin):
+        if found and found.origin:
+            made = found.origin
             position = made.position if offset is None else found.source_offsets.get(offset)
             if made != asked._replace(position=position):
                 refusals[409] = "the fork exists, and was asked for differently"

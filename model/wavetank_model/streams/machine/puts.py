@@ -1,4 +1,4 @@
-"""What a PUT does: sections 4.2 and 5.1."""
+"""What a PUT does to the state of a server: sections 4.2 and 5.1 of the protocol."""
 
 from wavetank_model.streams import invariants, rules, spec
 from wavetank_model.streams.calls import JSON, NOW, Call, media_type

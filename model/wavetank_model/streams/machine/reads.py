@@ -1,4 +1,4 @@
-"""What a HEAD or a GET may give: sections 5.5 to 5.8 and 8."""
+"""What a HEAD or a GET may give in a state: sections 5.5 to 5.8 and 8 of the protocol."""
 
 from wavetank_model.streams import rules
 from wavetank_model.streams.calls import JSON, NOW, START, Call, Span
@@ -44,7 +44,10 @@ class Reads:
         return self._read(stream, data, span)
 
     def start_of(self, stream: Stream, span: Span) -> int | None:
-        """None for an offset that the stream never gave, from which a read is undefined."""
+        """Returns the place in the stream's data at which a read starts, or None if unknown.
+
+        A read from an offset that the stream never gave is undefined, so that gives None too.
+        """
         if stream.data is None or (span.after == START and self._context.declared.drops_old_data):
             return None
         if span.after == NOW:

@@ -59,7 +59,10 @@ class OutOfSteps(Exception):
 
 
 def search(calls: list[Call], context: Context, most_steps: float = math.inf) -> Found | Stuck:
-    """`calls` are all those of some paths, which held nothing before the first."""
+    """Returns an order of the calls that the protocol permits, or else where the search stuck.
+
+    `calls` are all those of some paths, which held nothing before the first.
+    """
     moves = moves_of(calls, context.declared)
     # The first tries are narrow and quick. Few servers have two offsets for one place.
     machine, hints = Machine(context, calls, has_aliases=False), Hints(calls, context)
@@ -158,7 +161,7 @@ class _Search:
 
 
 def _places_in(moves: int) -> Iterator[int]:
-    """Of the bits that are set, lowest first."""
+    """Yields the index of each bit that is set in `moves`, lowest first."""
     while moves:
         lowest = moves & -moves
         yield lowest.bit_length() - 1
@@ -166,7 +169,7 @@ def _places_in(moves: int) -> Iterator[int]:
 
 
 def _predecessors(moves: list[Move]) -> dict[int, int]:
-    """By index, the move that must come before each move that has one.
+    """Maps the index of a move to that of the move that must come before it, if there is one.
 
     Unanswered tries of one POST can stand in for each other, so they are taken in the order of
     their starts. That does not hold where streams expire, since each try renews a TTL differently.

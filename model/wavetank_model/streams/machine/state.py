@@ -59,7 +59,10 @@ class Stream(NamedTuple):
         return self._replace(data=self.data + data, ends=(*self.ends, len(self.data) + len(data)))
 
     def with_offset(self, offset: str, place: int) -> "Stream":
-        """Offsets are opaque, so each is learned from the first answer that gives it (8)."""
+        """Returns the stream, knowing that `offset` names `place`.
+
+        Offsets are opaque, so each is learned from the first answer that gives it (section 8).
+        """
         if offset in (START, NOW):
             return self  # `form` reports it
         if (offset, place) not in self.offsets:
