@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 NODE := $(CURDIR)/.peers/tools/bin/node
+PYTEST := $(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 8
 
-.PHONY: install run test test-peers lint lint-typescript benchmarks docs
+.PHONY: install run test test-long test-peers lint lint-typescript benchmarks docs
 
 # An editable install copies the scenarios and notebooks, so a change to one needs a new install.
 COPIED := pyproject.toml $(wildcard scenarios/* scenarios/*/* notebooks/*)
@@ -30,7 +31,11 @@ run: .venv/runnable
 	$(BIN)/wavetank run offload/crashes restate/crashes streams/producers sessions/pipe
 
 test: install
-	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 8
+	$(PYTEST) -m 'not long and not peers'
+
+# Every stock scenario and every mutant, and the tests that start many processes.
+test-long: install
+	$(PYTEST) -m 'long and not peers'
 
 # The tests of real servers run one at a time, since they wait in real time.
 test-peers: install

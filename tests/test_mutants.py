@@ -21,6 +21,8 @@ from wavetank.search.summary import RunSummary
 from wavetank.search.survey import Survey
 from wavetank_model.verdict import Rule
 
+pytestmark = pytest.mark.long
+
 TESTS = Path(__file__).parent
 DAMAGES = tomllib.loads((TESTS / "stories/damages.toml").read_text("utf-8"))
 

@@ -3,6 +3,8 @@ import pytest
 from wavetank.search.campaign import Budget, run_campaign
 from wavetank.search.catalog import select
 
+pytestmark = pytest.mark.long
+
 SCENARIOS = {scenario.name: scenario for scenario in select([])}
 
 

@@ -8,6 +8,8 @@ from wavetank import plots
 from wavetank.search.catalog import customize, select
 from wavetank.search.explore.search import Exploration, within_bound
 
+pytestmark = pytest.mark.long
+
 POLL_FALSE_EOF = {"server": "wavetank.protocols.streams.mutants.reads:PollFalseEof"}
 
 

@@ -7,6 +7,8 @@ import pytest
 from tests.support import EXAMPLES, wavetank_json
 from wavetank.report import build
 
+pytestmark = pytest.mark.long
+
 SUBJECTS = Path(__file__).with_name("subjects.py")
 CHAT = (EXAMPLES / "chat_handlers.py").read_text()
 RAKAIA = "--server", f"{EXAMPLES}/rakaia_server.py:create_app"

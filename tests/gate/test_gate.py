@@ -11,6 +11,8 @@ from wavetank.protocols.mutants import MUTANTS
 from wavetank.report import build
 from wavetank.search.catalog import select
 
+pytestmark = pytest.mark.long
+
 LATEST = Path("reports/latest")
 QUICK = 'scenarios = ["offload/crashes"]\nseeds = 24\n'
 TORN = 'scenarios = ["offload/crashes"]\nseeds = 60\nhandlers = "original"\n'

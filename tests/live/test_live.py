@@ -9,6 +9,8 @@ import pytest
 from tests.servers import announced, ours
 from tests.support import free_port, wavetank, wavetank_json
 
+pytestmark = pytest.mark.long
+
 GUARDED = Path(__file__).with_name("guarded.py")
 MOCKS = Path(__file__).with_name("mocks.py")
 

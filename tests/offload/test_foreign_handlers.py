@@ -10,6 +10,8 @@ from wavetank.protocols.offload import profile
 from wavetank.search.catalog import customize, select
 from wavetank.search.runner import Runner
 
+pytestmark = pytest.mark.long
+
 FOREIGN = Path(__file__).with_name("foreign.py")
 
 

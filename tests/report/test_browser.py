@@ -11,7 +11,10 @@ from playwright.sync_api import sync_playwright
 from tests.report.made_up import LOST, STUCK, TWICE, Bug, campaign_of
 from tests.report.pages import page_of
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium"),
+]
 
 RELEASED = Path(__file__).parents[1] / "released/written.tar.gz"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]

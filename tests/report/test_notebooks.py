@@ -52,7 +52,7 @@ print(json.dumps({
     # Its text says that the read lies between the two sets, before the repair and after it.
     for order in reached["orders"]:
         assert order[0] == order[2] == "append set"
-        assert order[1].startswith("history messageCount=")
+        assert order[1].startswith("history archive.messageCount=")
     assert sum("A space-time diagram" in each for each in shown) == 3
     assert "\x1b" not in "".join(shown)  # a progress bar
     assert "Both versions during seed" in shown[-1]

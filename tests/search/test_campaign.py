@@ -14,6 +14,8 @@ from wavetank.search.runner import Runner
 from wavetank.search.shrink import Shrinker
 from wavetank.search.source import run_seeds
 
+pytestmark = pytest.mark.long
+
 SUBJECTS = Path(__file__).with_name("subjects.py")
 
 

@@ -2,8 +2,12 @@ import contextlib
 import subprocess
 import sys
 
+import pytest
+
 from tests.peers.restate_server import running, wait_for
 from tests.support import free_port, wavetank_json
+
+pytestmark = pytest.mark.long
 
 RUN = "run", "streams/producers", "restate/crashes", "--seeds", "192"
 

@@ -15,6 +15,8 @@ from wavetank.report import build
 from wavetank.search import workers
 from wavetank.search.failure import Failure
 
+pytestmark = pytest.mark.long
+
 UNRULY = Path(__file__).with_name("unruly.py")
 RUN = "run", "offload/crashes", "--handlers", "mine.py:chat", "--jobs", 1
 

@@ -6,9 +6,13 @@ import shlex
 import shutil
 from pathlib import Path
 
+import pytest
+
 import wavetank
 from tests.support import EXAMPLES
 from wavetank import plots
+
+pytestmark = pytest.mark.long
 
 ORDERS = """
     import os, pytest, wavetank
