@@ -1,4 +1,8 @@
-"""Many seeds of many scenarios, folded into one verdict."""
+"""A campaign: all the runs of one command, folded into one verdict.
+
+The scenarios run in turn, each with an equal share of the time that is left. When a run breaks an
+invariant in a new way, it is shrunk and saved as a failure file.
+"""
 
 import contextlib
 import time
@@ -175,7 +179,8 @@ class _Search:
         def keep(failure: Failure) -> None:
             found = self.tally.same_as(failure)
             is_new = found is None
-            kept.append(found := found or Found(failure, failure.save(self.out), is_expected))
+            found = found or Found(failure, failure.save(self.out), is_expected)
+            kept.append(found)
             self.tally.assign(kind, found)
             if is_new:
                 result.found.append(found)

@@ -78,7 +78,8 @@ def reproduce(scenario: Scenario, plan: Plan, invariant: str) -> Failure | None:
 def shrink(scenario: Scenario, plan: Plan, invariant: str) -> Failure | None:
     """The smallest failure that it reaches before it is done or cancelled."""
     for runner in runner_for(scenario).hurried(), runner_for(scenario):
-        if (trial := runner.run_plan(plan)).violation(invariant):
+        trial = runner.run_plan(plan)
+        if trial.violation(invariant):
             shrinker = Shrinker(cast(Runner, _Cancellable(runner)), trial, invariant)
             with contextlib.suppress(_Cancelled):
                 shrinker.shrink()
@@ -95,7 +96,7 @@ def run_plan(scenario: Scenario, plan: Plan) -> Trial:
 
 
 def failure_of(scenario: Scenario, trial: Trial, invariant: str) -> Failure:
-    """For the trial that `run_plan` has just returned."""
+    """Returns the failure, with what its run printed. Call it right after `run_plan`."""
     output = worker.printed()  # first, since a story may need further runs
     failure = Failure.of(scenario, trial, invariant)
     return replace(failure, hash_seed=workers.fixed_hash_seed(), output=output)

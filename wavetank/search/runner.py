@@ -42,7 +42,7 @@ class Runner:
         self._strategy = STRATEGIES[scenario.document.strategy](self)
 
     def survey(self) -> Survey:
-        """It starts the code under test with no fault, to see what that has."""
+        """Starts the code under test with no fault, and returns what it has and lacks."""
         with _as_bad_input():
             system, workload = self._new_pair()
             workload.lacks()  # it may probe in a world of its own, and worlds do not nest
@@ -113,11 +113,13 @@ class Runner:
             problem = str(error)
         except Exception as error:
             problem = _described(error)
-        if findings.violations and (stale := world.local.outside.stale()):
-            problem = (
-                f"{stale} holds data from before the run, which may be why it failed; "
-                "give the code a relative path, and each run has its own"
-            )
+        if findings.violations:
+            stale = world.local.outside.stale()
+            if stale:
+                problem = (
+                    f"{stale} holds data from before the run, which may be why it failed; "
+                    "give the code a relative path, and each run has its own"
+                )
         return Trial.of(world, steps, findings, self.scenario.document.allow, problem)
 
     def _call_elsewhere(self, seed: int, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -1,4 +1,9 @@
-"""Cutting a failing plan down to the operations, faults and delays that the failure needs."""
+"""Cutting a failing plan down to the operations, faults and delays that the failure needs.
+
+The shrinker runs a simpler plan, and keeps it if the same invariant still breaks. It drops faults,
+steps and their details, and shortens faults, until nothing more can go or its budget is spent. If
+the story is still long, it draws other faults for the same steps and shrinks those too.
+"""
 
 import contextlib
 import hashlib

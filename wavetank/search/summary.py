@@ -1,4 +1,8 @@
-"""What is kept of a run."""
+"""The summary of a run, which a worker sends back in place of the whole trace.
+
+It holds counts, marks, a digest and any broken invariants. One seed in 50, and each that fails, is
+first run again from its plan, to prove that it is deterministic.
+"""
 
 from collections import Counter
 
@@ -111,13 +115,14 @@ def _actions(trial: Trial) -> list[Action]:
         kind = event.what.kind
         if kind == "start":
             started[event.topic] = event.time_us
-        elif kind == "end" and (action := planned.get(event.topic)):
+        elif kind == "end" and event.topic in planned:
+            action = planned[event.topic]
             milliseconds = (event.time_us - started.get(event.topic, event.time_us)) / MS
             action.calls += 1
             action.total_ms += milliseconds
             action.longest_ms = max(action.longest_ms, milliseconds)
     for each in trial.findings.history:
         is_retried = each.outcome != "ok" or getattr(each, "status", None) == 429
-        if is_retried and (action := planned.get(each.name)):
-            action.retries += 1
+        if is_retried and each.name in planned:
+            planned[each.name].retries += 1
     return [action for action in actions.values() if action.calls]

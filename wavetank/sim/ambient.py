@@ -84,7 +84,10 @@ _real_import = _bootstrap._find_and_load
 
 
 def _import(world: World, name: str, *arguments: Any) -> Any:
-    """Only the first run of a process imports a module, so that must not use the run's numbers."""
+    """Imports a module, with random numbers that are seeded by its name.
+
+    Only the first run of a process imports it, so the import must not use up the run's numbers.
+    """
     with _seeded(zlib.crc32(name.encode())):
         is_new = name not in sys.modules
         module = _real_import(name, *arguments)

@@ -59,7 +59,7 @@ def _class_named(name: str) -> type[Thrown]:
 
 
 def set_home(folder: Path) -> None:
-    """For a worker, whose working directory is not the one in which this was imported."""
+    """Sets the project's folder. A worker must, as it imported this in another directory."""
     global _home
     _home = str(folder) + os.sep
 

@@ -58,9 +58,11 @@ class Cache:
             kept_at_us, kept_headers, kept_body = self._kept[url]
             age = (world.clock.now_us - kept_at_us) // SECOND
             is_fresh = age < _lifetime(kept_headers["cache-control"])
-            if is_fresh and (fault := world.chooser.choose((STALE_CACHE,), f"{topic}: cache")):
-                world.inject(fault, "cache", topic, "gives an old answer")
-                return _Kept(kept_headers | {"age": str(age)}, kept_body)
+            if is_fresh:
+                fault = world.chooser.choose((STALE_CACHE,), f"{topic}: cache")
+                if fault:
+                    world.inject(fault, "cache", topic, "gives an old answer")
+                    return _Kept(kept_headers | {"age": str(age)}, kept_body)
         response = await self._http.send(method, url, headers, body)
         is_kept = response.status == 200 and is_cacheable(response.headers)
         return _Keeping(response, self, url) if is_kept else response

@@ -1,4 +1,9 @@
-"""The one place where a run decides anything."""
+"""The one place where a run decides anything.
+
+Wherever a fault could strike, the simulator asks the `Chooser`. It names the site, such as "append
+m5: set", and offers a menu: the kinds of fault that make sense there. So the faults that were
+chosen are enough to replay a run.
+"""
 
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
@@ -36,7 +41,7 @@ class Chooser:
         self.active = bool(self._faults or self._script or self._rates)
 
     def attach(self, world: Any) -> None:
-        """For a chooser that looks at the run."""
+        """Hears of the run's world. A chooser that looks at the run overrides this."""
 
     def choose(self, menu: Menu, site: str, weight: float = 1.0) -> Fault | None:
         if not self.active:
@@ -46,8 +51,10 @@ class Chooser:
             fault = self._faults.get((site, nth))
             if fault and any(kind.name == fault.kind for kind in menu):
                 return fault
-        if self._script and (cued := self._follow_script(menu, site, nth)):
-            return cued
+        if self._script:
+            cued = self._follow_script(menu, site, nth)
+            if cued:
+                return cued
         rate = self._menu_rates.get(menu)
         if rate is None:
             rate = self._menu_rates[menu] = sum(self._rates.get(kind.name, 0) for kind in menu)

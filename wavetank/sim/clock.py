@@ -1,4 +1,8 @@
-"""SimPy's clock and event queue, behind plain callbacks."""
+"""SimPy's clock and event queue, behind plain callbacks.
+
+Time is a whole number of microseconds. It jumps to the next call that is due, so waiting costs
+nothing.
+"""
 
 import operator
 from collections.abc import Callable

@@ -174,7 +174,7 @@ class Disk(Storage):
         return {path: bytes(node.content) for path, node in nodes if isinstance(node, Inode)}
 
     def save(self) -> Directory:
-        """As the disk will be once the kernel has written everything back."""
+        """Returns a copy of the disk as it will be once the kernel has written everything back."""
         root = copy.deepcopy(self._root)
         root.sync(self.world.clock.now_us)
         for _, node in _walk(root, ""):
@@ -190,9 +190,11 @@ class Disk(Storage):
         writing, self.writing = self.writing, None
         if process.up:
             process.crash(fault, topic)
-            if writing and (torn := self.world.chooser.choose((TORN_WRITE,), "interrupted write")):
-                self.world.inject(torn, self.node, topic, "keeps the first pages of a write")
-                writing(torn.amount)
+            if writing:
+                torn = self.world.chooser.choose((TORN_WRITE,), "interrupted write")
+                if torn:
+                    self.world.inject(torn, self.node, topic, "keeps the first pages of a write")
+                    writing(torn.amount)
 
     def lose_power(self, process: Process, fault: Fault, topic: str) -> None:
         """Crashes the process that owns the disk, and drops or tears what was not synced."""
@@ -223,7 +225,7 @@ class Disk(Storage):
         return self._call(verb, _shown(path), menu, perform, is_write, data)
 
     def blocking_call(self, verb: str, path: str, action: Callable[[], Any], is_write: bool) -> Any:
-        """It takes no time, and can fail."""
+        """Performs a synchronous call. It takes no simulated time, but can fail with EIO."""
 
         def perform(fault: Fault | None, topic: str) -> Any:
             if fault:
@@ -280,7 +282,7 @@ class File:
         return self._inode.renamed_to or self.path
 
     async def write(self, offset: int | None, data: bytes) -> None:
-        """With no offset, it writes at the end that the file has by then."""
+        """Writes at `offset`, or with None at the end that the file has by then."""
 
         def start() -> int:
             return len(self._inode.content) if offset is None else offset

@@ -1,4 +1,8 @@
-"""What can go wrong, as plain data."""
+"""What can go wrong, as plain data.
+
+A `FaultKind` is a sort of trouble, and a `Fault` is one case of it in one run. "N" in a kind's
+summary is the fault's amount. The part of the simulator that a fault disturbs makes it strike.
+"""
 
 from dataclasses import dataclass
 

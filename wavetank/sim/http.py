@@ -48,7 +48,7 @@ class Host(Protocol):
 
     @property
     def app(self) -> Any:
-        """None while it refuses connections."""
+        """The ASGI application, or None while the server refuses connections."""
 
 
 class HangsUp(Exception):
@@ -265,7 +265,8 @@ class Connection:
             self._menu = _OPEN_BODY if is_open else _SIZED_BODY
             self._send_head(_Head(message["status"], headers))
             return
-        if (piece := message.get("body")) and self.request.method != "HEAD":
+        piece = message.get("body")
+        if piece and self.request.method != "HEAD":
             self._send_piece(bytes(piece))
         if not message.get("more_body"):
             self._answered_well = self._sent_status < 500

@@ -1,4 +1,8 @@
-"""The asyncio event loop of one life of one simulated process."""
+"""The asyncio event loop of one life of one simulated process.
+
+A life lasts from a start to a crash. The code under test awaits as it always does, but its timers
+go to the simulated clock, and the `World` decides when the loop runs.
+"""
 
 from __future__ import annotations
 
@@ -124,7 +128,7 @@ class Loop(asyncio.AbstractEventLoop):
             self.let_threads_pass()
 
     def let_threads_pass(self) -> None:
-        """For when the loop is blocked, which does not hold up a thread that it has started."""
+        """Moves waiting threads to the world's clock, so that a blocked loop holds up none."""
         clock = self.world.clock
         for stack, timer in self._due_threads.items():
             timer.cancel()
@@ -304,14 +308,18 @@ def running_node() -> str:
 
 @contextlib.contextmanager
 def closing_async_generators() -> Iterator[None]:
-    """As asyncio does, one that is dropped is closed in a task. That of a dead life never is."""
+    """Closes each async generator that is dropped in a task of its own, as asyncio does.
+
+    One whose process has died gets no task. Only what it awaits is unwound.
+    """
     owners: dict[int, Loop] = {}  # by the generator's `id`
 
     def note_owner(generator: AsyncGenerator[Any, Any]) -> None:
         owners[id(generator)] = _running
 
     def close(generator: AsyncGenerator[Any, Any]) -> None:
-        if (loop := owners.pop(id(generator), None)) and loop.alive:
+        loop = owners.pop(id(generator), None)
+        if loop and loop.alive:
             loop.call_soon(lambda: loop.create_task(generator.aclose()))
         else:
             unwind(getattr(generator, "ag_await", None))

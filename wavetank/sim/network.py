@@ -1,4 +1,8 @@
-"""Messages between processes: single ones, and ordered connections."""
+"""Messages between processes: single ones, and ordered connections.
+
+A single message can be late or lost, and a request can arrive twice. A connection keeps its frames
+in order, as TCP does, so it can only stall or break.
+"""
 
 from __future__ import annotations
 
@@ -111,12 +115,12 @@ class Socket:
         leaves_us = now_us if now_us > self._free_at_us else self._free_at_us
         if network.cut_until_us:
             leaves_us = max(leaves_us, network.heals_at_us(process, self.peer.process))
-        if world.chooser.active and (
-            fault := world.chooser.choose(_FRAME, f"{self._topic}: sending {what}")
-        ):
-            text = f"delays a message ({what}) by {duration(fault.amount)}"
-            world.inject(fault, "network", self._topic, text)
-            leaves_us += fault.amount * MS
+        if world.chooser.active:
+            fault = world.chooser.choose(_FRAME, f"{self._topic}: sending {what}")
+            if fault:
+                text = f"delays a message ({what}) by {duration(fault.amount)}"
+                world.inject(fault, "network", self._topic, text)
+                leaves_us += fault.amount * MS
         self._free_at_us = arrives_us = leaves_us + (
             network.latency_us() if network.latency_us else LATENCY_US
         )

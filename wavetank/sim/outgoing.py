@@ -47,7 +47,7 @@ def lacks_host(url: str, how_to_supply: str) -> str:
 
 
 class _Told:
-    """Its calls are told as part of the request, or the invocation, that makes them."""
+    """A transport that records each call as part of the request or invocation that makes it."""
 
     def __init__(self, http: Http, node: str) -> None:
         self._http, self._node = http, node

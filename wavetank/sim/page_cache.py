@@ -63,7 +63,7 @@ class Inode:
         self.dirty = later
 
     def fail_to_sync(self) -> None:
-        """As on Linux: the pages stay readable but count as clean, so a second fsync succeeds."""
+        """Gives up the dirty pages as Linux does: they stay readable, and the next fsync passes."""
         self._given_up += self.dirty
         self.dirty = []
 

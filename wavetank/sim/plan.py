@@ -1,4 +1,7 @@
-"""A run as plain data."""
+"""A run as plain data: its seed, its clients' steps, and the faults that struck.
+
+The plan is what is shrunk, saved in a failure file, and replayed.
+"""
 
 from typing import Annotated, Any
 

@@ -1,4 +1,8 @@
-"""What a power loss does to files and directories that were not synced."""
+"""What a power loss does to files and directories that were not synced.
+
+`page_cache.py` keeps both what programs see and what the medium holds. This puts the first back to
+the second, and records each loss in the trace.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""A node that can crash, restart and pause."""
+"""A simulated process, which can crash, restart and pause.
+
+Each life, from a start to a crash, has an event loop of its own. Systems add hooks to drop what a
+crash loses, and to start their code again.
+"""
 
 from __future__ import annotations
 

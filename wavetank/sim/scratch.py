@@ -1,4 +1,7 @@
-"""Ordinary files, for code that knows nothing of the file port."""
+"""Real directories for code that uses ordinary files, and not the simulated disk.
+
+Each run gets an empty working directory, and the checks can read what is in it.
+"""
 
 import atexit
 import contextlib

@@ -1,4 +1,8 @@
-"""What every run has, simulated or real: a clock, a chooser, a trace, and clients."""
+"""What every run has, simulated or real: a clock, a chooser, a trace, and clients.
+
+`World` is the simulated stage. A workload that uses only `Stage` can also run against a real
+server.
+"""
 
 import asyncio
 import contextlib

@@ -29,7 +29,7 @@ class Storage:
         self._held: list[Callable[[], None]] | None = None
 
     def peek(self, path: str) -> bytes | None:
-        """For the checks: what is there now, with no delay and no fault."""
+        """Returns what the file holds now, or None. For the checks: no delay and no fault."""
         raise NotImplementedError
 
     def peek_names(self, directory: str) -> list[str]:

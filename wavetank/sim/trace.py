@@ -1,4 +1,7 @@
-"""What happened inside a run, event by event, and what led to each."""
+"""What happened inside a run, event by event, and what led to each.
+
+The story of a failure is cut from this trace. Its digest shows whether two runs did the same.
+"""
 
 import hashlib
 from collections.abc import Sequence
@@ -65,7 +68,7 @@ def link(events: Sequence[Event]) -> None:
 
 
 def digest(events: Sequence[Event]) -> bytes:
-    """Of what every run records. It takes the fields of each event, and makes no text."""
+    """Returns a hash of the fields that every run records. For speed, it makes no text."""
     rows = [(each.time_us, each.node, each.topic, each.what, each.cause) for each in events]
     return hashlib.sha256(msgspec.msgpack.encode(rows)).digest()
 

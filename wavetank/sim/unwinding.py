@@ -1,4 +1,8 @@
-"""Ending the coroutines of a process that has died."""
+"""Ending the coroutines of a process that has died.
+
+They are closed at once. Left to the garbage collector, their `finally` blocks would run at a moment
+that no seed decides.
+"""
 
 import asyncio
 import contextlib

@@ -1,4 +1,8 @@
-"""One simulated run: its clock, its processes, its decisions and its trace."""
+"""One simulated run: its clock, its processes, its decisions and its trace.
+
+The `World` runs each event loop that has work. When none has, it moves the clock to the next call
+that is due. It stops when the main task ends, or at a bound on its steps.
+"""
 
 import asyncio
 import contextlib
@@ -83,7 +87,10 @@ class World(Stage):
 
     @property
     def when(self) -> When:
-        """For a change to a file, which is made just before its call is recorded."""
+        """The time and the place in the trace of the next event.
+
+        A change to a file is stamped with it, since it is made just before its call is recorded.
+        """
         return When(self.clock.now_us, len(self.events))
 
     def spawn(self, client: str, coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
@@ -109,7 +116,11 @@ class World(Stage):
     def choose_inside_a_call(
         self, menu: Menu, topic: str, step: str, is_window: bool
     ) -> Fault | None:
-        """As `moment`, for the faults that can kill a process while it is running."""
+        """Returns the fault on the menu that kills a process in the middle of a call, or None.
+
+        Unlike `moment`, this may be asked while a process is running, and the caller applies the
+        fault.
+        """
         weight = _WEIGHT_IN_A_WINDOW if is_window else _WEIGHT_BESIDE_A_CALL
         return self.chooser.choose(menu, f"{topic}: {step}", weight)
 

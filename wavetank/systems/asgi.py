@@ -1,4 +1,7 @@
-"""ASGI applications on the simulated network."""
+"""Systems that run ASGI applications as hosts on the simulated network.
+
+Each start builds the application anew, so after a crash it has only what it had stored.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -51,7 +54,7 @@ class Asgi(HttpSystem):
 
     @property
     def code(self) -> Any:
-        """That whose modules a crash resets."""
+        """The code under test. A crash resets the state of its modules."""
         return self.factory
 
     @property
@@ -168,7 +171,7 @@ class Hosts(Asgi):
 
 
 def problem_with_application(application: object) -> str | None:
-    """For one that is given as it is, and not by a function that builds it."""
+    """Returns why an application that was given with no factory cannot be used, or None."""
     if homes_of(application):
         return None
     return (

@@ -22,7 +22,8 @@ class HttpSystem(System):
 
     async def call(self, node: str, method: str, *arguments: Any, timeout: float = 1.0) -> Any:
         """A host that is a Node program has its exported functions for methods."""
-        if isinstance(self.world, World) and (http := self.world.http):
+        http = self.world.http if isinstance(self.world, World) else None
+        if http:
             for host, server in http.servers.items():
                 if server.process.name == node:
                     return await call_export(http, host, method, arguments, timeout)

@@ -1,4 +1,8 @@
-"""Writers and readers, for any deployment of the protocol."""
+"""The writers and readers of the offload workload.
+
+They reach the handlers through a `Deployment`, so the same clients serve the simulated Restate and
+a real one.
+"""
 
 import asyncio
 import json
@@ -63,7 +67,8 @@ class Clients:
 
     async def append(self, client: str, key: str, message: str, keyed: bool = True) -> Append:
         step, handlers = Step(client, 0, "append", message), self._deployment.handlers
-        self._messages[body := handlers.encode(message)] = message
+        body = handlers.encode(message)
+        self._messages[body] = message
         append = Append(name=step.topic, start=0, conversation=key, message=message, keyed=keyed)
         idempotency_key = message if keyed else None
         append, reply = await self._call(step, append, handlers.append, body, idempotency_key)
@@ -97,7 +102,8 @@ class Clients:
         self._underway.begin(step)
         timeout = _FIRST_TIMEOUT
         while True:
-            self._history.append(call := msgspec.structs.replace(blank, start=self._world.stamp()))
+            call = msgspec.structs.replace(blank, start=self._world.stamp())
+            self._history.append(call)
             reply = await self._deployment.request(
                 handler, call.conversation, body, idempotency_key, step.topic, timeout
             )

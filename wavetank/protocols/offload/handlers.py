@@ -1,4 +1,8 @@
-"""The forms in which offload handlers can be given, behind one face."""
+"""How the offload workload calls the handlers under test.
+
+A user may give a virtual object, a list of services, a function that builds either, or a TypeScript
+file. `Handlers` hides which it was from the rest of the workload.
+"""
 
 import json
 import typing
@@ -169,7 +173,11 @@ _known: dict[int, Handlers] = {}
 
 
 def handlers_of(subject: Any) -> Handlers:
-    """By identity, since a list has no hash. The entry keeps its subject alive."""
+    """Returns the subject as `Handlers`: the same object each time for the same subject.
+
+    The cache goes by identity, since a list has no hash. Each entry keeps its subject alive, so no
+    `id` is used twice.
+    """
     if isinstance(subject, Handlers):
         return subject
     return _known.get(id(subject)) or _known.setdefault(id(subject), Handlers(subject))

@@ -44,7 +44,10 @@ class RealDeployment(RealIngress):
 
 @dataclasses.dataclass(frozen=True)
 class _Conversation:
-    """It lasts for many rounds, since real sizes need a thousand messages to offload at all."""
+    """A conversation that is handed from round to round.
+
+    With real sizes, it takes a thousand messages to offload at all.
+    """
 
     key: str
     messages: list[str] = dataclasses.field(default_factory=list)  # as the last round left it
@@ -67,7 +70,7 @@ class _Conversation:
 
 
 class LiveOffload(LiveWorkload, Offload):
-    """It sees only what the ingress answers, and the files that a view names."""
+    """Judges a real deployment by what its ingress answers, and by the files that a view names."""
 
     system: RealDeployment  # type: ignore[assignment]
 

@@ -34,7 +34,7 @@ class NoOffload(Exception):
 
 
 class Prefill:
-    """Of one conversation."""
+    """Fills one conversation on a real deployment, and watches its views for offloads."""
 
     def __init__(self, ingress: RealIngress, key: str) -> None:
         self.key = key
@@ -70,13 +70,17 @@ class Prefill:
         return max(0, short_of_first)
 
     async def up_to(self, length: int, until: float = math.inf) -> None:
-        """It stops sooner if a view shows an offload, or at `until` on the monotonic clock."""
+        """Appends until the conversation has `length` messages.
+
+        It stops sooner if a view shows an offload, or at `until` on the monotonic clock.
+        """
         cold = self._cold
 
         async def write() -> None:
             while self._sent < length and self._cold == cold and time.monotonic() < until:
                 self._sent += 1
-                await self._call("append", message := f"m{self._sent}")
+                message = f"m{self._sent}"
+                await self._call("append", message)
                 self.messages.append(message)
                 if len(self.messages) % _APPENDS_BETWEEN_VIEWS == 0:
                     await self._look()
@@ -101,7 +105,10 @@ class Prefill:
             self._length_then = self._cold + len(view.recent)
 
     async def _call(self, handler: str, message: str | None = None) -> bytes:
-        """It tries until it has an answer, so its caller bounds the time."""
+        """Returns the body of the handler's answer, or raises `NoOffload` if that is an error.
+
+        It tries until it has an answer, so its caller must bound the time.
+        """
         body = msgspec.json.encode(message) if message else b""
         while not (reply := await self._ingress.request_directly(handler, self.key, body, message)):
             await asyncio.sleep(0.1)

@@ -1,4 +1,8 @@
-"""The situations that an offload scenario can require."""
+"""The situations that an offload scenario can require.
+
+A mark names something that a run reached, such as an append during an offload. A scenario requires
+marks so that it cannot pass without having tested what it is for.
+"""
 
 from wavetank.protocols.workload import Mark
 

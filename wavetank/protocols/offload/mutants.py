@@ -249,6 +249,7 @@ class RefusesWhileBusy(Hardened):
     """`append` gives an error while an offload is under way."""
 
     async def append(self, ctx: ObjectContext, message: str) -> None:
-        if (meta := await read_meta(ctx)) and meta.offload:
+        meta = await read_meta(ctx)
+        if meta and meta.offload:
             raise TerminalError("busy", 429)
         await super().append(ctx, message)

@@ -52,7 +52,10 @@ def messages_of(plan: list[Step], settings: Settings) -> Messages:
 
 @lru_cache(maxsize=8)
 def snapshot_of(handlers: Handlers, settings: Settings, messages: Messages) -> Snapshot | None:
-    """None if the run should make these appends itself: they are few, or leave work under way."""
+    """Returns what these appends leave behind, for many runs to start from.
+
+    Returns None if each run should make them itself: they are few, or leave work under way.
+    """
     if len(messages) <= _MOST_APPENDED_IN_A_RUN:
         return None
     system = OffloadSystem(settings, handlers)

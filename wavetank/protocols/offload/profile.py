@@ -64,7 +64,8 @@ def _profile(handlers: Handlers, settings: Settings) -> Profile:
         return system.probe(lambda: _Probe(system, settings).run())
 
     # A thousand appends take seconds in Node. Python's functions have no text to be known by.
-    if isinstance(program := handlers.code, Program) and not (handlers.message or handlers.rebuild):
+    program = handlers.code
+    if isinstance(program, Program) and not (handlers.message or handlers.rebuild):
         return once_for_all_workers(f"{handlers!r} {settings!r} {program.bundle.code}", probe)
     return probe()
 
@@ -114,7 +115,8 @@ class _Probe:
         system, ledger = self._system, self._ledger
         await self._read()
         while len(self._offloads) < 2 and len(self._messages) < self._most_messages():
-            self._messages.append(message := f"p{len(self._messages) + 1}")
+            message = f"p{len(self._messages) + 1}"
+            self._messages.append(message)
             hot, files = [*ledger.hot, message], system.archive.files
             async with asyncio.timeout(system.world.patience_seconds):
                 append = await self._clients.append(HARNESS, _KEY, message)

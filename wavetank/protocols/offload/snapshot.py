@@ -18,7 +18,7 @@ class Snapshot(NamedTuple):
 
     @classmethod
     def of(cls, system: OffloadSystem, appends: list[Append]) -> "Snapshot | None":
-        """None if work is under way, or an append has not succeeded."""
+        """Copies the system. Returns None if work is under way, or an append has not succeeded."""
         if system.server.unfinished or any(each.outcome != "ok" for each in appends):
             return None
         return cls(system.server.save(), system.archive.save(), list(appends))
@@ -28,7 +28,7 @@ class Snapshot(NamedTuple):
         system.server.restore(self.server)
 
     def long_ago(self) -> "Snapshot":
-        """Its appends keep their order, and end before a run's clock starts."""
+        """Returns a copy whose appends keep their order, but end before a run's clock starts."""
         shift = self.appends[-1].end + 1
         moved = [replace(a, start=a.start - shift, end=a.end - shift) for a in self.appends]
         return self._replace(appends=moved)

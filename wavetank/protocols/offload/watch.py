@@ -1,4 +1,8 @@
-"""Following every write to state and to the archive, for the checks and the marks."""
+"""Following every write to state and to the archive, for the checks and the marks.
+
+Clients see only answers. A `Watch` hears each change inside the simulated Restate and its archive,
+and passes it to the model, which follows where each message is stored.
+"""
 
 from posixpath import dirname
 
@@ -60,5 +64,6 @@ class Watch:
         self.ledger.files_changed(time, changed, writer)
         if self.writes:
             self.writes.files_changed(time, changed, writer)
-        for conversation in self.conversations.values() if writer is not None else ():
-            conversation.files_changed(time, changed, writer or "")
+        if writer is not None:
+            for conversation in self.conversations.values():
+                conversation.files_changed(time, changed, writer)

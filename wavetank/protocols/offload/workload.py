@@ -1,4 +1,9 @@
-"""What the clients of a conversation do, and what is done to it once the faults have stopped."""
+"""The offload workload: what the clients of a conversation do, and the checks afterwards.
+
+A conversation is a list of messages in a Restate virtual object. To offload is to move its older
+messages out of Restate's state ("hot") into an archive ("cold"). Writers append and readers rebuild
+the list, while faults strike.
+"""
 
 import asyncio
 import itertools
@@ -181,6 +186,8 @@ class Offload(Workload):
 
     def series(self) -> Series:
         keys, bound = self.settings.conversations, self.profile.bound
+        if not bound:
+            return {"boundary": []}
         rows = [
             {
                 "seconds": time,
@@ -190,12 +197,12 @@ class Offload(Workload):
                 "bound": bound.messages * len(keys),
             }
             for time, hot, cold in self._watch.levels
-            if bound
         ]
         return {"boundary": rows}
 
     def _operations(self) -> list[Any]:
-        return [*(self._snapshot.appends if self._snapshot else ()), *self.history]
+        earlier = self._snapshot.appends if self._snapshot else ()
+        return [*earlier, *self.history]
 
     def _fault_times(self) -> list[float]:
         """A `run` that fails five times in a row counts as five faults, and the upgrade as one."""
@@ -207,7 +214,7 @@ class Offload(Workload):
         return sorted(times)
 
     def _old_version(self) -> Handlers:
-        """With the sizes of the new one, since an upgrade must keep them."""
+        """Returns the handlers to upgrade from, with the new ones' sizes: an upgrade keeps them."""
         profile = self.profile
         if handlers_of(self.code["handlers"]).takes_sizes or not profile.page:
             return handlers_of(Original)

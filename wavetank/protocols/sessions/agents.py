@@ -39,8 +39,9 @@ async def branch(
         writer = JsonWriter(str, target, retry=RETRY)
     await asyncio.sleep(delay_ms / 1000 if is_copy else 0.0)
     for number in range(1, counts[is_copy] + 1):
+        value = f"{name} {'copy' if is_copy else 'original'} {number}"
         try:
-            await writer.append([value := f"{name} {'copy' if is_copy else 'original'} {number}"])
+            await writer.append([value])
         except DurableStreamError:
             return
         yield value

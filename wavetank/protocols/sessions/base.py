@@ -1,4 +1,8 @@
-"""What the workloads of sessions have in common."""
+"""What the workloads of sessions have in common.
+
+A session's inputs and outputs are streams, so these workloads extend the stream workload. They talk
+to a host of agents, and have marks of their own.
+"""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar

@@ -165,7 +165,7 @@ class DurableAgents(SessionClients):
                     )
 
     def _check_success(self) -> Iterator[Violation]:
-        """With no fault, an agent whose target is there must finish."""
+        """Yields a violation for each agent that failed, though it had a target and no fault."""
         steps = {step.name: step for step in self._agents}
         for name, result in self._results.items():
             step = steps[name.partition(".")[0]]

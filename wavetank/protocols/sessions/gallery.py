@@ -59,7 +59,7 @@ async def size(chunks: Stream[bytes]) -> bytes:
 
 @SAMPLES.method("/tour/{laps}")
 async def tour(laps: int) -> Stream[str]:
-    """It tries what an agent's loop offers, and yields the name of each thing that worked."""
+    """Tries what an agent's loop offers, and yields the name of each thing that worked."""
     loop = asyncio.get_running_loop()
     for lap in range(laps % 3):
         yield f"lap {lap}"

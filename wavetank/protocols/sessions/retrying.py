@@ -1,4 +1,7 @@
-"""A request that is safe to repeat."""
+"""Repeating a request until it has a final answer, for the clients of sessions.
+
+Use it only for a request that is safe to repeat. One that is never answered is a stall.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,14 +19,17 @@ _MOST_TRIES = 80
 
 
 def requests_to(system: HttpSystem) -> Requests:
-    """For a client that makes no live read."""
+    """Returns `Requests` to the system, for a client that makes no live read."""
     timeout = system.timeout_seconds
     return Requests(Site(system.url, system.transport, system.world.stamp, timeout, timeout))
 
 
 @contextmanager
 def stall_ends_the_run(workload: Workload, world: World) -> Iterator[None]:
-    """For a step of a client, whose task the driver does not await."""
+    """Notes a stall in the block, and ends the run.
+
+    The driver does not await the task of a client's step, so it would not see the exception.
+    """
     try:
         yield
     except Stalled as stalled:
@@ -42,9 +48,8 @@ async def until_answered(
     """Every try, of which the last has a final answer."""
     tries: list[Exchange] = []
     for number in range(_MOST_TRIES):
-        tries.append(
-            answer := await requests.send("client", method, path[1:], query, headers, body)
-        )
+        answer = await requests.send("client", method, path[1:], query, headers, body)
+        tries.append(answer)
         if is_final(answer) and answer.complete:
             return tries
         await pause(number)

@@ -55,7 +55,9 @@ def abilities_of(client: Any) -> Abilities:
     async def look() -> Abilities:
         library, ways = library_of(client), []
         for way, (part, arguments) in _OPENINGS.items():
-            for kind in KINDS if hasattr(library, part) else ():
+            if not hasattr(library, part):
+                continue
+            for kind in KINDS:
                 target = Target(f"{system.url}/probe", CONTENT_TYPES[kind], system.transport, 0, 1)
                 if getattr(library, part)(target, *arguments) is not None:
                     ways.append((way, kind))

@@ -59,7 +59,9 @@ class Caller:
         if not self._dialogue.uses[-1].has_returned:
             return
         self._dialogue.uses.clear()
-        for group in _overlapping(script.calls) if writer is not None else ():
+        if writer is None:
+            return
+        for group in _overlapping(script.calls):
             calls = [call for call in group if hasattr(writer, call.method)]
             uses = await self._at_once(writer, calls)
             if not all(use.has_returned for use in uses) and not await self._resend(writer, uses):

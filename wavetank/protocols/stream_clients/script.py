@@ -9,7 +9,7 @@ Method = Literal["append", "close_stream", "dispose", "restart", "create", "head
 
 
 class Call(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """Of a writer's or a handle's method."""
+    """One call of a method of a writer or of a handle."""
 
     method: Method = "append"
     flavour: str = "plain"

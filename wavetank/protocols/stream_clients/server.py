@@ -78,8 +78,10 @@ class _Exchange:
             return Response(204 if is_repeat else 409, self._place(len(stream.items)))
         if items and self._media_type != stream.content_type:
             return Response(409)
-        if producer and (answer := self._out_of_turn(producer)):
-            return answer
+        if producer:
+            answer = self._out_of_turn(producer)
+            if answer:
+                return answer
         if (stream_seq := request.headers.get("stream-seq")) is not None:
             if stream_seq <= stream.stream_seq:
                 return Response(409)

@@ -1,4 +1,7 @@
-"""The quirky server on the simulated network."""
+"""The system of the client workload: a server with legal quirks, on the simulated network.
+
+The code under test here is the client, so only the network takes faults.
+"""
 
 from wavetank.protocols.stream_clients.server import QuirkyServer
 from wavetank.sim import faults as kinds

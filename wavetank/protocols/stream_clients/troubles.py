@@ -1,4 +1,8 @@
-"""What a step's server does in place of its work."""
+"""The refusals and malformed answers with which the server tries a client.
+
+A step's script may name one trouble, such as "503". The server then answers so, in place of serving
+the request.
+"""
 
 import asyncio
 import time
@@ -49,7 +53,11 @@ _OF_LIVE_READS = {
 
 
 async def answer_in_trouble(stream: Stream, request: Request) -> Response | None:
-    """None if the request is to be served, perhaps by a stream that has just changed."""
+    """Returns the answer that the step's trouble gives to this request.
+
+    Returns None if the request is to be served, perhaps by a stream that the trouble has just
+    changed.
+    """
     trouble = stream.script.trouble
     if trouble is None:
         return None

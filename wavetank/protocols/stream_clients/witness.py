@@ -1,4 +1,8 @@
-"""The transport of the client under test, which writes down its dialogue."""
+"""The transport of the client under test, which writes down its dialogue.
+
+The dialogue is each request of one step with its answer, and is what the checks judge. The
+transport can also cut a body into small pieces, as a network may.
+"""
 
 import asyncio
 from collections import deque
@@ -84,7 +88,8 @@ class _Hearing:
         await self._response.aclose()
 
     def _split(self, whole: bytes) -> None:
-        if whole and (size := self._piece_bytes):
+        size = self._piece_bytes
+        if whole and size:
             self._pieces += (whole[at : at + size] for at in range(0, len(whole), size))
         else:
             self._pieces.append(whole)

@@ -1,4 +1,8 @@
-"""What the workload does once the faults have stopped, in the simulator or for real."""
+"""What the workload does once the faults have stopped, in the simulator or for real.
+
+It reads every stream back, so that the checks know what was kept, and waits for each reader to
+reach the tail. A wait that does not end raises `Stalled`.
+"""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -26,7 +30,7 @@ class Closing:
         patience: float,
         missing: frozenset[str] = frozenset(),
     ) -> None:
-        """It uses none of the features that are `missing`."""
+        """`missing` names the features that must not be used, since they are lacking."""
         self._clients = clients
         self._patience = patience
         self._missing = missing
@@ -38,7 +42,7 @@ class Closing:
         }
 
     async def read_everything(self) -> None:
-        """Then each reader must reach the tail, and end once its stream is closed."""
+        """Reads each stream back. Then each reader must reach the tail, and end at a close."""
         tails = {stream: await self.read_all(stream) for stream in self._streams}
         followers = self._clients.followers
         for follower in list(followers.values()):
@@ -156,11 +160,12 @@ class Closing:
                 got = f"{step.client} still waits in {step.topic}, at offset {offset}"
                 contrast = Contrast(f"{step.topic} {due(stream_of(step))}", got)
                 raise Stalled(headline, contrast, step.topic)
-            await asyncio.sleep(wait := min(2 * wait, self._patience / 10))
+            wait = min(2 * wait, self._patience / 10)
+            await asyncio.sleep(wait)
 
 
 def unanswered(last: Exchange, tries: int) -> Stalled:
-    """For a request that was tried so many times, and never got a final answer."""
+    """Returns the stall to raise for a request that had no final answer in `tries` tries."""
     headline = "With no fault left, the server does not answer."
     if last.status:
         headline = f"With no fault left, every try of a {last.method} gets {last.status}."

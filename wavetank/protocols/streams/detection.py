@@ -62,7 +62,7 @@ class Questions:
     async def ask(
         self, method: str, stream: str, query: str = "", body: bytes = b"", **more: str
     ) -> Exchange:
-        """It asks again while the server is busy."""
+        """Sends a request and returns the exchange, trying again while it gets 429 or 503."""
         for tries in range(_MOST_TRIES):
             answer = await self.ask_once(method, stream, query, body, None, **more)
             if answer.status not in (429, 503):
@@ -107,7 +107,10 @@ class Detector(Questions):
         return frozenset(lacks)
 
     async def _missing_kinds(self, declared: Declaration) -> set[str]:
-        """It also settles the kind of stream that the other questions use."""
+        """Returns the content features that the server lacks.
+
+        It also settles the kind of stream that the other questions use.
+        """
         kinds = [kind for kind, name in CONTENT_FEATURES.items() if name not in declared.lacks]
         created: list[str] = []
         working: list[str] = []
@@ -152,7 +155,8 @@ class Detector(Questions):
 
     async def _has_initial_content(self) -> bool:
         _, empty = await self.create()
-        created = await self.ask("PUT", stream := self.new_name(), "", FIRST)
+        stream = self.new_name()
+        created = await self.ask("PUT", stream, "", FIRST)
         if not _is_accepted(created):
             return not _is_refused(created)
         read = await self.read(stream)

@@ -1,4 +1,8 @@
-"""Drawing the steps of one run."""
+"""Drawing the steps of one run of the stream workload from its seed.
+
+The streams are created first. Then come steps of the kinds in the scenario's `mix`, often so close
+together that they race. A change to the order of the draws changes every seed's run.
+"""
 
 from random import Random
 from typing import Any
@@ -43,7 +47,8 @@ class Generator:
         for number in range(1, settings.streams + 1):
             mixed = settings.content == "mixed"
             kind = random.choice(["json", *KINDS]) if mixed else settings.content
-            self._streams[stream := f"{kind}-{number}"] = self._configuration()
+            stream = f"{kind}-{number}"
+            self._streams[stream] = self._configuration()
             self._add("setup", "create", stream, self._streams[stream])
         if settings.in_pairs:
             return self._pairs()
@@ -54,7 +59,8 @@ class Generator:
         actions = random.choices(list(mix), list(mix.values()), k=settings.steps)
         pace_ms = settings.pace_ms or random.choice(_PACES_MS)
         for action in actions:
-            getattr(self, f"_{action}")(stream := random.choice(list(self._streams)))
+            stream = random.choice(list(self._streams))
+            getattr(self, f"_{action}")(stream)
             if action in ("append", "produce", "write"):
                 self._look_after_append(stream)
             elif action == "close" and settings.mix.poll and self._chance(0.3):

@@ -1,4 +1,8 @@
-"""How the workload reaches the client library under test."""
+"""How the workload reaches the client library under test.
+
+It goes through an adapter, which makes the library's writers and readers for a `Target`.
+`ReferenceClient` is the adapter for our own client.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache

@@ -1,4 +1,7 @@
-"""The situations that the client library under test was put in."""
+"""The marks that say what the client library under test met in a run.
+
+One is a retry that was answered as a duplicate. `marks.py` has those of the server.
+"""
 
 from collections.abc import Iterator, Sequence
 

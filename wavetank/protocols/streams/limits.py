@@ -24,7 +24,7 @@ REASONS = {need: f"the server was not seen to heed `limits.{_FIELDS[need]}`" for
 
 
 class LimitQuestions(Questions):
-    """For a server that has the limits `TIGHT`."""
+    """Asks a server that was given the limits `TIGHT` whether it heeds each of them."""
 
     async def unheeded(self, missing: frozenset[str]) -> set[str]:
         live = "sse" if "long-poll" in missing else "long-poll"

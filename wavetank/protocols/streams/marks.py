@@ -1,4 +1,8 @@
-"""The situations that a history shows."""
+"""The marks of the stream workload, and how each is recognised in a history.
+
+A mark names something that a run reached, such as an old epoch being refused. A scenario requires
+marks so that it cannot pass without having tested what it is for.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement

@@ -1,4 +1,8 @@
-"""The steps at which a server stores something in a way of its own, and which few faults meet."""
+"""Naming the steps at which a server stores something in a way of its own.
+
+A fork or a first append is rare in a run, so few random faults meet it. The search aims faults at
+the places that are named here (`search/strategies/steering.py`).
+"""
 
 from collections import Counter
 from collections.abc import Sequence

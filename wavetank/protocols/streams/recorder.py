@@ -1,4 +1,8 @@
-"""Writing down each exchange, on any transport."""
+"""Writing each HTTP request and its answer into the history, as an `Exchange`.
+
+A `Recorder` wraps a client's transport, simulated or real, so it also sees the requests that a
+library makes by itself.
+"""
 
 import math
 from collections.abc import Callable
@@ -30,7 +34,7 @@ class Recorder:
         client: str,
         on_answer: Callable[[Exchange], None] | None = None,
     ) -> None:
-        """With `on_answer`, the client is a library on trial."""
+        """Pass `on_answer` only for the library under test: it marks the exchanges as its own."""
         self.last: Exchange | None = None
         self._transport, self._history, self._now = transport, history, now
         self._client, self._on_answer = client, on_answer

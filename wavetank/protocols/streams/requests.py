@@ -1,4 +1,8 @@
-"""The steps that are one bare HTTP request each."""
+"""Performing the steps that are one HTTP request each, with no client library between.
+
+Later steps build on earlier answers, so `Requests` keeps the offsets and the cursor that it has
+been given.
+"""
 
 import asyncio
 import contextlib
@@ -57,10 +61,11 @@ class Requests:
 
     async def perform(self, step: Step) -> Exchange:
         stream, details = stream_of(step), step.details
-        is_revalidation = step.action == "read" and "revalidate" in details
-        if is_revalidation and (kept := self._kept.get(self.site.path(stream))):
-            headers = {"if-none-match": kept.reply_headers["etag"]}
-            return await self.send(step.client, "GET", stream, kept.query, headers)
+        if step.action == "read" and "revalidate" in details:
+            kept = self._kept.get(self.site.path(stream))
+            if kept:
+                headers = {"if-none-match": kept.reply_headers["etag"]}
+                return await self.send(step.client, "GET", stream, kept.query, headers)
         if step.action in ("read", "poll"):
             live = {"live": "sse" if "sse" in details else "long-poll"}
             query = (live if step.action == "poll" else {}) | {"offset": self.offset(step)}

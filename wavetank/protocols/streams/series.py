@@ -1,4 +1,7 @@
-"""What the reports draw of a history."""
+"""Turning a stream history into the rows that the report plots.
+
+There are three tables: each producer's requests, each reader's lag, and the forks.
+"""
 
 import re
 from bisect import bisect_right, insort
@@ -36,7 +39,7 @@ def _tuples(calls: list[Call]) -> Rows:
 
 
 def _lag(calls: list[Call]) -> Rows:
-    """For each reader, how many acknowledged appends lay past its offset."""
+    """Yields, for each reader over time, how many acknowledged appends lay past its offset."""
     appends: dict[str, list[tuple[float, str]]] = {}
     reads: dict[tuple[str, str], list[tuple[float, str]]] = {}
     for call in calls:

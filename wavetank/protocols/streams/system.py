@@ -1,4 +1,8 @@
-"""A stream server in the simulator."""
+"""The stream server under test, as a system in the simulator.
+
+It runs as any ASGI application does (`systems/asgi.py`). This adds the scenario's limits, and the
+test of whether what a user gave can be a server at all.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

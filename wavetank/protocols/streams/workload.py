@@ -1,4 +1,8 @@
-"""What the clients of a stream server do."""
+"""The stream workload: what the clients of a Durable Streams server do.
+
+`generate.py` draws the steps, `clients.py` performs them, and `closing.py` reads everything back
+once the faults have stopped. The model then judges the history of exchanges.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -75,7 +79,7 @@ class Streams(Workload):
 
     @classmethod
     def rare_places(cls, steps: Sequence[Step]) -> Mapping[str, str]:
-        """Only a plain stream server is known to store its steps in these ways."""
+        """Names the steps to aim faults at, by topic. Only a plain stream server has any."""
         return places_in(steps) if cls.talks_to is StreamSystem else {}
 
     @property
@@ -157,10 +161,12 @@ class Streams(Workload):
         note_undisturbed(self.history, self.world.events)
         self.judgement = self.judge()
         self.undecided += self.judgement.undecided
-        if self.stall and (loss := loss_behind(self.stall, self.history, self._is_store_damaged)):
-            self.judgement.violations.append(loss)
-            self.judgement.judged[loss.invariant] += 1
-            self.stall = None
+        if self.stall:
+            loss = loss_behind(self.stall, self.history, self._is_store_damaged)
+            if loss:
+                self.judgement.violations.append(loss)
+                self.judgement.judged[loss.invariant] += 1
+                self.stall = None
 
     @property
     def _is_store_damaged(self) -> bool:

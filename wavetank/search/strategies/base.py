@@ -1,4 +1,8 @@
-"""What a strategy is."""
+"""The interface of a search strategy, which turns a seed into one run.
+
+A strategy has the `Executor` draw the steps, and gives it a chooser that decides the faults. Each
+file beside this one has one way to choose them.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby

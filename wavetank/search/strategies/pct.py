@@ -32,7 +32,8 @@ class _Scheduler(Chooser):
         self._lags: dict[str, int] | None = {} if points and rates.get(DELAY.name) else None
 
     def choose(self, menu: Menu, site: str, weight: float = 1.0) -> Fault | None:
-        if (fault := super().choose(menu, site, weight)) or not self.active:
+        fault = super().choose(menu, site, weight)
+        if fault or not self.active:
             return fault
         for kind in menu:
             self.offers[kind.name] += 1
@@ -53,7 +54,8 @@ class Pct(Strategy):
         """About how often a run offers each kind of fault."""
         scenario, random = self.scenario, Random(0)
         steps = self.executor.generate(random)
-        self.executor.execute(0, steps, counter := _Scheduler(self, set(), random, 0))
+        counter = _Scheduler(self, set(), random, 0)
+        self.executor.execute(0, steps, counter)
         return {k: n for k, n in sorted(counter.offers.items()) if scenario.document.faults.get(k)}
 
     def run(self, seed: int) -> Trial:

@@ -38,7 +38,7 @@ _SHARES = {"answered": 2, "stored": 1, "calling": 1}
 class HasPlaces(Protocol):
     @classmethod
     def rare_places(cls, steps: Sequence[Step]) -> Mapping[str, str]:
-        """By topic, the name of the place of each step that few faults would meet by chance."""
+        """Names the place of each step that few faults would meet by chance, by its topic."""
 
 
 class Aim(NamedTuple):
@@ -106,7 +106,8 @@ class Steered(Chooser):
         self.active = True
 
     def choose(self, menu: Menu, site: str, weight: float = 1.0) -> Fault | None:
-        if (fault := super().choose(menu, site, weight)) or not self.active:
+        fault = super().choose(menu, site, weight)
+        if fault or not self.active:
             return fault
         topic, _, what = site.partition(": ")
         moment = _moment_of(what, is_window=weight > 1)

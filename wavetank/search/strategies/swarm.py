@@ -32,7 +32,8 @@ class EveryKind(Chooser):
         self.active = self.active or bool(self.kinds)
 
     def choose(self, menu: Menu, site: str, weight: float = 1.0) -> Fault | None:
-        if (fault := super().choose(menu, site, weight)) or not self.active:
+        fault = super().choose(menu, site, weight)
+        if fault or not self.active:
             return fault
         if self._counted < len(self._fired):
             self._waiting -= {fault.kind for fault in self._fired[self._counted :]}

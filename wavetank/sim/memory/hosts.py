@@ -63,7 +63,8 @@ class Memory:
         self._has_lived = True
         renewed: dict[int, object] = {}
         for holder, name in self.known.reach.renewals:
-            if id(value := holder.entries[name]) not in self._others.objects:
+            value = holder.entries[name]
+            if id(value) not in self._others.objects:
                 holder.write(name, renewed.setdefault(id(value), saved.renewed(value)))
         modules = self._modules_to_run_again()
         if not modules:

@@ -57,8 +57,10 @@ class _Heard(StandIn):
     def __call__(self, /, *arguments: Any, **options: Any) -> Any:
         if _is_watching and arguments:
             _note_look(arguments[0])
-        elif _is_watching and (use := _use_of_the_importing_module()):
-            use.holds_any = True
+        elif _is_watching:
+            use = _use_of_the_importing_module()
+            if use:
+                use.holds_any = True
         return self.real(*arguments, **options)
 
 
@@ -80,12 +82,15 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _note_look(path: object) -> None:
-    if (relative := _relative(path)) and (use := _use_of_the_importing_module()):
+    relative = _relative(path)
+    if not relative:
+        return
+    if use := _use_of_the_importing_module():
         use.looked_at[relative] = Path(_real_getcwd(), relative)
 
 
 def _relative(path: object) -> str:
-    """Nothing, for a path that does not lead into the working directory."""
+    """Returns the path relative to the working directory, or "" if it leads elsewhere."""
     if not isinstance(path, str | bytes | os.PathLike):
         return ""
     plain = os.path.normpath(os.fsdecode(path))

@@ -1,4 +1,7 @@
-"""What is the same in each run of a host's code, as long as nothing else changes its modules."""
+"""A cache, across runs, of the state and the modules that a host's code can reach.
+
+An entry is worked out again if any of that state has changed since it was saved.
+"""
 
 import sqlite3
 from functools import cached_property

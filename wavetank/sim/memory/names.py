@@ -1,4 +1,7 @@
-"""The names that a piece of code uses."""
+"""Reading from bytecode which names a piece of code uses, and which it assigns.
+
+`reach.py` follows these names to find the state that a crash must reset.
+"""
 
 import dis
 from collections.abc import Collection
@@ -15,7 +18,10 @@ class Used(NamedTuple):
 
 
 def used_by(code: CodeType, left_out: Collection[int] = ()) -> Used:
-    """With the functions inside it, but for those whose code has its `id` in `left_out`."""
+    """Returns the names that the code and the functions inside it use.
+
+    An inner function is skipped if the `id` of its code is in `left_out`.
+    """
     names, assigned = _used_directly(code)
     if code.co_name == "<module>":  # it defines its functions, and need not call them
         return Used(names, assigned)

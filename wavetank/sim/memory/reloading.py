@@ -56,7 +56,7 @@ def with_imports(names: Iterable[str]) -> list[ModuleType]:
 def with_dependents(
     changed: Collection[ModuleType], among: Collection[ModuleType]
 ) -> list[ModuleType]:
-    """With those of `among` that hold something of theirs, in the order of `among`."""
+    """Returns the modules of `among` that changed, or hold something of one that did, in order."""
     found = list(changed)
     for module in found:  # it grows
         own = {id(module), *_made_by(module)}
@@ -79,7 +79,7 @@ def copy_inputs(modules: Iterable[ModuleType]) -> None:
 
 
 def run_again(modules: list[ModuleType]) -> None:
-    """In place, so that a function which a test holds sees the new globals.
+    """Runs the modules again in place, so that a function which a test holds sees new globals.
 
     It begins with the first. Python's own imports then set the order, which may be a cycle.
     """
@@ -105,7 +105,10 @@ def run_again(modules: list[ModuleType]) -> None:
 
 
 def _empty(module: ModuleType) -> None:
-    """Or code that makes a thing only if it is missing would find that of an earlier life."""
+    """Deletes the module's globals, but for its imported modules and names like `__file__`.
+
+    Otherwise code that makes a thing only if it is missing would find that of an earlier life.
+    """
     for name, value in list(vars(module).items()):
         if not name.startswith("__") and type(value) is not ModuleType:
             del vars(module)[name]

@@ -35,7 +35,7 @@ class Saved(ABC):
 
 
 class Items(Saved):
-    """Of a list, a deque, a bytearray or a set."""
+    """The saved items of a list, a deque, a bytearray or a set."""
 
     def __init__(self, holder: Any) -> None:
         super().__init__(holder)
@@ -53,7 +53,7 @@ class Items(Saved):
 
 
 class Entries(Saved):
-    """Of a mapping, which may be the attributes of an object."""
+    """The saved entries of a mapping, which may be the attributes of an object."""
 
     def __init__(self, holder: Any) -> None:
         super().__init__(holder)
@@ -79,7 +79,7 @@ class Entries(Saved):
 
 
 class Names(Entries):
-    """Of the globals of a module. Only those that the host's code assigns are put back."""
+    """The saved globals of a module. Only those that the host's code assigns are put back."""
 
     assigned: Collection[str] | None = None  # None for all
 
@@ -130,7 +130,7 @@ class ClassNames(Names):
 
 
 class Slots(Names):
-    """Of an object whose class has `__slots__`."""
+    """The saved attributes of an object whose class has `__slots__`."""
 
     def read(self) -> Mapping[str, Any]:
         values = {}
@@ -150,7 +150,7 @@ class Slots(Names):
 
 
 class Variable(Names):
-    """Of a closure."""
+    """The saved value of one variable of a closure."""
 
     holder: CellType
 

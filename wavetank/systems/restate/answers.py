@@ -53,7 +53,7 @@ def ended(invocation: Invocation, outcome: Outcome) -> Answer:
 
 
 def kept(invocation: Invocation) -> Answer:
-    """For an invocation that had ended before the request came."""
+    """Returns the stored answer of an invocation that had ended before the request came."""
     assert invocation.outcome is not None
     answer = ended(invocation, invocation.outcome)
     expiry = _wall_time(invocation.expires_at_us)

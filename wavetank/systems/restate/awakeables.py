@@ -8,7 +8,7 @@ _INDEX_BYTES = 4
 
 
 def id_of(invocation_id: str, index: int) -> str:
-    """As the SDK makes it."""
+    """Returns the id of an awakeable, in the form that the SDK gives it."""
     content = invocation_id.encode() + index.to_bytes(_INDEX_BYTES)
     return _PREFIX + base64.urlsafe_b64encode(content).decode().rstrip("=")
 

@@ -1,4 +1,8 @@
-"""What the server does for each command of a handler."""
+"""What the simulated Restate server does for each command of a handler.
+
+A command is a message in which the SDK asks for something: to set state, to sleep, to call another
+handler.
+"""
 
 from __future__ import annotations
 
@@ -278,7 +282,7 @@ def _await(server: Server, waiter: Invocation, kind: Type, command: Any, other: 
         _answer(server, waiter, kind, command, outcome)
 
     def reply(outcome: Outcome) -> None:
-        """It does not overtake what the other has sent."""
+        """Passes the outcome on, but not ahead of what the other invocation has sent."""
         wait_us = other.outbox_empty_at_us - server.world.now_us
         if wait_us >= 0:
             server.later(wait_us, answer, outcome)

@@ -106,7 +106,8 @@ class Endpoint(AsgiServer):
 
     async def _discover(self, app: Any) -> bytes:
         answer: list[dict[str, Any]] = []
-        (inbox := Inbox(self.process.loop)).put(b"")
+        inbox = Inbox(self.process.loop)
+        inbox.put(b"")
 
         async def send(message: dict[str, Any]) -> None:
             answer.append(message)
@@ -263,7 +264,8 @@ class Stream:
         error = frame.decode()
         error.message = blame.without_addresses(error.message)
         explained = wire.pack(frame.type, error)
-        if isinstance(app := self._endpoint.app, NodeApp):
+        app = self._endpoint.app
+        if isinstance(app, NodeApp):
             self._error = None  # the message's own stack says more than an earlier error
             self.note_error(app.life.program.thrown(error.stack.partition("\n")[0], error.stack))
         if self._error:

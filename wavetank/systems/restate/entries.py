@@ -1,4 +1,7 @@
-"""Journal entries in words, and the two entries of a mismatch."""
+"""Putting journal entries into words, for the story of a failure.
+
+When a replay differs from its journal, this also works out from the SDK's error what each side did.
+"""
 
 import re
 from collections.abc import Sequence

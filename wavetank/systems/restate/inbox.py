@@ -1,4 +1,4 @@
-"""What an attempt has been sent, and has not yet read."""
+"""The queue of messages that the server has sent to one attempt, and the SDK has yet to read."""
 
 import asyncio
 from collections import deque
@@ -38,7 +38,8 @@ class Inbox:
         while not self._messages:
             if self.is_disconnected:
                 return {"type": "http.disconnect"}
-            self._readers.append(woken := self._loop.create_future())
+            woken = self._loop.create_future()
+            self._readers.append(woken)
             try:
                 await woken
             except asyncio.CancelledError:
@@ -66,6 +67,7 @@ class Inbox:
 
     def _wake_a_reader(self) -> None:
         while self._readers:
-            if not (woken := self._readers.popleft()).done():
+            woken = self._readers.popleft()
+            if not woken.done():
                 woken.set_result(None)
                 return

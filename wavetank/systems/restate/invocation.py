@@ -42,7 +42,7 @@ class Call(msgspec.Struct, frozen=True):
 
     @property
     def code_name(self) -> str:
-        """For a headline, where a name with a slash would pass for a detail of one run."""
+        """`Service.handler`, for a headline, where a slash would pass for a detail of one run."""
         return f"{self.service}.{self.handler}"
 
 
@@ -131,7 +131,7 @@ class Invocation:
 
 
 def outcome_in(message: Any) -> Outcome:
-    """Of a message that has a `value` or a `failure`."""
+    """Returns the message's `failure` if it has one, and otherwise the bytes of its `value`."""
     if not message.HasField("failure"):
         content: bytes = message.value.content
         return content

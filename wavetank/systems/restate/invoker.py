@@ -1,4 +1,8 @@
-"""The server's side of one attempt: one two-way stream to the endpoint."""
+"""The server's side of one attempt: one two-way stream to the endpoint.
+
+An attempt is one try at running an invocation. If it fails or suspends, a later attempt replays the
+journal and goes on from there.
+"""
 
 from __future__ import annotations
 
@@ -73,7 +77,10 @@ class Attempt:
         return True
 
     def ask_to_suspend(self) -> bool:
-        """It suspends when it next waits with no `run` under way. False if it was asked before."""
+        """Asks the handler to suspend when it next waits with no `run` under way.
+
+        Returns False if it was asked before, or if there is no connection.
+        """
         if not (self._socket and self._is_input_open):
             return False
         self._is_input_open = False

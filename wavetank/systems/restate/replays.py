@@ -52,7 +52,10 @@ def mismatch(invocation: Invocation, setback: Setback, time: float) -> Mismatch:
 
 
 def note_request(method: str, url: str, body: bytes) -> None:
-    """For `Http.on_outgoing`. Without its path and query, which may differ at each attempt."""
+    """Notes a request that a handler sends outside a `run`. This is `Http.on_outgoing`.
+
+    Only the method and the host are kept, since the path and query may differ at each attempt.
+    """
     if stream := _stream_outside_a_run():
         _note_python_effect(stream, f"sends a {method} to {url.split('/')[2]}")
 

@@ -75,7 +75,7 @@ class _ByIdempotencyKey(_Target, tag="idempotentInvocation"):
 
 
 class Routes:
-    """It runs in the server's process, so a crash of that resets its connections."""
+    """The ingress as an ASGI application. A crash of the server resets its connections."""
 
     def __init__(self, server: Server) -> None:
         self.process = server.process

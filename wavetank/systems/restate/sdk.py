@@ -68,8 +68,11 @@ def mount_in(app: Any) -> tuple[str, Endpoint] | None:
     if definition := definition_of(app):
         return "", definition
     for route in getattr(app, "routes", ()):
-        if hasattr(route, "app") and (inner := mount_in(route.app)):
-            return getattr(route, "path", "") + inner[0], inner[1]
+        if not hasattr(route, "app"):
+            continue
+        if inner := mount_in(route.app):
+            path, definition = inner
+            return getattr(route, "path", "") + path, definition
     return None
 
 
@@ -135,14 +138,17 @@ class _Machine(vm.VMWrapper):
         return self._progress.popleft()
 
     def _retimed(self, frame: wire.Frame) -> wire.Frame:
-        if frame.type not in (Type.SLEEP, Type.SEND) or not (command := frame.decode()).due_ms:
+        if frame.type not in (Type.SLEEP, Type.SEND):
+            return frame
+        command = frame.decode()
+        if not command.due_ms:
             return frame
         command.due_ms = self._due_ms.popleft()
         return wire.pack(frame.type, command)
 
 
 class _ExplainingMachine(_Machine):
-    """It tells the endpoint which line makes each command that changes something."""
+    """A machine that tells the endpoint which line makes each command that changes something."""
 
     def sys_set_state(self, *arguments: Any, **options: Any) -> Any:
         self._note(Type.SET)
@@ -161,7 +167,9 @@ class _ExplainingMachine(_Machine):
         return super().sys_send(*arguments, **options)
 
     def _note(self, kind: int) -> None:
-        if not self.is_replaying() and (stream := current_stream.get()):
+        if self.is_replaying():
+            return
+        if stream := current_stream.get():
             stream.note_command(kind, code_here())
 
 
@@ -242,7 +250,10 @@ def install() -> None:
 
 @functools.cache
 def _refuse_sessions() -> None:
-    """They have a compiled state machine and database of their own, which no patch reaches."""
+    """Makes the SDK's session objects raise `Unsupported` in a run.
+
+    They have a compiled state machine and database of their own, which no patch reaches.
+    """
 
     def refuse(*arguments: Any) -> None:
         raise Unsupported("the simulated Restate cannot run session objects (restate.sessions)")

@@ -270,7 +270,8 @@ class Server:
 
     def disconnect_as_fault(self, fault: Fault, topic: str) -> None:
         invocation = self.unfinished.get(topic)
-        if invocation and (attempt := invocation.attempt):
+        attempt = invocation.attempt if invocation else None
+        if attempt:
             self._target(fault, topic, "network", "breaks the connection to the endpoint")
             attempt.lose_connection(notice_us=fault.amount * MS)
 

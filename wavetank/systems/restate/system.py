@@ -35,7 +35,7 @@ _NO_STORE = "TypeScript gets a simulated disk, and no object store"
 
 
 class RestateSystem(HttpSystem):
-    """Its ingress is at localhost:8080 on the simulated network, for handlers and clients alike."""
+    """The simulated Restate. Handlers and clients alike find its ingress at localhost:8080."""
 
     faults: tuple[FaultKind, ...] = (
         *(faults.DELAY, faults.DROP, faults.DUPLICATE, faults.PARTITION, faults.DISCONNECT),
@@ -148,9 +148,12 @@ class RestateSystem(HttpSystem):
 
     def diagnose(self, topic: str) -> tuple[str, tuple[str, ...]] | None:
         invocation = self._invocation_of(topic)
-        if invocation and (cause := waits.cause_of(invocation, self.server.unfinished.values())):
-            return cause.headline, tuple(each.topic for each in cause.culprits)
-        return None
+        if not invocation:
+            return None
+        cause = waits.cause_of(invocation, self.server.unfinished.values())
+        if not cause:
+            return None
+        return cause.headline, tuple(each.topic for each in cause.culprits)
 
     def _invocation_of(self, topic: str) -> Invocation | None:
         return self.server.unfinished.get(topic) or self.routes.invocations.get(topic)

@@ -95,13 +95,19 @@ class TypeScriptApp(NodeApp):
 
 
 def _with_stack(frame: wire.Frame, stack: str) -> wire.Frame:
-    if frame.type != wire.Type.ERROR or (error := frame.decode()).code != wire.JOURNAL_MISMATCH:
+    if frame.type != wire.Type.ERROR:
+        return frame
+    error = frame.decode()
+    if error.code != wire.JOURNAL_MISMATCH:
         return frame
     error.stack = stack
     return wire.pack(frame.type, error)
 
 
 def _current_stream() -> Stream | None:
-    """None for what follows from the program's start, such as a timer of its own."""
+    """Returns the stream of the attempt that is running.
+
+    Returns None for what follows from the program's start, such as a timer of its own.
+    """
     stream = sdk.current_stream.get()
     return stream if isinstance(stream, Stream) else None

@@ -60,7 +60,8 @@ def delay_us(text: str) -> int:
     """A number with no unit is no duration, unless it is 0."""
     if text == "0":
         return 0
-    if text and (match := _IN_UNITS.fullmatch(text)):
+    match = _IN_UNITS.fullmatch(text)
+    if text and match:
         amounts = zip(match.groups("0"), _UNITS_US.values(), strict=True)
         return round(sum(float(amount) * unit_us for amount, unit_us in amounts))
     if match := _AS_ON_A_CLOCK.fullmatch(text):

@@ -1,4 +1,7 @@
-"""Why an invocation has not ended."""
+"""Explaining why an invocation has not ended, so that a stall is more than "timed out".
+
+It follows who waits for whom, until it comes to an invocation that keeps failing or to a cycle.
+"""
 
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
@@ -39,7 +42,10 @@ def _awaited_by(suspended: Invocation) -> Iterator[str]:
 
 
 def cause_of(invocation: Invocation, unfinished: Collection[Invocation]) -> Cause | None:
-    """None if it may yet end, by itself or because someone sends what it waits for."""
+    """Returns what keeps the invocation from ever ending.
+
+    Returns None if it may yet end, by itself or because someone sends what it waits for.
+    """
     held_up = blocked(unfinished)
     if invocation not in held_up:
         return None

@@ -116,7 +116,7 @@ _MESSAGES = {
 
 
 def _build_classes() -> dict[str, Any]:
-    """As proto2, in which an empty value and an absent one differ."""
+    """Returns a class for each message. They are proto2, where empty differs from absent."""
     file = descriptor_pb2.FileDescriptorProto(name="restate.proto", syntax="proto2")
     described = descriptor_pb2.FieldDescriptorProto
     for name, fields in _MESSAGES.items():

@@ -75,7 +75,7 @@ class Caller:
         return await self._ask("DELETE", "")
 
     async def read(self, slot: SlotSpec) -> Served:
-        """Its first page, which is all of it unless that is above a mebibyte."""
+        """Reads the slot's first page, which is all of it unless it holds over a mebibyte."""
         answer = await self._ask("GET", slot.name)
         items: list[Any] = []
         if answer.status == 200:

@@ -40,7 +40,7 @@ class Replayed(NamedTuple):
 
 
 class _Traced(Watched):
-    """It only follows the journal, and starts none of the operations that it finds pending."""
+    """An execution that only follows the journal, and starts no operation that is pending."""
 
     def replay(self, main: Any) -> Replayed:
         self._places: dict[int, str] = {}
@@ -67,10 +67,15 @@ class _Traced(Watched):
             self.stop()
 
     def _hear(self, frame: FrameType, event: str, argument: Any) -> None:
-        if event == "return" and is_agents_own(place := _place(frame)):
-            self._last_place = blame.innermost_own([place])
-        elif _is_chancy(frame, event, argument) and (line := _caller(frame, self._home)):
-            self._suspects.setdefault(line, self._started)
+        if event == "return":
+            place = _place(frame)
+            if is_agents_own(place):
+                self._last_place = blame.innermost_own([place])
+                return
+        if _is_chancy(frame, event, argument):
+            line = _caller(frame, self._home)
+            if line:
+                self._suspects.setdefault(line, self._started)
 
 
 def replay_all(
@@ -118,7 +123,8 @@ def _caller(frame: FrameType, home: str) -> str:
         module = each.f_globals.get("__name__", "")
         if is_runtime(each.f_code.co_filename) or module.startswith(("logging", "importlib")):
             break
-        if is_agents_own(place := _place(each)):
+        place = _place(each)
+        if is_agents_own(place):
             return blame.innermost_own([place])
         if place.file == home:
             return f"{module}, line {place.line}"
@@ -130,7 +136,7 @@ def _own_line(frame: FrameType) -> str:
 
 
 def _stack(frame: FrameType | None) -> Iterator[FrameType]:
-    """As far out as the agent's loop."""
+    """Yields the frame and its callers, as far out as the agent's loop."""
     while frame and frame.f_code.co_name != "drain":
         yield frame
         frame = frame.f_back

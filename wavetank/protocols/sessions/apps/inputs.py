@@ -26,7 +26,7 @@ _LISTS = (types.ListType, types.SetType, types.FrozenSetType, types.VarTupleType
 
 
 def methods_of(agents: Sequence[Agent]) -> dict[str, Method]:
-    """By the names of their functions, or by their paths where two share a name."""
+    """Returns every method by its function's name, or by its path where two share a name."""
     every = [method for agent in agents for method in agent.methods]
     counts = Counter(method.function.__name__ for method in every)
     return {
@@ -36,7 +36,7 @@ def methods_of(agents: Sequence[Agent]) -> dict[str, Method]:
 
 
 def inputs_of(method: Method) -> list[SlotSpec]:
-    """Those that a client may write to."""
+    """Returns the method's input slots that a client may write to."""
     return [s for s in method.slots.values() if s.is_input and method.allow_external_writes]
 
 
@@ -68,7 +68,7 @@ class Inputs:
         return made
 
     def item(self, name: str, slot: SlotSpec, random: Random) -> Any:
-        """For a slot of bytes it is a text, which is sent as UTF-8."""
+        """Draws one item for the slot. For a slot of bytes it is a text, to be sent as UTF-8."""
         key = f"{name}/{slot.key}"
         if is_json(slot.content_type):
             return self._value(key, random)

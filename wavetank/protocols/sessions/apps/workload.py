@@ -127,7 +127,8 @@ class Agents(Workload):
                 break
             await asyncio.sleep(0.05 * 2**doublings)
         for caller in callers:
-            self.underway.begin(step := Step(HARNESS, 0, "read", f"all of {caller.id}"))
+            step = Step(HARNESS, 0, "read", f"all of {caller.id}")
+            self.underway.begin(step)
             current_topic.set(step.topic)
             for slot in caller.method.slots.values():
                 await caller.read(slot)

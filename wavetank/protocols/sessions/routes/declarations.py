@@ -25,7 +25,7 @@ class _Echo:
 
 
 def _method(result: Any, yields: bool = False, **parameters: Any) -> Callable[..., Any]:
-    """It has the parameters `words`, `data` and `key`, unless others are given."""
+    """Returns a function to declare. `parameters` replace the hints of its three parameters."""
 
     async def returning(words: Any, data: Any, *, key: Any) -> None: ...
 

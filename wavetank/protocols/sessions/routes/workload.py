@@ -108,7 +108,8 @@ class RouteWalk(Workload):
                 await self._look(f"{slot} {number}", f"{path}/streams/{slot}")
 
     async def _look(self, name: str, path: str) -> None:
-        self._begin(step := Step(HARNESS, 0, "look", name, {"path": path}))
+        step = Step(HARNESS, 0, "look", name, {"path": path})
+        self._begin(step)
         violation, result = await self._request(step)
         self._end(step, result, violation)
 
@@ -134,7 +135,8 @@ class RouteWalk(Workload):
         if method not in ("GET", "HEAD"):
             await self._rest(_REST_SECONDS)
         self.judgement.judged[ROUTE_RULES.name] += 1
-        violation = judge(self._routes, Call(answer := tries[-1]), is_repeat=len(tries) > 1)
+        answer = tries[-1]
+        violation = judge(self._routes, Call(answer), is_repeat=len(tries) > 1)
         return violation, f"{method} {path}{'?' if query else ''}{query}: {describe(answer)}"
 
     def _cut(self, step: Step) -> dict[str, str]:

@@ -17,7 +17,8 @@ class HeadRenewsTtl(StreamServer):
     """A HEAD starts the TTL again."""
 
     def existing(self, path: str) -> Stream:
-        self.touch(stream := super().existing(path))
+        stream = super().existing(path)
+        self.touch(stream)
         return stream
 
 

@@ -143,7 +143,8 @@ class FirstAppendUnsynced(Log):
     async def append_frame(self, payload: bytes) -> None:
         if self._seen is self.file:
             return await super().append_frame(payload)
-        await self.file.write(self.size, frame := frames.frame(self.size, payload))
+        frame = frames.frame(self.size, payload)
+        await self.file.write(self.size, frame)
         self.size, self._seen = self.size + len(frame), self.file
         return None
 
@@ -164,7 +165,8 @@ class _SomeFramesUnsynced(Log):
         is_synced, self._is_synced = self._is_synced, True
         if is_synced:
             return await super().append_frame(payload)
-        await self.file.write(self.size, frame := frames.frame(self.size, payload))
+        frame = frames.frame(self.size, payload)
+        await self.file.write(self.size, frame)
         self.size += len(frame)
         return None
 
@@ -244,7 +246,8 @@ class FsyncRetried(Log):
     """A failed fsync is called again, and its success is believed."""
 
     async def append_frame(self, payload: bytes) -> None:
-        await self.file.write(self.size, frame := frames.frame(self.size, payload))
+        frame = frames.frame(self.size, payload)
+        await self.file.write(self.size, frame)
         try:
             await self.file.sync()
         except OSError:
@@ -275,7 +278,8 @@ class RetriedWriteDoubled(Log):
     """A frame whose fsync failed is written again after itself, and recovery reads both."""
 
     async def append_frame(self, payload: bytes) -> None:
-        await self.file.write(self.size, frame := frames.frame(self.size, payload))
+        frame = frames.frame(self.size, payload)
+        await self.file.write(self.size, frame)
         self.size += len(frame)
         await self.file.sync()
 

@@ -27,7 +27,8 @@ class CloseUndone(StreamServer):
 
     async def route(self, request: Request) -> Response:
         if request.method == "POST" and request.body:
-            was_closed = (stream := self.existing(request.path)).closed
+            stream = self.existing(request.path)
+            was_closed = stream.closed
             await asyncio.sleep(_A_MOMENT)
             stream.closed = was_closed
         return await super().route(request)
@@ -40,7 +41,8 @@ class SharedOffset(StreamServer):
     async def route(self, request: Request) -> Response:
         if request.method != "POST":
             return await super().route(request)
-        read_tail = (stream := self.existing(request.path)).tail
+        stream = self.existing(request.path)
+        read_tail = stream.tail
         await asyncio.sleep(_A_MOMENT)
         overtaken_by = stream.tail - read_tail
         response = await super().route(request)
@@ -130,7 +132,8 @@ class SourceLeaked(Writes):
     """A fork that is refused keeps its hold on the source."""
 
     def fork_source(self, path: str, content_type: str | None) -> Stream:
-        (source := super().fork_source(path, None)).forks += 1
+        source = super().fork_source(path, None)
+        source.forks += 1
         super().fork_source(path, content_type).forks -= 1
         return source
 
@@ -208,7 +211,8 @@ class ExpiredBlocksCreate(StreamServer):
     """Streams expire only when they are used, and a PUT does not look."""
 
     async def route(self, request: Request) -> Response:
-        if request.method == "PUT" and (stream := self.store.by_path.get(request.path)):
+        stream = self.store.by_path.get(request.path) if request.method == "PUT" else None
+        if stream:
             timer, stream.timer = stream.timer, None
             try:
                 return await super().route(request)
