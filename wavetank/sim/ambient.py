@@ -1,4 +1,8 @@
-"""Making the standard library's clocks and randomness part of a run, and keeping the world out."""
+"""Making the standard library's clocks and randomness part of a run, and keeping the world out.
+
+During a run, these are replaced by stand-ins that follow the simulated clock and the seed. What
+cannot be simulated, such as a real socket, is refused.
+"""
 
 from __future__ import annotations
 

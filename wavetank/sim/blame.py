@@ -1,4 +1,8 @@
-"""Finding the line of the code under test that is behind a problem."""
+"""Finding the line of the code under test that is behind a problem.
+
+Most frames of a stack belong to the harness, the standard library or installed packages. This tells
+the user's own from those, so that a message can name a line to look at.
+"""
 
 import linecache
 import os

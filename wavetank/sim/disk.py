@@ -1,4 +1,8 @@
-"""A POSIX file system at the level of system calls, as the file port describes it."""
+"""The simulated disk: a POSIX file system in memory, at the level of system calls.
+
+Code gets it through a parameter `files`. A call can be slow or fail, and a power loss drops what
+was not synced.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""What an event can say. Logic reads the type and the fields; `text` is made last, for people."""
+"""The kinds of thing that an event of the trace can say, with one class for each.
+
+Code reads the type and the fields. `text` is only for people, and is made when they ask for it.
+"""
 
 from typing import ClassVar, Literal
 

@@ -1,4 +1,8 @@
-"""Files and directories twice over: as programs see them, and as the medium holds them."""
+"""Files and directories twice over: as programs see them, and as the medium holds them.
+
+A write changes only the first, until an fsync or the kernel's own writeback. What differs between
+the two is what a power loss can take (`power.py`).
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Starting a run from conversations that are already long, so that its faults meet an offload."""
+"""Starting a run from conversations that are already long, so that its faults meet an offload.
+
+Handlers may need a thousand messages before they offload. Those appends, the prefill, are made with
+no fault. A long prefill is made once, and later runs start from its snapshot.
+"""
 
 import asyncio
 from functools import lru_cache

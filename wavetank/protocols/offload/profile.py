@@ -1,4 +1,8 @@
-"""Finding out how some handlers offload, by appending to them with no fault until they do."""
+"""Finding out how some handlers offload, by appending to them with no fault until they do.
+
+The workload cannot assume the handlers' sizes. The `Profile` tells it which append sets off an
+offload, how much state to expect, and what cannot be checked.
+"""
 
 import asyncio
 from collections import deque

@@ -1,4 +1,7 @@
-"""Finding out, once and with no request, what an adapter offers."""
+"""Finding out, once and with no request, what a client library's adapter offers.
+
+It may have no writer, or decline a kind of stream. Steps are drawn only for what it has.
+"""
 
 from functools import cache
 from typing import Any, NamedTuple

@@ -1,4 +1,7 @@
-"""The situations for which Golem's description says exactly how a call must end."""
+"""Drills: scripted situations in which a client's call must end in one exact way.
+
+They come from Golem's description of its client, so only a client that follows it is given them.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,7 @@
-"""Drawing the steps of one run. Each has a client and a stream of its own."""
+"""Drawing the steps of one run of the client workload.
+
+Each step has a client and a stream of its own. Its details are a `Script`.
+"""
 
 from random import Random
 from typing import Any

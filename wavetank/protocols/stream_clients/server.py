@@ -1,4 +1,8 @@
-"""A stream server that has each step's quirks. It shares no logic with our own server."""
+"""The stream server against which a client library is tested.
+
+It answers with each step's quirks: ways to differ from our own server and still keep the protocol.
+It shares no logic with that server.
+"""
 
 import asyncio
 from collections.abc import AsyncGenerator

@@ -1,4 +1,8 @@
-"""Each step gives one reader, writer or handle a stream of its own, and judges their dialogue."""
+"""The workload that tests a stream client library alone, against a server of our own.
+
+Each step gives one reader, writer or handle a stream of its own. The checks judge its dialogue: the
+requests that it made, the answers that it got, and how each call ended.
+"""
 
 import asyncio
 import contextlib

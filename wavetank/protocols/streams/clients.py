@@ -1,4 +1,8 @@
-"""Performing steps, bare or through the library under test, against any server."""
+"""The clients of the stream workload, which perform its steps against any server.
+
+A step is either one plain HTTP request (`requests.py`), or a call of the client library under test
+(`library.py`).
+"""
 
 import asyncio
 import contextlib

@@ -1,4 +1,8 @@
-"""Finding the exchanges that no fault can have delayed, so that the model may time them."""
+"""Finding the exchanges that no fault can have delayed, so that the model may time them.
+
+A rule such as "answer at once" would blame the server for a delay that the simulator made. So it
+applies only to the exchanges that are marked `undisturbed` here.
+"""
 
 import math
 from collections.abc import Iterable

@@ -1,4 +1,8 @@
-"""Fitting the steps to what a server and a client have, so that no absence is held against them."""
+"""Fitting the steps to what a server and a client have, so that no absence is held against them.
+
+A server may lack a feature, such as forks. The steps that use it are then left out, and what needs
+it is reported as not checked, with a reason from here.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

@@ -1,4 +1,7 @@
-"""Drawing how the client library under test is used in one step. A false detail is left out."""
+"""Drawing the details of a step that uses the client library under test.
+
+Each function is for one kind of step. A detail that comes out false is left out of the plan.
+"""
 
 from random import Random
 from typing import Any

@@ -1,4 +1,7 @@
-"""Finding out which of its `limits` a server heeds. A mark that only a limit leads to needs it."""
+"""Finding out which of the `limits` that a server is given it really heeds.
+
+A scenario cannot require a 413, say, of a server that ignores the limit on a body.
+"""
 
 import asyncio
 from urllib.parse import quote

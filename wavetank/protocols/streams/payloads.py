@@ -1,4 +1,8 @@
-"""What clients send. Each payload holds the name of its step, so no two are alike."""
+"""The bodies that stream clients append.
+
+Each holds the name of its step, so no two are alike, and a check can tell which was lost or
+repeated. A flavour is a template that is awkward in one way, with "@" in the place of the name.
+"""
 
 from typing import Any
 

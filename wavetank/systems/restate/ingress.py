@@ -1,4 +1,8 @@
-"""How clients reach the server: one request and one reply, either of which can go astray."""
+"""The ingress, through which a workload's clients call handlers.
+
+A call is one request and one reply, either of which can go astray. `routes.py` is the same door
+over HTTP.
+"""
 
 import asyncio
 from collections.abc import Callable

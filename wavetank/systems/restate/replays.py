@@ -1,4 +1,8 @@
-"""Watching replays: where one differs from its journal, and what it does to the outside world."""
+"""Watching replays: where one differs from its journal, and what it does to the outside world.
+
+Restate resumes a handler by running it again against its journal. So the handler must take the same
+steps each time, and an effect outside a `run` may happen twice.
+"""
 
 import functools
 import os

@@ -1,4 +1,8 @@
-"""The life of invocations: arrival, the lock, completion, and what an operator can do to them."""
+"""The simulated Restate server, which keeps invocations from their arrival to their end.
+
+It holds each object's state and lock, and lets an operator cancel, kill, pause and resume.
+`invoker.py` runs each attempt, and `commands.py` does what a handler asks.
+"""
 
 from collections import Counter
 from collections.abc import Callable

@@ -1,4 +1,7 @@
-"""Drawing the steps of a run. Each session has one client that writes, and one that reads."""
+"""Drawing the steps of a run of the `agents` workload.
+
+Each session calls one method, and has one client that writes and one that reads.
+"""
 
 from collections import Counter
 from random import Random

@@ -1,4 +1,8 @@
-"""Looking inside the executions of a runtime, whichever subclass it uses for them."""
+"""Looking inside the executions of a runtime, whichever subclass it uses for them.
+
+`Watched` is mixed into the runtime's class of execution. It notes what each action was given, and
+where a replay left its journal, for `verdicts.py` to judge.
+"""
 
 import dataclasses
 import datetime

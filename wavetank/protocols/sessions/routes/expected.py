@@ -1,4 +1,7 @@
-"""The gallery as its clients must see it, stated without asking the runtime."""
+"""What each agent of `gallery.py` must give its clients, for given arguments and inputs.
+
+It is stated here without asking the runtime, so that it can judge the runtime.
+"""
 
 import base64
 from typing import Any
