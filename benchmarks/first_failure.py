@@ -20,6 +20,7 @@ from benchmarks.installing import ROOT
 ROUNDS = 7
 COMMANDS = "run findings/01-torn-read", "run offload/crashes --handlers original"
 
+_SECONDS_TO_END = 30
 _TITLE_OF_A_STORY = re.compile(r"(FAIL|EXPECTED) \S+  seed \d+")
 # So that the checkout does not hide what is installed.
 _ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
@@ -60,7 +61,11 @@ def seconds_to_a_story(wavetank: Path, command: str) -> tuple[float, float]:
                 raise SystemExit(f"wavetank {command} printed no story")
             waited = time.monotonic() - began
             process.send_signal(signal.SIGINT)
-            process.stdout.read()
+            try:
+                process.communicate(timeout=_SECONDS_TO_END)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                raise SystemExit(f"wavetank {command} did not end after Ctrl-C") from None
     return waited, _cpu_seconds_of_children() - cpu_before
 
 
