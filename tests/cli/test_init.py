@@ -161,6 +161,12 @@ def test_an_option_chooses_and_the_file_keeps_its_bytes(cli):
     assert (cli("init").status, snapshot()) == (0, before)
 
 
+def test_an_app_that_needs_more_settings_gets_its_table(cli):
+    write({"saga.py": (EXAMPLES / "saga.py").read_text()})  # it calls an outside host
+    assert cli("init").status == 0
+    assert 'handlers = "saga.py:app"' in PYPROJECT.read_text()
+
+
 def test_an_inline_table_is_left_to_the_user():
     write({"pyproject.toml": "tool = { ruff = {} }"})
     with pytest.raises(BadInput, match="Add this by hand"):

@@ -58,8 +58,11 @@ def _tried(table: dict[str, Any]) -> tuple[dict[str, Any], list[Scenario]]:
         table = table | {"scenarios": list(dict.fromkeys(built_in + config.scenarios))}
     scenarios = Config(**table).simulated([])
     source.load(scenarios)
-    for scenario in {each.workload.name: each for each in scenarios}.values():
-        source.survey(scenario)  # which starts the code, and refuses a server of something else
+    # Only a server is started, to refuse one of another protocol. Other code may first need
+    # settings, such as the answers of an outside host, which go in the table that this writes.
+    served = [each for each in scenarios if "server" in each.document.subject]
+    if served:
+        source.survey(served[0])
     return table, scenarios
 
 
