@@ -9,7 +9,6 @@ from wavetank.search.catalog import customize, select
 from wavetank.search.runner import Runner
 
 SEEDS = 12
-SEEDS_FOR_MEMORY = 3  # tracing memory is slow
 
 # A scenario, and the settings that give its clients ten times the steps.
 TEN_TIMES = [
@@ -41,7 +40,7 @@ def cost_of(scenario: str, settings: list[str]) -> Cost:
         operations += len(trial.findings.history)
     seconds = time.process_time() - began
     peaks = []
-    for seed in range(SEEDS_FOR_MEMORY):
+    for seed in range(SEEDS):  # again, since tracing memory is slow
         tracemalloc.start()
         runner.run_seed(seed)
         peaks.append(tracemalloc.get_traced_memory()[1])
